@@ -1,0 +1,1 @@
+//! BIP-352, the Silent Payments protocol.

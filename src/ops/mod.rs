@@ -1,0 +1,3 @@
+//! The operations that the engine runs. Each joins one CPU function to its kernels.
+
+pub mod scan;
