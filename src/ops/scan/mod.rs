@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ufsecp_cpu::{Kernel, Rows, Scanner};
 
+use crate::device::{Program, Size};
 use crate::engine::Operation;
 
 /// Answers each row with [`Scanner::scan`]'s word.
@@ -38,3 +39,15 @@ impl Operation for Scan {
         self.scanner.slice(self.kernel, batch, rows)
     }
 }
+
+/// The scan's kernels. Its state is the one that `gpu_info()` and `ufsecp_backend()` show.
+pub static PROGRAM: Program = Program {
+    name: "scan",
+    sources: &[],
+    variants: &[],
+    slots: 3,
+    slot_size: Size { input: 10 << 20, scratch: 64 << 20, output: 1 << 20 },
+    table_words: |_| 0,
+    fill_table: |_| (),
+    self_test: |_| Ok(()),
+};
