@@ -4,7 +4,7 @@ EXTENSION := ufsecp.duckdb_extension
 FOOTER := $(PYTHON) extension-ci/packaging/footer.py
 DUCKDB_VERSIONS := $(shell cut -d' ' -f1 extension-ci/duckdb-versions.txt)
 
-.PHONY: release debug venv lint
+.PHONY: release debug venv lint bench
 
 release:
 	cargo build --release --locked -p ufsecp --lib
@@ -32,3 +32,7 @@ lint: venv
 	.venv/bin/ruff format --check
 	.venv/bin/ruff check
 	.venv/bin/mypy
+
+bench: release venv
+	.venv/bin/python extension-ci/bench/run.py $(BENCH)
+	.venv/bin/python extension-ci/bench/chart.py build/bench.json build/bench.svg
