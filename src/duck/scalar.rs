@@ -1,0 +1,97 @@
+//! Scalar functions.
+
+use duckdb::ffi;
+
+use super::{Chunk, Registry, Result, Type, Vector, Writer, c_string, give, guard};
+
+/// Sets one result for each row of the arguments. Rows with NULL arguments arrive like any other.
+type Body = fn(&Chunk, &mut Writer) -> Result<()>;
+
+#[derive(Clone)]
+pub struct Scalar {
+    name: &'static str,
+    returns: Type,
+    body: Body,
+    parameters: Vec<(&'static str, Type)>,
+    required: usize,
+    volatile: bool,
+    sees_null: bool,
+}
+
+impl Scalar {
+    pub fn new(name: &'static str, returns: Type, body: Body) -> Self {
+        Self { name, returns, body, parameters: Vec::new(), required: 0, volatile: false, sees_null: false }
+    }
+
+    /// DuckDB casts the argument to `ty`, unless that is [`Type::Any`]. The name is for messages.
+    pub fn parameter(self, name: &'static str, ty: Type) -> Self {
+        Self { required: self.parameters.len() + 1, ..self.optional(name, ty) }
+    }
+
+    /// A trailing parameter that a call may leave out.
+    pub fn optional(mut self, name: &'static str, ty: Type) -> Self {
+        self.parameters.push((name, ty));
+        self
+    }
+
+    /// The result may differ between calls, so DuckDB never folds it to a constant.
+    pub fn volatile(self) -> Self {
+        Self { volatile: true, ..self }
+    }
+
+    /// A constant NULL argument reaches the body. Otherwise DuckDB answers NULL by itself.
+    pub fn sees_null(self) -> Self {
+        Self { sees_null: true, ..self }
+    }
+}
+
+impl Registry {
+    pub fn scalar(&mut self, scalar: Scalar) -> Result<()> {
+        let name = c_string(scalar.name);
+        // SAFETY: DuckDB copies the names, types and functions, and each handle is destroyed once.
+        let state = unsafe {
+            let mut set = ffi::duckdb_create_scalar_function_set(name.as_ptr());
+            for count in scalar.required..=scalar.parameters.len() {
+                let mut function = ffi::duckdb_create_scalar_function();
+                ffi::duckdb_scalar_function_set_name(function, name.as_ptr());
+                for (_, ty) in &scalar.parameters[..count] {
+                    ffi::duckdb_scalar_function_add_parameter(function, ty.logical().0);
+                }
+                ffi::duckdb_scalar_function_set_return_type(function, scalar.returns.logical().0);
+                if scalar.volatile {
+                    ffi::duckdb_scalar_function_set_volatile(function);
+                }
+                if scalar.sees_null {
+                    ffi::duckdb_scalar_function_set_special_handling(function);
+                }
+                let (info, destroy) = give(scalar.clone());
+                ffi::duckdb_scalar_function_set_extra_info(function, info, destroy);
+                ffi::duckdb_scalar_function_set_function(function, Some(call));
+                ffi::duckdb_add_scalar_function_to_set(set, function);
+                ffi::duckdb_destroy_scalar_function(&mut function);
+            }
+            let state = ffi::duckdb_register_scalar_function_set(self.connection, set);
+            ffi::duckdb_destroy_scalar_function_set(&mut set);
+            state
+        };
+        Self::check(state, scalar.name)
+    }
+}
+
+unsafe extern "C" fn call(info: ffi::duckdb_function_info, input: ffi::duckdb_data_chunk, output: ffi::duckdb_vector) {
+    // SAFETY: the extra info is the `Scalar` given above. DuckDB flattens the input, and the output has as many rows.
+    unsafe {
+        let scalar = &*ffi::duckdb_scalar_function_get_extra_info(info).cast::<Scalar>();
+        let body = || {
+            let rows = ffi::duckdb_data_chunk_get_size(input) as usize;
+            let columns = (0..ffi::duckdb_data_chunk_get_column_count(input))
+                .zip(&scalar.parameters)
+                .map(|(index, (name, _))| {
+                    Vector::new(ffi::duckdb_data_chunk_get_vector(input, index), rows, (*name).into())
+                })
+                .collect();
+            (scalar.body)(&Chunk { rows, columns }, &mut Writer::new(output, rows))
+        };
+        guard(scalar.name, body, |message| ffi::duckdb_scalar_function_set_error(info, message));
+    }
+}

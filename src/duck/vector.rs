@@ -1,0 +1,321 @@
+//! Reads flat vectors. A typed view costs a few calls into DuckDB, and its rows cost none.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use duckdb::ffi;
+
+use super::types::Logical;
+use super::{Error, Result, Type};
+
+/// A scalar function's arguments, or some rows of a subquery. Index it for a [`Vector`].
+pub struct Chunk<'a> {
+    pub(super) rows: usize,
+    pub(super) columns: Vec<Vector<'a>>,
+}
+
+impl<'a> Chunk<'a> {
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// `None` for an optional argument that the call left out.
+    pub fn get(&self, index: usize) -> Option<&Vector<'a>> {
+        self.columns.get(index)
+    }
+}
+
+impl<'a> std::ops::Index<usize> for Chunk<'a> {
+    type Output = Vector<'a>;
+
+    fn index(&self, index: usize) -> &Vector<'a> {
+        &self.columns[index]
+    }
+}
+
+/// A column of any type. Asking for the wrong view is an error that names the column and both types.
+#[derive(Clone)]
+pub struct Vector<'a> {
+    /// Never read when `ty` is `Null`.
+    raw: ffi::duckdb_vector,
+    rows: usize,
+    ty: Type,
+    name: String,
+    chunk: PhantomData<&'a ()>,
+}
+
+impl<'a> Vector<'a> {
+    /// # Safety
+    /// For `'a`, `raw` and its children are flat, stay unchanged, and `raw` has `rows` rows.
+    pub(super) unsafe fn new(raw: ffi::duckdb_vector, rows: usize, name: String) -> Self {
+        // SAFETY: the caller's promise.
+        let ty = Logical(unsafe { ffi::duckdb_vector_get_column_type(raw) }).read();
+        Self { raw, rows, ty, name, chunk: PhantomData }
+    }
+
+    pub fn ty(&self) -> &Type {
+        &self.ty
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The error for a column that is not of the `expected` type.
+    pub fn mismatch(&self, expected: &str) -> Error {
+        format!("{} must be {expected}, got {}", self.name, self.ty).into()
+    }
+
+    /// A BLOB's bytes, or a VARCHAR's UTF-8.
+    pub fn bytes(&self) -> Result<Bytes<'a>> {
+        match self.ty {
+            // SAFETY: these types are stored as `duckdb_string_t`.
+            Type::Blob | Type::Varchar | Type::Null => Ok(Bytes(unsafe { self.cells() })),
+            _ => Err(self.mismatch("BLOB or VARCHAR")),
+        }
+    }
+
+    pub fn blobs(&self) -> Result<Bytes<'a>> {
+        if matches!(self.ty, Type::Blob | Type::Null) { self.bytes() } else { Err(self.mismatch("BLOB")) }
+    }
+
+    pub fn texts(&self) -> Result<Bytes<'a>> {
+        if matches!(self.ty, Type::Varchar | Type::Null) { self.bytes() } else { Err(self.mismatch("VARCHAR")) }
+    }
+
+    pub fn booleans(&self) -> Result<Booleans<'a>> {
+        match self.ty {
+            // SAFETY: a BOOLEAN is one byte.
+            Type::Boolean | Type::Null => Ok(Booleans(unsafe { self.cells() })),
+            _ => Err(self.mismatch("BOOLEAN")),
+        }
+    }
+
+    /// Integers of any width.
+    pub fn integers(&self) -> Result<Integers<'a>> {
+        // SAFETY: each type is read as the C API says that it is stored.
+        Ok(Integers(unsafe {
+            match self.ty {
+                Type::TinyInt => Width::I8(self.cells()),
+                Type::SmallInt => Width::I16(self.cells()),
+                Type::Integer => Width::I32(self.cells()),
+                Type::BigInt | Type::Null => Width::I64(self.cells()),
+                Type::HugeInt => Width::I128(self.cells()),
+                Type::UTinyInt => Width::U8(self.cells()),
+                Type::USmallInt => Width::U16(self.cells()),
+                Type::UInteger => Width::U32(self.cells()),
+                Type::UBigInt => Width::U64(self.cells()),
+                Type::UHugeInt => Width::U128(self.cells()),
+                _ => return Err(self.mismatch("an integer")),
+            }
+        }))
+    }
+
+    /// A LIST or a fixed-size ARRAY.
+    pub fn lists(&self) -> Result<Lists<'a>> {
+        let name = format!("each element of {}", self.name);
+        // SAFETY: each accessor is called on its own kind of vector, whose children are as flat and live as it is.
+        unsafe {
+            let (spans, elements) = match self.ty {
+                Type::List(_) => {
+                    let size = ffi::duckdb_list_vector_get_size(self.raw) as usize;
+                    (Spans::Listed(self.cells()), Self::new(ffi::duckdb_list_vector_get_child(self.raw), size, name))
+                }
+                Type::Array(_, size) => {
+                    let child = ffi::duckdb_array_vector_get_child(self.raw);
+                    (Spans::Fixed(self.validity(), size), Self::new(child, self.rows * size, name))
+                }
+                Type::Null => (Spans::Listed(self.cells()), self.clone()),
+                _ => return Err(self.mismatch("a list")),
+            };
+            Ok(Lists { spans, elements })
+        }
+    }
+
+    pub fn structs(&self) -> Result<Structs<'a>> {
+        match self.ty {
+            Type::Struct(_) | Type::Null => Ok(Structs { valid: self.validity(), vector: self.clone() }),
+            _ => Err(self.mismatch("a STRUCT")),
+        }
+    }
+
+    fn validity(&self) -> Validity<'a> {
+        if self.ty == Type::Null || self.rows == 0 {
+            return Validity(Some(&[]));
+        }
+        // SAFETY: a flat vector has no mask, or a bit for each row.
+        unsafe {
+            let mask = ffi::duckdb_vector_get_validity(self.raw);
+            Validity((!mask.is_null()).then(|| std::slice::from_raw_parts(mask, self.rows.div_ceil(64))))
+        }
+    }
+
+    /// # Safety
+    /// The vector's type is `Null`, or is stored as `T`.
+    unsafe fn cells<T>(&self) -> Cells<'a, T> {
+        if self.ty == Type::Null || self.rows == 0 {
+            return Cells { values: &[], valid: self.validity() };
+        }
+        // SAFETY: a flat vector has one `T` for each row.
+        let values = unsafe { std::slice::from_raw_parts(ffi::duckdb_vector_get_data(self.raw).cast(), self.rows) };
+        Cells { values, valid: self.validity() }
+    }
+}
+
+/// `None` when no row is NULL. Rows past the mask are NULL.
+#[derive(Clone, Copy)]
+struct Validity<'a>(Option<&'a [u64]>);
+
+impl Validity<'_> {
+    #[inline]
+    fn has(self, row: usize) -> bool {
+        self.0.is_none_or(|mask| mask.get(row / 64).is_some_and(|word| word >> (row % 64) & 1 == 1))
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Cells<'a, T> {
+    values: &'a [T],
+    valid: Validity<'a>,
+}
+
+impl<'a, T> Cells<'a, T> {
+    #[inline]
+    fn get(&self, row: usize) -> Option<&'a T> {
+        self.valid.has(row).then(|| &self.values[row])
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Bytes<'a>(Cells<'a, ffi::duckdb_string_t>);
+
+impl<'a> Bytes<'a> {
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<&'a [u8]> {
+        let string = &self.0.get(row)?.value;
+        // SAFETY: a string that is not NULL holds up to 12 bytes in place, or points to bytes that the vector keeps.
+        unsafe {
+            let length = string.inlined.length as usize;
+            let start = if length <= 12 { string.inlined.inlined.as_ptr() } else { string.pointer.ptr };
+            Some(std::slice::from_raw_parts(start.cast(), length))
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Booleans<'a>(Cells<'a, u8>);
+
+impl Booleans<'_> {
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<bool> {
+        self.0.get(row).map(|&byte| byte != 0)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Integers<'a>(Width<'a>);
+
+#[derive(Clone, Copy)]
+enum Width<'a> {
+    I8(Cells<'a, i8>),
+    I16(Cells<'a, i16>),
+    I32(Cells<'a, i32>),
+    I64(Cells<'a, i64>),
+    I128(Cells<'a, ffi::duckdb_hugeint>),
+    U8(Cells<'a, u8>),
+    U16(Cells<'a, u16>),
+    U32(Cells<'a, u32>),
+    U64(Cells<'a, u64>),
+    U128(Cells<'a, ffi::duckdb_uhugeint>),
+}
+
+impl<'a> Integers<'a> {
+    /// A UHUGEINT past `i128::MAX` reads as that.
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<i128> {
+        Some(match &self.0 {
+            Width::I8(cells) => (*cells.get(row)?).into(),
+            Width::I16(cells) => (*cells.get(row)?).into(),
+            Width::I32(cells) => (*cells.get(row)?).into(),
+            Width::I64(cells) => (*cells.get(row)?).into(),
+            Width::I128(cells) => huge(*cells.get(row)?),
+            Width::U8(cells) => (*cells.get(row)?).into(),
+            Width::U16(cells) => (*cells.get(row)?).into(),
+            Width::U32(cells) => (*cells.get(row)?).into(),
+            Width::U64(cells) => (*cells.get(row)?).into(),
+            Width::U128(cells) => unsigned_huge(*cells.get(row)?),
+        })
+    }
+
+    /// Every row at once, when they are BIGINTs and none is NULL.
+    pub fn as_bigints(&self) -> Option<&'a [i64]> {
+        let Width::I64(Cells { values, valid }) = self.0 else { return None };
+        let whole = |mask: &[u64]| mask.iter().take(values.len() / 64).all(|&word| word == u64::MAX);
+        let rest = || (values.len() / 64 * 64..values.len()).all(|row| valid.has(row));
+        (!values.is_empty() && valid.0.is_none_or(|mask| whole(mask) && rest())).then_some(values)
+    }
+}
+
+pub(super) fn huge(value: ffi::duckdb_hugeint) -> i128 {
+    i128::from(value.upper) << 64 | i128::from(value.lower)
+}
+
+pub(super) fn unsigned_huge(value: ffi::duckdb_uhugeint) -> i128 {
+    i128::try_from(u128::from(value.upper) << 64 | u128::from(value.lower)).unwrap_or(i128::MAX)
+}
+
+pub struct Lists<'a> {
+    spans: Spans<'a>,
+    elements: Vector<'a>,
+}
+
+enum Spans<'a> {
+    Listed(Cells<'a, ffi::duckdb_list_entry>),
+    Fixed(Validity<'a>, usize),
+}
+
+impl<'a> Lists<'a> {
+    /// Which rows of [`Self::elements`] make up this list.
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<Range<usize>> {
+        match &self.spans {
+            // The offset of an empty list can be anything.
+            Spans::Listed(cells) => cells.get(row).map(|entry| match entry.length {
+                0 => 0..0,
+                length => entry.offset as usize..(entry.offset + length) as usize,
+            }),
+            Spans::Fixed(valid, size) => valid.has(row).then(|| row * size..(row + 1) * size),
+        }
+    }
+
+    /// The elements of all the lists.
+    pub fn elements(&self) -> &Vector<'a> {
+        &self.elements
+    }
+}
+
+pub struct Structs<'a> {
+    valid: Validity<'a>,
+    vector: Vector<'a>,
+}
+
+impl<'a> Structs<'a> {
+    /// Ask before reading a field: the fields of a NULL struct mean nothing.
+    #[inline]
+    pub fn is_null(&self, row: usize) -> bool {
+        !self.valid.has(row)
+    }
+
+    /// The field of this name, in either case.
+    pub fn field(&self, name: &str) -> Result<Vector<'a>> {
+        let parent = &self.vector;
+        let Type::Struct(fields) = &parent.ty else { return Ok(parent.clone()) };
+        let index = fields.iter().position(|field| field.0.eq_ignore_ascii_case(name));
+        let index = index.ok_or_else(|| parent.mismatch(&format!("a STRUCT with the field {name}")))?;
+        // SAFETY: the struct has this child, which is as flat, as long and as live as it is.
+        Ok(unsafe {
+            let child = ffi::duckdb_struct_vector_get_child(parent.raw, index as u64);
+            Vector::new(child, parent.rows, format!("{name} in {}", parent.name))
+        })
+    }
+}

@@ -1,0 +1,78 @@
+//! `gpu_info` and `ufsecp_backend`.
+
+use std::time::Duration;
+
+use crate::device::{self, Report};
+use crate::duck::{Arguments, Chunk, Query, Registry, Result, Row, Scalar, Table, Type, Writer};
+use crate::ops::scan::PROGRAM;
+use crate::row;
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    registry.scalar(Scalar::new("ufsecp_backend", Type::Varchar, backend).volatile())?;
+    registry.table(
+        Table::new("gpu_info", gpu_info)
+            .named("wait", Type::Boolean)
+            .named("retry", Type::Boolean)
+            .column("id", Type::Integer)
+            .column("platform", Type::Varchar)
+            .column("device", Type::Varchar)
+            .column("vendor", Type::Varchar)
+            .column("driver_version", Type::Varchar)
+            .column("opencl_c_version", Type::Varchar)
+            .column("driver", Type::Varchar)
+            .column("type", Type::Varchar)
+            .column("compute_units", Type::Integer)
+            .column("memory_bytes", Type::BigInt)
+            .column("state", Type::Varchar)
+            .column("reason", Type::Varchar)
+            .column("hint", Type::Varchar)
+            .column("kernel_variant", Type::Varchar)
+            .column("build_seconds", Type::Double)
+            .column("from_cache", Type::Boolean)
+            .column("build_log", Type::Varchar)
+            .column("rows_processed", Type::BigInt)
+            .column("faults", Type::BigInt),
+    )
+}
+
+fn backend(arguments: &Chunk, result: &mut Writer) -> Result<()> {
+    while !device::start(&PROGRAM, Duration::from_secs(1)) {}
+    result.fill(std::iter::repeat_n(&device::summary(&PROGRAM), arguments.rows()));
+    Ok(())
+}
+
+fn gpu_info(arguments: &Arguments, query: &Query) -> Result<Vec<Row>> {
+    if arguments.flag("retry").unwrap_or(false) {
+        device::retry();
+    }
+    if arguments.flag("wait").unwrap_or(true) {
+        query.wait(|slice| device::start(&PROGRAM, slice))?;
+    } else {
+        device::start(&PROGRAM, Duration::ZERO);
+    }
+    Ok(device::reports(&PROGRAM).into_iter().map(report_row).collect())
+}
+
+fn report_row(report: Report) -> Row {
+    row![
+        report.id,
+        report.platform,
+        report.device,
+        report.vendor,
+        report.driver_version,
+        report.opencl_c_version,
+        report.driver,
+        report.kind,
+        report.compute_units,
+        report.memory_bytes,
+        report.state.name(),
+        report.reason,
+        report.hint,
+        report.kernel_variant,
+        report.build_seconds,
+        report.from_cache,
+        report.build_log,
+        report.rows_processed,
+        report.faults,
+    ]
+}
