@@ -1,0 +1,106 @@
+//! Which inputs of a transaction count, and the tweak that they give.
+
+use k256::elliptic_curve::point::DecompressPoint;
+use k256::elliptic_curve::sec1::ToEncodedPoint;
+use k256::{AffinePoint, ProjectivePoint, PublicKey, Scalar};
+use ripemd::Ripemd160;
+use sha2::{Digest, Sha256};
+
+use super::hash_to_scalar;
+
+/// The x of BIP-341's point H, whose secret key nobody knows.
+const NUMS: [u8; 32] = [
+    0x50, 0x92, 0x9b, 0x74, 0xc1, 0xa0, 0x49, 0x54, 0xb7, 0x8b, 0x4b, 0x60, 0x35, 0xe9, 0x7a, 0x5e, 0x07, 0x8a, 0x5a,
+    0x0f, 0x28, 0xec, 0x96, 0xd5, 0x47, 0xbf, 0xee, 0x9a, 0xce, 0x80, 0x3a, 0xc0,
+];
+
+/// What an input shows of its public key.
+pub struct Input<'a, Item> {
+    pub prevout_script: &'a [u8],
+    pub script_sig: &'a [u8],
+    pub witness: &'a [Item],
+}
+
+/// The inputs of one transaction, taken in any order.
+#[derive(Default)]
+pub struct Transaction {
+    sum: ProjectivePoint,
+    smallest_outpoint: Option<[u8; 36]>,
+    has_unknown_outpoint: bool,
+    spends_later_segwit: bool,
+}
+
+/// An eligible transaction has an input whose outpoint is not known, and every outpoint bears on the tweak.
+#[derive(Debug, PartialEq, Eq)]
+pub struct UnknownOutpoint;
+
+impl Transaction {
+    /// `outpoint` is a txid in display order and an output's index.
+    pub fn add<Item: AsRef<[u8]>>(&mut self, outpoint: Option<([u8; 32], u32)>, input: &Input<Item>) {
+        match outpoint {
+            Some((txid, vout)) => {
+                let outpoint = std::array::from_fn(|i| if i < 32 { txid[31 - i] } else { vout.to_le_bytes()[i - 32] });
+                self.smallest_outpoint = Some(self.smallest_outpoint.map_or(outpoint, |other| other.min(outpoint)));
+            }
+            None => self.has_unknown_outpoint = true,
+        }
+        // OP_2 to OP_16, then one push of 2 to 40 bytes.
+        self.spends_later_segwit |= matches!(input.prevout_script,
+            [0x52..=0x60, length @ 2..=40, program @ ..] if program.len() == usize::from(*length));
+        if let Some(key) = input.public_key() {
+            self.sum += key;
+        }
+    }
+
+    /// The sum of the input keys and the input hash, whose product is the tweak. `None` if the BIP rules it out.
+    pub fn factors(&self) -> Result<Option<(AffinePoint, Scalar)>, UnknownOutpoint> {
+        let sum = self.sum.to_affine();
+        if self.spends_later_segwit || sum == AffinePoint::IDENTITY {
+            return Ok(None);
+        }
+        let outpoint = self.smallest_outpoint.filter(|_| !self.has_unknown_outpoint).ok_or(UnknownOutpoint)?;
+        let hash = hash_to_scalar("BIP0352/Inputs", [&outpoint, sum.to_encoded_point(true).as_bytes()]);
+        Ok(hash.map(|hash| (sum, hash)))
+    }
+}
+
+impl<Item: AsRef<[u8]>> Input<'_, Item> {
+    fn public_key(&self) -> Option<AffinePoint> {
+        let is_p2wpkh = |script: &[u8]| matches!(script, [0x00, 0x14, hash @ ..] if hash.len() == 20);
+        let last_item = || compressed_key(self.witness.last()?.as_ref());
+        match self.prevout_script {
+            // P2PKH. Anyone can pad its script_sig, so the key is whichever 33 bytes have the right hash.
+            [0x76, 0xa9, 0x14, hash @ .., 0x88, 0xac] if hash.len() == 20 => (self.script_sig.windows(33).rev())
+                .find(|key| matches!(key[0], 2 | 3) && Ripemd160::digest(Sha256::digest(key))[..] == *hash)
+                .and_then(compressed_key),
+            // P2SH, which counts only around P2WPKH.
+            [0xa9, 0x14, hash @ .., 0x87] if hash.len() == 20 => {
+                self.script_sig.strip_prefix(&[0x16]).filter(|redeem| is_p2wpkh(redeem)).and_then(|_| last_item())
+            }
+            script if is_p2wpkh(script) => last_item(),
+            script => self.taproot_public_key(taproot_key(script)?),
+        }
+    }
+
+    fn taproot_public_key(&self, key: &[u8; 32]) -> Option<AffinePoint> {
+        let stack = match self.witness {
+            [rest @ .., annex] if !rest.is_empty() && annex.as_ref().starts_with(&[0x50]) => rest,
+            stack => stack,
+        };
+        match stack {
+            [] => None,
+            [_, .., control_block] if control_block.as_ref().get(1..33) == Some(&NUMS) => None,
+            _ => AffinePoint::decompress(key.into(), 0.into()).into(),
+        }
+    }
+}
+
+fn compressed_key(bytes: &[u8]) -> Option<AffinePoint> {
+    let is_compressed = bytes.len() == 33 && matches!(bytes[0], 2 | 3);
+    is_compressed.then(|| PublicKey::from_sec1_bytes(bytes).ok())?.map(Into::into)
+}
+
+/// The output key of a taproot script.
+pub fn taproot_key(script: &[u8]) -> Option<&[u8; 32]> {
+    script.strip_prefix(&[0x51, 0x20])?.try_into().ok()
+}

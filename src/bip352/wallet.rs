@@ -1,0 +1,71 @@
+//! A wallet's keys with its labels.
+
+use std::sync::OnceLock;
+
+use k256::ProjectivePoint;
+use k256::elliptic_curve::ops::MulByGenerator;
+use ufsecp_cpu::{RawPoint, reference};
+
+use super::Keys;
+use super::index::Index;
+
+/// The label that BIP-352 reserves for change.
+const CHANGE: u32 = 0;
+/// A few milliseconds' worth.
+const LABELS_PER_STEP: usize = 256;
+
+pub struct Wallet {
+    keys: Keys,
+    /// Rising and distinct.
+    labels: Vec<u32>,
+    /// The points of the labels derived so far.
+    points: Vec<RawPoint>,
+    index: OnceLock<Index>,
+}
+
+impl Wallet {
+    /// Adds the change label and drops repeats. No label is derived yet.
+    pub fn new(keys: Keys, mut labels: Vec<u32>) -> Self {
+        labels.push(CHANGE);
+        labels.sort_unstable();
+        labels.dedup();
+        Self { keys, points: Vec::with_capacity(labels.len()), labels, index: OnceLock::new() }
+    }
+
+    /// Derives the next few labels. True once all are derived.
+    pub fn derive_step(&mut self) -> bool {
+        let labels = self.labels[self.points.len()..].iter().take(LABELS_PER_STEP);
+        let tweaks =
+            labels.map(|&label| self.keys.label_tweak(label).expect("nobody can find a hash that is no scalar"));
+        self.points
+            .extend(tweaks.map(|t| reference::encode(&ProjectivePoint::mul_by_generator(&t).to_affine()).unwrap()));
+        self.points.len() == self.labels.len()
+    }
+
+    /// The wallet as the filter for k = 0 takes it.
+    pub fn filter(&self) -> ufsecp_cpu::Wallet {
+        ufsecp_cpu::Wallet {
+            scan_key: self.keys.scan_bytes(),
+            spend_key: reference::encode(self.keys.spend.as_affine()).expect("a public key is not infinity"),
+            labels: self.label_points().to_vec(),
+        }
+    }
+
+    pub fn labels(&self) -> &[u32] {
+        &self.labels
+    }
+
+    pub(super) fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    pub(super) fn label_points(&self) -> &[RawPoint] {
+        assert_eq!(self.points.len(), self.labels.len(), "the labels are derived");
+        &self.points
+    }
+
+    /// Positions in [`Self::label_points`].
+    pub(super) fn label_index(&self) -> &Index {
+        self.index.get_or_init(|| Index::new(self.label_points().iter().map(super::sums::prefix_of)))
+    }
+}
