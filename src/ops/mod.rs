@@ -1,3 +1,4 @@
 //! The operations that the engine runs. Each joins one CPU function to its kernels.
 
 pub mod scan;
+pub mod shared;

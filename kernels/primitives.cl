@@ -1,0 +1,53 @@
+// Each shared primitive on its own, for gpu_self_test(). A row is five integers in and three out.
+// args: the primitive's number within its kernel, then the table's window bits.
+
+#define PRIMITIVE_ROW                                                                                           \
+    uint row = get_global_id(0);                                                                                \
+    if (row >= items) return;                                                                                   \
+    u256 a = u256_load(input, 5 * row), b = u256_load(input, 5 * row + 1), c = u256_load(input, 5 * row + 2);   \
+    jacobian r = INFINITY_POINT;
+#define PRIMITIVE_RESULT                                                                                        \
+    u256_store(output, 3 * row, r.x);                                                                           \
+    u256_store(output, 3 * row + 1, r.y);                                                                       \
+    u256_store(output, 3 * row + 2, r.z);                                                                       \
+    PROVE();
+
+KERNEL(try_field) {
+    PRIMITIVE_ROW
+    affine p = affine_of(a, b);
+    switch (args.s0) {
+    case 0: r.x = fe_add(a, b); break;
+    case 1: r.x = fe_sub(a, b); break;
+    case 2: r.x = fe_half(a); break;
+    case 3: r.x = fe_mul(a, b); break;
+    case 4: r.x = fe_square(a); break;
+    case 5: r.x = fe_reduce((u512)(a, b)); break;
+    case 6: r.x = fe_canonical(a), r.y = U256((uint)fe_is_zero(a) + 2 * fe_is_canonical(a) + 4 * fe_is_odd(a)); break;
+    case 7: r.x = fe_invert(a); break;
+    case 8: r.z = U256((uint)affine_decode(&p, c.s0)), r.x = p.x, r.y = p.y; break;
+    case 9: r.x = sha256_compress(a, (uint16)(b, c)); break;
+    }
+    PRIMITIVE_RESULT
+}
+
+KERNEL(try_point) {
+    PRIMITIVE_ROW
+    affine q = affine_of(u256_load(input, 5 * row + 3), u256_load(input, 5 * row + 4));
+    r = jacobian_of(a, b, c);
+    r = args.s0 == 0 ? point_double(r) : point_add(r, q);
+    PRIMITIVE_RESULT
+}
+
+KERNEL(try_generator) {
+    PRIMITIVE_ROW
+    r = generator_add(jacobian_of(a, b, c), u256_load(input, 5 * row + 3), table, args.s1);
+    PRIMITIVE_RESULT
+}
+
+// Before and after the `invert` kernel: each row's first integer to the scratch, and from the scratch at args.s1.
+KERNEL(try_invert) {
+    PRIMITIVE_ROW
+    if (args.s0 == 0) u256_store(scratch, row, a);
+    else r.x = u256_load(scratch + args.s1, row);
+    PRIMITIVE_RESULT
+}

@@ -1,0 +1,74 @@
+//! What the programs have in common: their variants, the arithmetic layers, the generator's table and inversion.
+
+use k256::ProjectivePoint;
+use ufsecp_cpu::reference;
+
+use crate::device::{Launch, Limits, Variant};
+
+/// From the fastest to the plainest.
+pub const VARIANTS: &[Variant] = &[
+    Variant {
+        name: "nvidia-ptx",
+        defines: "#define USE_PTX",
+        options: "-cl-std=CL1.2",
+        needs: Some("cl_nv_device_attribute_query"),
+    },
+    Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None },
+    Variant { name: "plain", defines: "", options: "", needs: None },
+];
+
+/// The source that every program starts with.
+pub const LAYERS: &str = concat!(
+    include_str!("../../kernels/limbs.cl"),
+    include_str!("../../kernels/ptx.cl"),
+    include_str!("../../kernels/limbs_ptx.cl"),
+    include_str!("../../kernels/field.cl"),
+    include_str!("../../kernels/point.cl"),
+    include_str!("../../kernels/sha256.cl"),
+    include_str!("../../kernels/invert.cl"),
+    include_str!("../../kernels/generator.cl"),
+);
+
+/// The words of a field element.
+pub const FE: usize = 8;
+/// The work-group size that suits kernels with many registers.
+pub const GROUP: usize = 128;
+
+/// The `bits` argument of `generator_add`. A processor fills a table slowly and keeps only a small one in its cache.
+pub fn window_bits(limits: &Limits) -> u32 {
+    match (limits.is_cpu, limits.memory_bytes.min(4 * limits.max_allocation) >> 20) {
+        (_, ..256) => 4,
+        (true, _) => 8,
+        (false, _) => 16,
+    }
+}
+
+pub fn table_words(limits: &Limits) -> usize {
+    let bits = window_bits(limits);
+    (256u32.div_ceil(bits) << (bits - 1)) as usize * 2 * FE
+}
+
+/// One step for each window, so that none is long enough for a display's watchdog.
+pub fn fill_table(launch: &mut Launch) {
+    let bits = window_bits(launch.limits());
+    let windows = 256u32.div_ceil(bits);
+    let (bases, words) = launch.input(windows as usize * 2 * FE);
+    let mut base = ProjectivePoint::GENERATOR;
+    for entry in bytemuck::cast_slice_mut(words) {
+        *entry = reference::encode(&base.to_affine()).expect("the group's order is odd");
+        base = (0..bits).fold(base, |point, _| point.double());
+    }
+    for window in 0..windows {
+        launch.step("generator_fill", 1 << (bits - 1), GROUP, &[bases, window, bits]);
+    }
+}
+
+/// Adds a step that writes the inverses of `count` field elements at scratch offset `from` to scratch offset `to`.
+/// Zero gives zero. The two arrays must not overlap.
+pub fn invert(launch: &mut Launch, from: u32, to: u32, count: usize) {
+    // An inversion is one long chain, so sharing it among more elements pays only once the device is full.
+    let limits = launch.limits();
+    let lanes = limits.compute_units.max(1) as usize * if limits.is_cpu { 1 } else { GROUP };
+    let each = count.div_ceil(lanes).clamp(1, 64);
+    launch.step("invert", count.div_ceil(each), GROUP, &[from, to, count as u32]);
+}
