@@ -22,6 +22,7 @@ pub const LAYERS: &str = concat!(
     include_str!("../../kernels/limbs.cl"),
     include_str!("../../kernels/ptx.cl"),
     include_str!("../../kernels/limbs_ptx.cl"),
+    include_str!("../../kernels/divide.cl"),
     include_str!("../../kernels/field.cl"),
     include_str!("../../kernels/point.cl"),
     include_str!("../../kernels/sha256.cl"),
