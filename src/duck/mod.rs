@@ -17,7 +17,7 @@ pub use scalar::Scalar;
 pub use table::{Arguments, Query, Row, Table};
 pub use types::Type;
 pub use value::Value;
-pub use vector::{Booleans, Bytes, Chunk, Integers, Lists, Structs, Vector};
+pub use vector::{Booleans, Bytes, Chunk, Doubles, Integers, Lists, Structs, Vector};
 pub use writer::{Put, Writer};
 
 /// The user sees its text after the function's name. Any error or string converts with `?` or `.into()`.

@@ -47,11 +47,17 @@ impl Scalar {
 
 impl Registry {
     pub fn scalar(&mut self, scalar: Scalar) -> Result<()> {
-        let name = c_string(scalar.name);
+        self.overloads(&[scalar])
+    }
+
+    /// Functions of one name that differ in their parameters' types.
+    pub fn overloads(&mut self, scalars: &[Scalar]) -> Result<()> {
+        let name = c_string(scalars[0].name);
+        let forms = scalars.iter().flat_map(|s| (s.required..=s.parameters.len()).map(move |count| (s, count)));
         // SAFETY: DuckDB copies the names, types and functions, and each handle is destroyed once.
         let state = unsafe {
             let mut set = ffi::duckdb_create_scalar_function_set(name.as_ptr());
-            for count in scalar.required..=scalar.parameters.len() {
+            for (scalar, count) in forms {
                 let mut function = ffi::duckdb_create_scalar_function();
                 ffi::duckdb_scalar_function_set_name(function, name.as_ptr());
                 for (_, ty) in &scalar.parameters[..count] {
@@ -74,7 +80,7 @@ impl Registry {
             ffi::duckdb_destroy_scalar_function_set(&mut set);
             state
         };
-        Self::check(state, scalar.name)
+        Self::check(state, scalars[0].name)
     }
 }
 

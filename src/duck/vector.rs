@@ -91,6 +91,14 @@ impl<'a> Vector<'a> {
         }
     }
 
+    pub fn doubles(&self) -> Result<Doubles<'a>> {
+        match self.ty {
+            // SAFETY: a DOUBLE is an `f64`.
+            Type::Double | Type::Null => Ok(Doubles(unsafe { self.cells() })),
+            _ => Err(self.mismatch("DOUBLE")),
+        }
+    }
+
     /// Integers of any width.
     pub fn integers(&self) -> Result<Integers<'a>> {
         // SAFETY: each type is read as the C API says that it is stored.
@@ -209,6 +217,15 @@ impl Booleans<'_> {
     #[inline]
     pub fn get(&self, row: usize) -> Option<bool> {
         self.0.get(row).map(|&byte| byte != 0)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Doubles<'a>(Cells<'a, f64>);
+
+impl Doubles<'_> {
+    pub fn get(&self, row: usize) -> Option<f64> {
+        self.0.get(row).copied()
     }
 }
 

@@ -4,10 +4,12 @@
 
 pub mod binary;
 mod devices;
+mod settings;
 
 use crate::duck::{Registry, Result};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
+    settings::register(registry)?;
     devices::register(registry)?;
     Ok(())
 }
