@@ -14,11 +14,13 @@ const NUMS: [u8; 32] = [
     0x0f, 0x28, 0xec, 0x96, 0xd5, 0x47, 0xbf, 0xee, 0x9a, 0xce, 0x80, 0x3a, 0xc0,
 ];
 
-/// What an input shows of its public key.
-pub struct Input<'a, Item> {
+/// One input of a transaction, with the script that it spends.
+pub struct Input<'a> {
+    /// A txid in display order, and an output's index.
+    pub outpoint: Option<([u8; 32], u32)>,
     pub prevout_script: &'a [u8],
     pub script_sig: &'a [u8],
-    pub witness: &'a [Item],
+    pub witness: &'a [Vec<u8>],
 }
 
 /// The inputs of one transaction, taken in any order.
@@ -26,24 +28,28 @@ pub struct Input<'a, Item> {
 pub struct Transaction {
     sum: ProjectivePoint,
     smallest_outpoint: Option<[u8; 36]>,
-    has_unknown_outpoint: bool,
+    inputs: usize,
+    unknown: Option<UnknownOutpoint>,
     spends_later_segwit: bool,
 }
 
 /// An eligible transaction has an input whose outpoint is not known, and every outpoint bears on the tweak.
-#[derive(Debug, PartialEq, Eq)]
-pub struct UnknownOutpoint;
+#[derive(Clone, Copy, Debug)]
+pub struct UnknownOutpoint {
+    /// Counted from 0.
+    pub input: usize,
+}
 
 impl Transaction {
-    /// `outpoint` is a txid in display order and an output's index.
-    pub fn add<Item: AsRef<[u8]>>(&mut self, outpoint: Option<([u8; 32], u32)>, input: &Input<Item>) {
-        match outpoint {
+    pub fn add(&mut self, input: &Input) {
+        match input.outpoint {
             Some((txid, vout)) => {
                 let outpoint = std::array::from_fn(|i| if i < 32 { txid[31 - i] } else { vout.to_le_bytes()[i - 32] });
                 self.smallest_outpoint = Some(self.smallest_outpoint.map_or(outpoint, |other| other.min(outpoint)));
             }
-            None => self.has_unknown_outpoint = true,
+            None => self.unknown = Some(UnknownOutpoint { input: self.inputs }),
         }
+        self.inputs += 1;
         // OP_2 to OP_16, then one push of 2 to 40 bytes.
         self.spends_later_segwit |= matches!(input.prevout_script,
             [0x52..=0x60, length @ 2..=40, program @ ..] if program.len() == usize::from(*length));
@@ -58,16 +64,16 @@ impl Transaction {
         if self.spends_later_segwit || sum == AffinePoint::IDENTITY {
             return Ok(None);
         }
-        let outpoint = self.smallest_outpoint.filter(|_| !self.has_unknown_outpoint).ok_or(UnknownOutpoint)?;
+        let outpoint = self.unknown.map_or(Ok(self.smallest_outpoint), Err)?.expect("a key came from an input");
         let hash = hash_to_scalar("BIP0352/Inputs", [&outpoint, sum.to_encoded_point(true).as_bytes()]);
         Ok(hash.map(|hash| (sum, hash)))
     }
 }
 
-impl<Item: AsRef<[u8]>> Input<'_, Item> {
+impl Input<'_> {
     fn public_key(&self) -> Option<AffinePoint> {
         let is_p2wpkh = |script: &[u8]| matches!(script, [0x00, 0x14, hash @ ..] if hash.len() == 20);
-        let last_item = || compressed_key(self.witness.last()?.as_ref());
+        let last_item = || compressed_key(self.witness.last()?);
         match self.prevout_script {
             // P2PKH. Anyone can pad its script_sig, so the key is whichever 33 bytes have the right hash.
             [0x76, 0xa9, 0x14, hash @ .., 0x88, 0xac] if hash.len() == 20 => (self.script_sig.windows(33).rev())
@@ -84,12 +90,12 @@ impl<Item: AsRef<[u8]>> Input<'_, Item> {
 
     fn taproot_public_key(&self, key: &[u8; 32]) -> Option<AffinePoint> {
         let stack = match self.witness {
-            [rest @ .., annex] if !rest.is_empty() && annex.as_ref().starts_with(&[0x50]) => rest,
+            [rest @ .., annex] if !rest.is_empty() && annex.starts_with(&[0x50]) => rest,
             stack => stack,
         };
         match stack {
             [] => None,
-            [_, .., control_block] if control_block.as_ref().get(1..33) == Some(&NUMS) => None,
+            [_, .., control_block] if control_block.get(1..33) == Some(&NUMS) => None,
             _ => AffinePoint::decompress(key.into(), 0.into()).into(),
         }
     }

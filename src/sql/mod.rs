@@ -5,11 +5,13 @@
 pub mod binary;
 mod devices;
 mod settings;
+mod wallet;
 
 use crate::duck::{Registry, Result};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     settings::register(registry)?;
     devices::register(registry)?;
+    wallet::register(registry)?;
     Ok(())
 }

@@ -1,0 +1,137 @@
+"""`sp_tweak` on damaged and unusual inputs, against BIP-352's input rules written on libsecp256k1."""
+
+import hashlib
+import json
+import random
+import re
+
+import duckdb
+import pytest
+from coincurve import PublicKey
+
+from wallets import N, tagged_hash, times_g
+
+NUMS = hashlib.sha256(times_g(1).format(compressed=False)).digest()
+INPUTS = "STRUCT(txid VARCHAR, vout BIGINT, script_sig VARCHAR, witness VARCHAR[], prevout_script VARCHAR)[]"
+AS_BLOBS = """[{txid: unhex(i.txid), vout: i.vout, script_sig: unhex(i.script_sig),
+    witness: [unhex(item) FOR item IN i.witness], prevout_script: unhex(i.prevout_script)} FOR i IN inputs]"""
+
+
+def hash160(data):
+    return hashlib.new("ripemd160", hashlib.sha256(data).digest()).digest()
+
+
+def parse(key):
+    try:
+        return PublicKey(key) if len(key) == 33 else None
+    except ValueError:
+        return None
+
+
+def input_key(script, script_sig, witness):
+    def is_like(pattern, data=script):
+        return re.fullmatch(pattern, data.hex())
+
+    if is_like("76a914.{40}88ac"):
+        windows = (script_sig[i : i + 33] for i in range(len(script_sig)))
+        return next((parse(key) for key in windows if len(key) == 33 and hash160(key) == script[3:23]), None)
+    if not witness:
+        return None
+    if is_like("0014.{40}") or (is_like("a914.{40}87") and is_like("160014.{40}", script_sig)):
+        return parse(witness[-1])
+    if is_like("5120.{64}"):
+        items = len(witness) - (len(witness) > 1 and witness[-1][:1] == b"\x50")
+        return None if items > 1 and witness[items - 1][1:33] == NUMS else parse(b"\x02" + script[2:])
+    return None
+
+
+def tweak(inputs):
+    scripts = [i["prevout_script"] for i in inputs]
+    if any(4 <= len(s) <= 42 and 0x52 <= s[0] <= 0x60 and s[1] == len(s) - 2 for s in scripts):
+        return None
+    keys = list(filter(None, (input_key(i["prevout_script"], i["script_sig"], i["witness"]) for i in inputs)))
+    try:
+        total = PublicKey.combine_keys(keys) if keys else None
+    except ValueError:
+        return None
+    outpoints = [i["txid"][::-1] + i["vout"].to_bytes(4, "little") for i in inputs]
+    return total and total.multiply(tagged_hash("BIP0352/Inputs", min(outpoints) + total.format())).format()
+
+
+def random_input(rng):
+    # Few keys and txids, so that sums double and cancel and outpoints tie.
+    key = times_g(rng.choice([1, 2, 3, N - 1, N - 2, N - 3])).format(compressed=rng.random() < 0.9)
+    signature, nested = rng.randbytes(71), b"\x00\x14" + hash160(key)
+    control = b"\xc0" + rng.choice([NUMS, key[1:33]]) + rng.randbytes(rng.choice([0, 32]))
+    taproot = rng.choice([[signature], [b"\x51", control], [signature, b"\x51", control], [control], []])
+    pushes = bytes([71]) + signature + bytes([len(key)]) + key + rng.choice([b"", b"\x21" + b"\x02" * 33 + b"\x75"])
+    length = rng.choice([1, 2, 20, 32, 40, 41])
+    script, script_sig, witness = rng.choice(
+        [
+            (b"\x76\xa9\x14" + hash160(key) + b"\x88\xac", pushes, []),
+            (b"\xa9\x14" + hash160(nested) + b"\x87", b"\x16" + nested, [signature, key]),
+            (nested, b"", [signature, key]),
+            (b"\x51\x20" + key[1:33], b"", taproot),
+            (b"\x51\x20" + key[1:33], b"", [*taproot, b"\x50" + rng.choice([b"", NUMS])]),
+            (bytes([rng.choice([0, 0x50, 0x51, 0x52, 0x60, 0x61]), length]) + rng.randbytes(length), b"", [key]),
+        ]
+    )
+    return {
+        "txid": bytes([rng.randrange(2), *[7] * 30, rng.randrange(2)]),
+        "vout": rng.choice([0, 1, 255, 256, 2**32 - 1]),
+        "script_sig": damage(rng, script_sig),
+        "witness": [damage(rng, item) for item in witness if rng.random() < 0.95],
+        "prevout_script": damage(rng, script),
+    }
+
+
+def damage(rng, data):
+    at = rng.choice([0, 1, max(0, len(data) - 1), rng.randrange(len(data) + 1)])
+    changes = [data[:at], data[at:], data + b"\0", data[:at] + rng.randbytes(1) + data[at + 1 :]]
+    return rng.choice(changes) if rng.random() < 0.12 else data
+
+
+@pytest.mark.parametrize("column", ["inputs", AS_BLOBS], ids=["hex", "blobs"])
+def test_fuzzed_transactions(backend, tmp_path, column):
+    rng = random.Random(352)
+    transactions = [[random_input(rng) for _ in range(rng.choice([0, 1, 1, 1, 2, 2, 5]))] for _ in range(6000)]
+    path = tmp_path / "transactions.json"
+    path.write_text(json.dumps([{"inputs": inputs} for inputs in transactions], default=bytes.hex))
+    sql = f"SELECT sp_tweak({column}) FROM read_json(?, columns = {{inputs: '{INPUTS}'}})"
+    got = [row[0] for row in backend.con.execute(sql, [str(path)]).fetchall()]
+    assert got == [tweak(inputs) for inputs in transactions]
+    assert 2000 < got.count(None) < 4000
+
+
+KEY = times_g(5).format()
+GOOD = {"txid": b"\x09" * 32, "vout": 1, "script_sig": b"", "witness": [KEY], "prevout_script": b"\x00\x14" + bytes(20)}
+
+
+def tweak_in_sql(con, inputs):
+    text = json.loads(json.dumps(inputs, default=bytes.hex))
+    return con.execute(f"SELECT sp_tweak(?::JSON::{INPUTS})", [json.dumps(text)]).fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"witness": None}, {"witness": [None]}, {"witness": ["zz", KEY]}, {"script_sig": "0"}, {"prevout_script": None}],
+)
+def test_an_unreadable_input_gives_only_its_outpoint(con, change):
+    first = GOOD | {"vout": 0}
+    assert tweak_in_sql(con, [first | change, GOOD]) == tweak([first | {"witness": []}, GOOD])
+    assert tweak_in_sql(con, [first | change]) is None
+
+
+def test_empty_cells_and_pasted_hex(con):
+    pasted = {"script_sig": None, "witness": [None, f" 0x{KEY.hex().upper()} "], "txid": "0X" + "09" * 32}
+    assert tweak_in_sql(con, [GOOD | pasted]) == tweak([GOOD])
+
+
+@pytest.mark.parametrize(
+    "change", [{"txid": None}, {"txid": b"\x01" * 31}, {"vout": None}, {"vout": -1}, {"vout": 2**32}]
+)
+def test_an_unknown_outpoint_never_gives_a_wrong_tweak(con, change):
+    with pytest.raises(duckdb.Error, match=r"input 2 .*32-byte txid"):
+        tweak_in_sql(con, [GOOD, GOOD | change])
+    coinbase = GOOD | change | {"prevout_script": None}
+    assert tweak_in_sql(con, [coinbase]) is None
