@@ -1,0 +1,135 @@
+//! The field of secp256k1, one element in each lane.
+
+mod inverse;
+mod portable;
+#[cfg(test)]
+mod tests;
+
+pub use portable::Fe;
+pub(crate) use portable::add_limbs;
+
+/// Several field elements that go through the same operations.
+///
+/// A value is *tight* or *loose*, and each implementation says what that means for its limbs. [`Self::plus`] and
+/// [`Self::minus`] give loose values, which may only be the `factor` of a product. Everything else is tight.
+pub(crate) trait Field: zeroize::DefaultIsZeroes {
+    const LANES: usize;
+    /// An array of one [`Fe`] for each lane.
+    type Lanes: Copy + Default + AsRef<[Fe]> + AsMut<[Fe]>;
+
+    /// Runs `work` in a function that is compiled for this field's instructions. Arithmetic is fast only when it is
+    /// inlined into such a function, so closures on the way to it are `#[inline(always)]`.
+    fn run<R>(work: impl FnOnce() -> R) -> R;
+
+    fn pack(lanes: &Self::Lanes) -> Self;
+    fn unpack(&self) -> Self::Lanes;
+
+    fn plus(&self, other: &Self) -> Self;
+    fn minus(&self, other: &Self) -> Self;
+
+    /// self * factor, less up to two terms.
+    fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self;
+    /// self^2, less up to two terms.
+    fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self;
+
+    #[inline(always)]
+    fn product(&self, factor: &Self) -> Self {
+        self.mul_sub(factor, [])
+    }
+
+    #[inline(always)]
+    fn squared(&self) -> Self {
+        self.square_sub([])
+    }
+
+    #[inline(always)]
+    fn gather(mut lane: impl FnMut(usize) -> Fe) -> Self {
+        let mut lanes = Self::Lanes::default();
+        for (i, value) in lanes.as_mut().iter_mut().enumerate() {
+            *value = lane(i);
+        }
+        Self::pack(&lanes)
+    }
+
+    #[inline(always)]
+    fn splat(value: Fe) -> Self {
+        Self::gather(|_| value)
+    }
+}
+
+impl Field for Fe {
+    const LANES: usize = 1;
+    type Lanes = [Fe; 1];
+
+    #[inline(never)]
+    fn run<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+
+    #[inline(always)]
+    fn pack(lanes: &[Fe; 1]) -> Self {
+        lanes[0]
+    }
+
+    #[inline(always)]
+    fn unpack(&self) -> [Fe; 1] {
+        [*self]
+    }
+
+    #[inline(always)]
+    fn plus(&self, other: &Self) -> Self {
+        *self + *other
+    }
+
+    #[inline(always)]
+    fn minus(&self, other: &Self) -> Self {
+        *self - *other
+    }
+
+    #[inline(always)]
+    fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
+        terms.into_iter().fold(*self * *factor, |rest, term| rest - *term)
+    }
+
+    #[inline(always)]
+    fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self {
+        terms.into_iter().fold(self.square(), |rest, term| rest - *term)
+    }
+}
+
+/// Raises each value to the power (p + 1) / 4, which gives a square root of a square. The values' chains of
+/// squarings are interleaved, because one alone waits on its own latency.
+pub(crate) fn roots<F: Field, const N: usize>(values: &[F; N]) -> [F; N] {
+    // Squares `base` `shift` times, then multiplies by `tail`.
+    let extend = |base: &[F; N], shift: usize, tail: Option<&[F; N]>| {
+        F::run(
+            #[inline(always)]
+            || {
+                let mut powers = *base;
+                for _ in 0..shift {
+                    for power in &mut powers {
+                        *power = power.squared();
+                    }
+                }
+                for (power, tail) in powers.iter_mut().zip(tail.into_iter().flatten()) {
+                    *power = power.product(tail);
+                }
+                powers
+            },
+        )
+    };
+    // `onesK` has an exponent of K one bits. The whole exponent is 223 ones, 0, 22 ones, 0000, 11, 00.
+    let ones2 = extend(values, 1, Some(values));
+    let ones4 = extend(&ones2, 2, Some(&ones2));
+    let ones5 = extend(&ones4, 1, Some(values));
+    let ones10 = extend(&ones5, 5, Some(&ones5));
+    let ones20 = extend(&ones10, 10, Some(&ones10));
+    let ones22 = extend(&ones20, 2, Some(&ones2));
+    let ones44 = extend(&ones22, 22, Some(&ones22));
+    let ones88 = extend(&ones44, 44, Some(&ones44));
+    let mut power = ones88;
+    for (shift, tail) in [(88, &ones88), (44, &ones44), (2, &ones2), (1, values), (23, &ones22), (6, &ones2)] {
+        power = extend(&power, shift, Some(tail));
+    }
+    extend(&power, 2, None)
+}

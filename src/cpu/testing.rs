@@ -1,0 +1,43 @@
+//! Seeded values for the tests.
+
+use k256::elliptic_curve::ops::Reduce;
+use k256::{Scalar, U256};
+
+pub const P: U256 = U256::from_be_hex("fffffffffffffffffffffffffffffffffffffffffffffffffffffffefffffc2f");
+pub const N: U256 = U256::from_be_hex("fffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141");
+
+pub fn lambda() -> Scalar {
+    Scalar::reduce(U256::from_be_hex("5363ad4cc05c30e0a5261c028812645a122e22ea20816678df02967c1b23bd72"))
+}
+
+pub struct Draw(pub fastrand::Rng);
+
+impl Draw {
+    pub fn new(seed: u64) -> Self {
+        Self(fastrand::Rng::with_seed(seed))
+    }
+
+    /// Uniform, or long runs of 0 and 1 bits, or close to 0, p, n or 2^256.
+    pub fn integer(&mut self) -> U256 {
+        let rng = &mut self.0;
+        match rng.u8(..4) {
+            0 => U256::from_be_slice(&std::array::from_fn::<u8, 32, _>(|_| rng.u8(..))),
+            1 => {
+                let (center, offset) = ([U256::ZERO, P, N][rng.usize(..3)], U256::from(rng.u64(..) >> rng.u8(28..64)));
+                if rng.bool() { center.wrapping_add(&offset) } else { center.wrapping_sub(&offset) }
+            }
+            _ => (0..rng.u8(1..9)).fold(U256::ZERO, |runs, _| runs ^ U256::MAX.shr_vartime(rng.usize(..256))),
+        }
+    }
+
+    /// Not zero.
+    pub fn scalar(&mut self) -> Scalar {
+        std::iter::repeat_with(|| Scalar::reduce(self.integer())).find(|scalar| *scalar != Scalar::ZERO).unwrap()
+    }
+
+    pub fn edge_scalars() -> Vec<Scalar> {
+        let (one, two) = (Scalar::ONE, Scalar::from(2u64));
+        let edges = [one, two, two + one, lambda(), lambda() + one, one - lambda(), Scalar::from(u128::MAX) + one];
+        edges.into_iter().chain([two.invert().unwrap()]).flat_map(|scalar| [scalar, -scalar]).collect()
+    }
+}
