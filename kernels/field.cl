@@ -71,32 +71,25 @@ HELPER fe fe_reduce(u512 a) {
 HELPER fe fe_mul(fe a, fe b) { return fe_reduce(u256_mul(a, b)); }
 HELPER fe fe_square(fe a) { return fe_reduce(u256_square(a)); }
 
-// An addition chain for (p - 3) / 4, whose bits are 223 ones, a zero, 22 ones and 00001011. A step squares so many
-// times, then multiplies by a, by the value before the squarings, or by a^(2^22 - 1), which step 5 makes.
+// An addition chain for (p + 1) / 4, whose bits are 223 ones, a zero, 22 ones and 00001100. A step squares so many
+// times, then multiplies by a, by the value before the squarings, by a^(2^22 - 1), which step 5 makes, or by nothing.
 #define BY_SELF 0x100
 #define BY_22 0x200
-__constant uint POWER_CHAIN[18] = {1, 2 | BY_SELF, 1, 5 | BY_SELF, 1, 11 | BY_SELF, 22 | BY_22, 22 | BY_22, 22 | BY_22,
-                                   22 | BY_22, 110 | BY_SELF, 1, 1, 1, 23 | BY_22, 5, 2, 1};
+__constant uint ROOT_CHAIN[18] = {1, 2 | BY_SELF, 1, 5 | BY_SELF, 1, 11 | BY_SELF, 22 | BY_22, 22 | BY_22, 22 | BY_22,
+                                  22 | BY_22, 110 | BY_SELF, 1, 1, 1, 23 | BY_22, 5, 1, 2};
 
-// a^((p - 3) / 4), in 271 loop iterations.
-HELPER fe fe_inverse_root(fe a) {
+// A square root of a if it has one, else of -a. 271 loop iterations.
+HELPER fe fe_sqrt(fe a) {
     fe r = a, ones22 = a;
     ROLLED for (uint i = 0; i < 18; i++) {
-        uint link = POWER_CHAIN[i];
+        uint link = ROOT_CHAIN[i];
         fe factor = link & BY_SELF ? r : link & BY_22 ? ones22 : a;
         ROLLED for (uint n = link & 0xff; n > 0; n--) r = fe_square(r);
-        r = fe_mul(r, factor);
+        if (i < 17) r = fe_mul(r, factor);
         if (i == 5) ones22 = r;
     }
     return r;
 }
 
-// A square root of a if it has one, else of -a.
-HELPER fe fe_sqrt(fe a) { return fe_mul(fe_inverse_root(a), a); }
-
-// Zero for zero. It costs about 200 multiplications, so rows share it through invert.cl.
-HELPER fe fe_invert(fe a) {
-    fe r = fe_inverse_root(a);
-    ROLLED for (uint n = 0; n < 2; n++) r = fe_square(r);
-    return fe_mul(r, a);
-}
+// Zero for zero. It costs about 70 multiplications, so rows share it through invert.cl.
+HELPER fe fe_invert(fe a) { return divide_var(U256(1), fe_canonical(a), FE_P); }

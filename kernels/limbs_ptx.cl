@@ -45,8 +45,8 @@ HELPER u256 u256_sub(u256 a, u256 b, uint *borrow) {
 HELPER u512 u256_mul(u256 a, u256 b) {
     uint x[8] = LIMBS(a), y[8] = LIMBS(b), even[16] = {0}, odd[16] = {0};
     UNROLLED for (int k = 0; k < 8; k += 2) {
-        ulong low = (ulong)x[k] * y[0], high = (ulong)x[k + 1] * y[0];
-        even[k] = (uint)low, even[k + 1] = (uint)(low >> 32), odd[k] = (uint)high, odd[k + 1] = (uint)(high >> 32);
+        MUL_WIDE(even[k], even[k + 1], x[k], y[0]);
+        MUL_WIDE(odd[k], odd[k + 1], x[k + 1], y[0]);
     }
     UNROLLED for (int i = 1; i < 8; i++) {
         if (i & 1) {
@@ -67,23 +67,22 @@ HELPER u512 u256_square(u256 a) {
     uint x[8] = LIMBS(a), even[16] = {0}, odd[16] = {0};
     // The cross products, row by row as in u256_mul.
     UNROLLED for (int k = 1; k < 8; k++) {
-        ulong product = (ulong)x[k] * x[0];
-        if (k & 1) odd[k - 1] = (uint)product, odd[k] = (uint)(product >> 32);
-        else even[k] = (uint)product, even[k + 1] = (uint)(product >> 32);
+        if (k & 1) MUL_WIDE(odd[k - 1], odd[k], x[k], x[0]);
+        else MUL_WIDE(even[k], even[k + 1], x[k], x[0]);
     }
-    UNROLLED for (int i = 1; i < 7; i++) {
+    UNROLLED for (int i = 1; i < 6; i++) {
         if (i & 1) {
-            MAD_CHAIN(even, 2 * i + 2, x, i + 2, x[i])
+            if (i == 5) MUL_WIDE(even[12], even[13], x[7], x[5]);
+            else MAD_CHAIN(even, 2 * i + 2, x, i + 2, x[i])
             MAD_CHAIN(odd, 2 * i, x, i + 1, x[i])
             ADDC(even[i + 8], even[i + 8], 0);
         } else {
             MAD_CHAIN(odd, 2 * i, x, i + 1, x[i])
-            if (i < 6) {
-                MAD_CHAIN(even, 2 * i + 2, x, i + 2, x[i])
-                ADDC(odd[i + 7], odd[i + 7], 0);
-            }
+            MAD_CHAIN(even, 2 * i + 2, x, i + 2, x[i])
+            ADDC(odd[i + 7], odd[i + 7], 0);
         }
     }
+    MUL_WIDE(odd[12], odd[13], x[7], x[6]);
     MERGE(even, odd, 14)
     even[15] = even[14] >> 31;
     UNROLLED for (int k = 14; k > 0; k--) even[k] = even[k] << 1 | even[k - 1] >> 31;

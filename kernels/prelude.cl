@@ -12,12 +12,17 @@
 #endif
 
 // A bare `inline` emits no definition under C99 rules, which fails AMD's linker, and OpenCL C 1.1 rejects `static`.
-#if defined(USE_PTX)
-#define HELPER static inline __attribute__((always_inline))
-#elif __OPENCL_C_VERSION__ >= 120
-#define HELPER static inline
+#if __OPENCL_C_VERSION__ >= 120
+#define HELPER static inline INLINED
 #else
-#define HELPER
+#define HELPER INLINED
+#endif
+
+// A call on a GPU sends its arguments through memory. On a processor it costs little, and shortens the build tenfold.
+#if defined(__x86_64__) || defined(__aarch64__)
+#define INLINED
+#else
+#define INLINED __attribute__((always_inline))
 #endif
 
 // Goes before a loop whose body is too large to repeat. A compiler that does not know the pragma ignores it.

@@ -6,6 +6,10 @@
 #define PTX2(op, r, a, b) __asm__ volatile(op ".u32 %0, %1, %2;" : "=r"(r) : "r"(a), "r"(b))
 #define PTX3(op, r, a, b, c) __asm__ volatile(op ".u32 %0, %1, %2, %3;" : "=r"(r) : "r"(a), "r"(b), "r"(c))
 
+// As two 32-bit halves, a product that starts a sum would be left unfused.
+#define MUL_WIDE(low, high, a, b)                                                                               \
+    __asm__ volatile("{ .reg .u64 t; mul.wide.u32 t, %2, %3; mov.b64 {%0, %1}, t; }"                            \
+                     : "=r"(low), "=r"(high) : "r"(a), "r"(b))
 #define ADD_CC(r, a, b) PTX2("add.cc", r, a, b)
 #define ADDC_CC(r, a, b) PTX2("addc.cc", r, a, b)
 #define ADDC(r, a, b) PTX2("addc", r, a, b)

@@ -64,12 +64,15 @@ pub fn fill_table(launch: &mut Launch) {
     }
 }
 
+/// About how many work-items the device computes at one time.
+pub fn lanes(limits: &Limits) -> usize {
+    limits.compute_units.max(1) as usize * if limits.is_cpu { 1 } else { GROUP }
+}
+
 /// Adds a step that writes the inverses of `count` field elements at scratch offset `from` to scratch offset `to`.
 /// Zero gives zero. The two arrays must not overlap.
 pub fn invert(launch: &mut Launch, from: u32, to: u32, count: usize) {
     // An inversion is one long chain, so sharing it among more elements pays only once the device is full.
-    let limits = launch.limits();
-    let lanes = limits.compute_units.max(1) as usize * if limits.is_cpu { 1 } else { GROUP };
-    let each = count.div_ceil(lanes).clamp(1, 64);
+    let each = count.div_ceil(lanes(launch.limits())).clamp(1, 64);
     launch.step("invert", count.div_ceil(each), GROUP, &[from, to, count as u32]);
 }

@@ -1,0 +1,159 @@
+// The Silent Payments scan, first half: each row's output point P = spend_key + hash(scan_key * tweak) * G.
+//
+// A pair is one row and one wallet, numbered wallet * rows + row, so that neighbouring work-items follow one schedule.
+// An invalid row runs on like any other; only its own answer depends on it.
+
+// Counts, and word offsets of arrays. src/ops/scan/pack.rs writes it.
+typedef struct {
+    uint rows, outputs, wallets, has_keys;
+    // Each row has `parts` tables of 8 multiples. Table j serves tweak * 2^(span * j).
+    uint parts, span, table_turns, window_bits;
+    // In the input.
+    uint tweaks, forms, ends, prefixes, keys, spend_keys, schedules, label_starts, labels, label_wallets;
+    // In the scratch. x, y and z hold each pair's current point.
+    uint multiples, table_z, x, y, z, inverses, denominators, key_points, key_rows;
+} layout;
+
+#define SCAN_ITEM(item)                                                                                         \
+    uint item = get_global_id(0);                                                                               \
+    if (item >= items) return;                                                                                  \
+    __global const layout *at = (__global const layout *)(input + args.s0);
+
+#define INVALID 0x80000000u
+
+// A unit (x, y) -> (beta^rotation * x, +-y) takes three bits.
+#define ROTATION 3u
+#define NEGATE 4u
+
+// A schedule's step: double so many times, then stop, or add a unit times an entry.
+#define SCHEDULE_WORDS 48
+#define STEP_ENTRY(step) ((step) >> 8 & 0xff)
+#define STEP_DOUBLINGS(step) ((step) >> 16 & 0xff)
+#define STEP_STOP 8u
+
+// An entry is x, beta * x and y, each in an array over the rows.
+#define ENTRY(entry, part) ((3 * (entry) + (part)) * rows + row)
+
+// 1 + beta + beta^2 = 0.
+HELPER fe third_root(fe x, fe beta_x) { return fe_negate(fe_add(x, beta_x)); }
+
+HELPER jacobian pair_load(__global const uint *scratch, __global const layout *at, uint pair) {
+    return jacobian_of(u256_load(scratch + at->x, pair), u256_load(scratch + at->y, pair),
+                       u256_load(scratch + at->z, pair));
+}
+
+HELPER void pair_store(__global uint *scratch, __global const layout *at, uint pair, const jacobian p) {
+    u256_store(scratch + at->x, pair, p.x);
+    u256_store(scratch + at->y, pair, p.y);
+    u256_store(scratch + at->z, pair, p.z);
+}
+
+// The pair's point, after the inversion of z.
+HELPER affine pair_affine(__global const uint *scratch, __global const layout *at, uint pair) {
+    jacobian p = pair_load(scratch, at, pair);
+    return affine_scale(affine_of(p.x, p.y), u256_load(scratch + at->inverses, pair));
+}
+
+// Checks each row's tweak and builds its tables. All entries end with one z, so they are affine points of an isomorphic
+// curve, and no inversion is needed.
+KERNEL(scan_multiples) {
+    SCAN_ITEM(row)
+    uint rows = at->rows, entries = 8 * at->parts;
+    __global uint *multiples = scratch + at->multiples;
+    affine base = affine_load(input + at->tweaks, row);
+    output[row] = affine_decode(&base, input[at->forms + row / 4] >> row % 4 * 8 & 0xff) ? 0 : INVALID;
+
+    // Each entry is the one before plus a unit times the base, by an addition that leaves the base with the sum's z.
+    // Until the second pass, the place of beta * x holds the ratio of an entry's z to that of the one before.
+    affine last = base;
+    fe ratio = U256(1);
+    ROLLED for (uint entry = 0; entry < entries; entry++) {
+        u256_store(multiples, ENTRY(entry, 0), last.x);
+        u256_store(multiples, ENTRY(entry, 1), ratio);
+        u256_store(multiples, ENTRY(entry, 2), last.y);
+        if (entry + 1 == entries) break;
+
+        // Each turn leads from one step's unit to the next, and the eighth back to 1.
+        uint turn = at->table_turns >> entry % 8 * 4;
+        if (turn & ROTATION) {
+            fe beta_x = fe_mul(base.x, FE_BETA);
+            base.x = turn & 1 ? beta_x : third_root(base.x, beta_x);
+        }
+        if (turn & NEGATE) base.y = fe_negate(base.y);
+
+        if (entry % 8 < 7) {
+            ratio = fe_sub(last.x, base.x);
+            fe rise = fe_sub(last.y, base.y), run2 = fe_square(ratio), last_x = fe_mul(last.x, run2);
+            base.x = fe_mul(base.x, run2);
+            base.y = fe_mul(base.y, fe_sub(last_x, base.x));
+            last.x = fe_sub(fe_sub(fe_square(rise), base.x), last_x);
+            last.y = fe_sub(fe_mul(rise, fe_sub(base.x, last.x)), base.y);
+        } else {
+            jacobian next = jacobian_of(base.x, base.y, U256(1));
+            ROLLED for (uint n = at->span; n > 0; n--) next = point_double(next);
+            last = base = affine_of(next.x, next.y);
+            ratio = next.z;
+        }
+    }
+
+    fe scale = U256(1);
+    ROLLED for (uint entry = entries; entry-- > 0;) {
+        ratio = u256_load(multiples, ENTRY(entry, 1));
+        last = affine_of(u256_load(multiples, ENTRY(entry, 0)), u256_load(multiples, ENTRY(entry, 2)));
+        if (entry + 1 < entries) last = affine_scale(last, scale);
+        u256_store(multiples, ENTRY(entry, 0), last.x);
+        u256_store(multiples, ENTRY(entry, 1), fe_mul(last.x, FE_BETA));
+        u256_store(multiples, ENTRY(entry, 2), last.y);
+        scale = fe_mul(scale, ratio);
+    }
+    u256_store(scratch + at->table_z, row, scale);
+    PROVE();
+}
+
+HELPER affine multiple(__global const uint *multiples, uint rows, uint row, uint step) {
+    uint entry = STEP_ENTRY(step);
+    fe x = u256_load(multiples, ENTRY(entry, step & 1)), y = u256_load(multiples, ENTRY(entry, 2));
+    if (step & 2) x = third_root(x, u256_load(multiples, ENTRY(entry, 1)));
+    if (step & NEGATE) y = fe_negate(y);
+    return affine_of(x, y);
+}
+
+// Each pair's shared secret, scan_key * tweak. No addition in a schedule meets equal points or infinity.
+KERNEL(scan_multiply) {
+    SCAN_ITEM(pair)
+    uint rows = at->rows, row = pair % rows;
+    __global const uint *multiples = scratch + at->multiples;
+    __global const uint *schedule = input + at->schedules + pair / rows * SCHEDULE_WORDS;
+
+    affine first = multiple(multiples, rows, row, schedule[0]);
+    jacobian sum = jacobian_of(first.x, first.y, U256(1));
+    ROLLED for (uint i = 1; i < SCHEDULE_WORDS; i++) {
+        uint next = schedule[i];
+        ROLLED for (uint n = STEP_DOUBLINGS(next); n > 0; n--) sum = point_double(sum);
+        if (next & STEP_STOP) break;
+        sum = point_add_distinct(sum, multiple(multiples, rows, row, next));
+    }
+    sum.z = fe_mul(sum.z, u256_load(scratch + at->table_z, row));
+    pair_store(scratch, at, pair, sum);
+    PROVE();
+}
+
+// SHA-256's state after the block that the tag "BIP0352/SharedSecret" fills.
+#define SHARED_SECRET_STATE                                                                             \
+    ((uint8)(0x88831537, 0x5127079b, 0x69c2137b, 0xab0303e6, 0x98fa21fa, 0x4a888523, 0xbd99daab, 0xf25e5e0a))
+
+// Each pair's output point, from its shared secret.
+KERNEL(scan_output_point) {
+    SCAN_ITEM(pair)
+    affine secret = pair_affine(scratch, at, pair), spend_key = affine_load(input + at->spend_keys, pair / at->rows);
+
+    // The compressed secret, k = 0 in four bytes, and the padding for 64 + 37 bytes.
+    fe x = fe_canonical(secret.x);
+    uint8 head = u256_shift_right(x, FORM_EVEN_Y + fe_is_odd(secret.y), 8).s76543210;
+    uint8 tail = (uint8)(x.s0 << 24, 0x00800000, 0, 0, 0, 0, 0, (64 + 37) * 8);
+    u256 hash = sha256_compress(SHARED_SECRET_STATE, (uint16)(head, tail)).s76543210;
+
+    jacobian start = jacobian_of(spend_key.x, spend_key.y, U256(1));
+    pair_store(scratch, at, pair, generator_add(start, hash, table, at->window_bits));
+    PROVE();
+}
