@@ -1,5 +1,14 @@
 //! The one place that picks a field implementation.
 
+use crate::field::{self, Field};
+
+/// Work that is written once for every field.
+pub(crate) trait Task {
+    type Output;
+
+    fn run<F: Field>(self) -> Self::Output;
+}
+
 /// A field implementation, as the `cpu_kernel` setting names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kernel {
@@ -27,7 +36,7 @@ impl Kernel {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => is_x86_feature_detected!("avx2"),
             #[cfg(target_arch = "x86_64")]
-            Self::Ifma => is_x86_feature_detected!("avx512ifma"),
+            Self::Ifma => is_x86_feature_detected!("avx512ifma") && is_x86_feature_detected!("avx512vbmi"),
             #[cfg(not(target_arch = "x86_64"))]
             _ => false,
         }
@@ -36,5 +45,26 @@ impl Kernel {
     /// The fastest that this processor supports.
     pub fn best() -> Self {
         Self::ALL.into_iter().rfind(|kernel| kernel.is_supported()).unwrap_or(Self::Portable)
+    }
+
+    /// About how long a server core takes for one lane's field multiplication. It only sizes slices of work.
+    pub(crate) fn picoseconds(self) -> usize {
+        match self {
+            Self::Portable => 14_000,
+            Self::Avx2 => 8_000,
+            Self::Ifma => 3_000,
+        }
+    }
+
+    /// The vector fields are named nowhere else, so their instructions run only after this check.
+    pub(crate) fn run<T: Task>(self, task: T) -> T::Output {
+        assert!(self.is_supported(), "this processor lacks the {} instructions", self.name());
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => task.run::<field::Avx2>(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Ifma => task.run::<field::Ifma>(),
+            _ => task.run::<field::Fe>(),
+        }
     }
 }

@@ -1,15 +1,31 @@
 //! The fast CPU path: one scan algorithm, generic over a field that holds one row in each SIMD lane.
 
-#[allow(dead_code, unused_imports)]
+/// Evaluates an expression in a function that is compiled for the instructions of the field `F`.
+macro_rules! in_lanes {
+    ($work:expr) => {
+        F::run(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+
+mod affine;
 mod field;
+pub mod generator;
 mod kernel;
+mod labels;
 pub mod recode;
 pub mod reference;
 mod rows;
 mod scanner;
+mod shared;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 
+pub use affine::{Affine, Point};
 pub use field::Fe;
 pub use kernel::Kernel;
 pub use rows::{Form, RawPoint, Rows};

@@ -32,16 +32,16 @@ pub struct Digit {
 impl zeroize::DefaultIsZeroes for Digit {}
 
 const ONE: Unit = Unit { rotation: 0, negate: false };
-const MINUS_W: Unit = Unit { rotation: 1, negate: true };
+const MINUS_ONE: Unit = Unit { rotation: 0, negate: true };
+const W: Unit = Unit { rotation: 1, negate: false };
 const MINUS_W2: Unit = Unit { rotation: 2, negate: true };
 
-/// How to build the table of a point P. Entry 0 is P, and for `TABLE_STEPS[i] = (earlier, unit)`, entry i + 1 is
-/// entry `earlier` + `unit` * P. No step adds two points with the same x.
-pub const TABLE_STEPS: [(usize, Unit); 7] =
-    [(0, MINUS_W), (1, ONE), (1, MINUS_W), (2, MINUS_W2), (2, ONE), (3, MINUS_W), (5, MINUS_W)];
+/// How to build the table of a point P. Entry 0 is P, and entry i + 1 is entry i + `TABLE_STEPS[i]` * P.
+/// No step adds two points with the same x.
+pub const TABLE_STEPS: [Unit; 7] = [MINUS_W2, ONE, W, MINUS_W2, MINUS_ONE, W, W];
 
 /// The entries as (a, b) for a + b w.
-pub const TABLE: [(i8, i8); 8] = [(1, 0), (1, -1), (2, -1), (1, -2), (3, 0), (3, -1), (1, -3), (3, -2)];
+pub const TABLE: [(i8, i8); 8] = [(1, 0), (2, 1), (3, 1), (3, 2), (4, 3), (3, 3), (3, 4), (3, 5)];
 
 impl Unit {
     /// This unit times a + b w, where w^2 = -1 - w.
@@ -127,9 +127,8 @@ mod tests {
 
     #[test]
     fn the_steps_build_the_table() {
-        for (i, (earlier, unit)) in TABLE_STEPS.into_iter().enumerate() {
-            assert!(earlier <= i);
-            assert_eq!(value(TABLE[i + 1]), value(TABLE[earlier]) + value(unit.apply((1, 0))));
+        for (i, unit) in TABLE_STEPS.into_iter().enumerate() {
+            assert_eq!(value(TABLE[i + 1]), value(TABLE[i]) + value(unit.apply((1, 0))));
         }
         assert_eq!(RESIDUES.as_flattened().iter().flatten().count(), 48);
     }

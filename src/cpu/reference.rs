@@ -32,10 +32,15 @@ pub fn prefix(point: &ProjectivePoint) -> Option<u64> {
     (*point != ProjectivePoint::IDENTITY).then(|| u64::from_be_bytes(std::array::from_fn(|i| x[i])))
 }
 
+/// The secret that the wallet shares with the sender of this tweak.
+pub fn shared_point(wallet: &Wallet, tweak: &AffinePoint) -> AffinePoint {
+    let scan_key = Zeroizing::new(<Scalar as Reduce<U256>>::reduce_bytes(wallet.scan_key.as_slice().into()));
+    (*tweak * *scan_key).to_affine()
+}
+
 /// The point that a sender with this tweak pays first (k = 0, no label).
 pub fn output_point(wallet: &Wallet, tweak: &AffinePoint) -> ProjectivePoint {
-    let scan_key = Zeroizing::new(<Scalar as Reduce<U256>>::reduce_bytes(wallet.scan_key.as_slice().into()));
-    let shared = (*tweak * *scan_key).to_affine().to_encoded_point(true);
+    let shared = shared_point(wallet, tweak).to_encoded_point(true);
     let tag = Sha256::digest("BIP0352/SharedSecret");
     let hash = Sha256::new().chain_update(tag).chain_update(tag).chain_update(shared).chain_update([0; 4]).finalize();
     ProjectivePoint::mul_by_generator(&<Scalar as Reduce<U256>>::reduce_bytes(&hash)) + checked(&wallet.spend_key)

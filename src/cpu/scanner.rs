@@ -1,10 +1,16 @@
 //! The match test for a group of wallets.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use zeroize::Zeroizing;
 
-use crate::{Kernel, RawPoint, Rows, reference};
+use crate::affine::{Affine, Inverter, Wiped, lift, wiped};
+use crate::field::{Fe, Field};
+use crate::kernel::Task;
+use crate::labels::{Listed, match_differences, match_sums, prefix, raw_prefix};
+use crate::shared::{Multiples, Schedule, pieces};
+use crate::{Form, Kernel, RawPoint, Rows, generator, reference};
 
 /// The answer for a row whose tweak is not a point of the curve.
 pub const INVALID: u32 = 1 << 31;
@@ -35,14 +41,39 @@ pub enum Matching {
 /// Up to [`MAX_WALLETS`] wallets, prepared for scanning. Variable-time in their scan keys.
 pub struct Scanner {
     wallets: Vec<Wallet>,
+    prepared: Vec<Prepared>,
     matching: Matching,
 }
+
+struct Prepared {
+    schedule: Schedule,
+    spend_key: Affine,
+    /// For [`Matching::Prefixes`].
+    label_points: Vec<Affine>,
+    /// For [`Matching::Keys`].
+    label_prefixes: HashSet<u64>,
+}
+
+/// Up to this many rows, multiplying each alone is faster than the 170 inversions that a batch shares.
+const FEW_ROWS: usize = 4;
+/// What a call of [`Scanner::scan`] should last on a server core, in nanoseconds.
+const SLICE_TIME: usize = 12_000_000;
 
 impl Scanner {
     /// With no wallets it only tells valid tweaks from invalid ones.
     pub fn new(wallets: Vec<Wallet>, matching: Matching) -> Self {
         assert!(wallets.len() <= MAX_WALLETS);
-        Self { wallets, matching }
+        let checked = |key: &RawPoint| Affine::from_raw(key).expect("a wallet's points are on the curve");
+        let prepare = |wallet: &Wallet| {
+            let labels = |way| if matching == way { wallet.labels.iter() } else { [].iter() };
+            Prepared {
+                schedule: Schedule::new(&wallet.scan_key, pieces(wallets.len())),
+                spend_key: checked(&wallet.spend_key),
+                label_points: labels(Matching::Prefixes).map(checked).collect(),
+                label_prefixes: labels(Matching::Keys).map(raw_prefix).collect(),
+            }
+        };
+        Self { prepared: wallets.iter().map(prepare).collect(), wallets, matching }
     }
 
     pub fn wallets(&self) -> &[Wallet] {
@@ -54,15 +85,141 @@ impl Scanner {
     }
 
     /// Writes one word for each row of `range`: [`INVALID`], or bit i set when the row matches wallet i at k = 0.
-    pub fn scan(&self, _kernel: Kernel, rows: &Rows, range: Range<usize>, answers: &mut [u32]) {
-        for (row, answer) in range.zip(answers) {
-            *answer = reference::scan_row(&self.wallets, self.matching, rows, row);
+    /// Panics if the processor lacks `kernel`.
+    pub fn scan(&self, kernel: Kernel, rows: &Rows, mut range: Range<usize>, mut answers: &mut [u32]) {
+        while !range.is_empty() {
+            let count = even_part(range.len(), self.batch_rows(kernel));
+            let answers = answers.split_off_mut(..count).expect("there is an answer for each row");
+            answers.copy_from_slice(&kernel.run(Batch {
+                scanner: self,
+                rows,
+                range: range.start..range.start + count,
+            }));
+            range.start += count;
         }
     }
 
     /// How many leading rows of `range`, at least one, make a call of [`Self::scan`] that is efficient and short.
-    pub fn slice(&self, _kernel: Kernel, _rows: &Rows, range: Range<usize>) -> usize {
-        let labels: usize = self.wallets.iter().map(|wallet| 8 + wallet.labels.len()).sum();
-        (1024 / labels.max(1)).clamp(1, range.len())
+    pub fn slice(&self, kernel: Kernel, rows: &Rows, range: Range<usize>) -> usize {
+        // Costs are in field multiplications.
+        let (wallets, labels) = (self.wallets.len(), self.label_points());
+        let per_row = 1000 + wallets * (350 + 900 / pieces(wallets)) + 8 * labels;
+        let per_output = match self.matching {
+            Matching::Prefixes => 4,
+            Matching::Keys => 270 + 30 * wallets,
+        };
+        let budget = SLICE_TIME * 1000 / kernel.picoseconds();
+        let ends = &rows.ends[range.clone()];
+        let first = rows.outputs(range.clone()).start;
+        let fits = |&(i, &end): &(usize, &u32)| (i + 1) * per_row + (end as usize - first) * per_output <= budget;
+        let most = ends.iter().enumerate().take(self.batch_rows(kernel)).take_while(fits).count();
+        even_part(range.len(), most.max(1)).max(1)
     }
+
+    /// The most rows that share their inversions. Their tables take at most 4 MiB.
+    fn batch_rows(&self, kernel: Kernel) -> usize {
+        let rows = if kernel == Kernel::Ifma { 2048 } else { 1024 };
+        rows * 3 / pieces(self.wallets.len()).max(3)
+    }
+
+    fn label_points(&self) -> usize {
+        self.prepared.iter().map(|wallet| wallet.label_points.len()).sum()
+    }
+}
+
+/// The size of equal parts of `total` that are at most `most`, so that no short last part is left.
+fn even_part(total: usize, most: usize) -> usize {
+    total.div_ceil(total.div_ceil(most).max(1))
+}
+
+/// At least one row, to scan with shared inversions.
+pub(crate) struct Batch<'a> {
+    pub scanner: &'a Scanner,
+    pub rows: &'a Rows,
+    pub range: Range<usize>,
+}
+
+impl Task for Batch<'_> {
+    type Output = Vec<u32>;
+
+    fn run<F: Field>(self) -> Vec<u32> {
+        let Self { scanner, rows, range } = self;
+        let tweaks = decode::<F>(&rows.tweaks[range.clone()], &rows.forms[range.clone()]);
+        let listed = Listed::new(rows, range.clone(), scanner.wallets.len() + scanner.label_points());
+        let mut inverter = Inverter::<F>::new(tweaks.len().div_ceil(F::LANES));
+        let mut multiples = (tweaks.len() > FEW_ROWS && !scanner.wallets.is_empty())
+            .then(|| Multiples::new(&mut inverter, &tweaks, pieces(scanner.wallets.len())));
+        let mut outputs = Vec::new();
+        let mut answers = vec![0; tweaks.len()];
+        for (i, (wallet, prepared)) in scanner.wallets.iter().zip(&scanner.prepared).enumerate() {
+            let shared = (multiples.as_mut())
+                .and_then(|multiples| multiples.multiply(&mut inverter, &prepared.schedule))
+                .unwrap_or_else(|| multiply_each(&tweaks, wallet));
+            let points = generator::multiply(&mut inverter, &hash(&shared), Some(prepared.spend_key));
+            for (row, point) in points.iter().enumerate() {
+                answers[row] |= u32::from(point.is_some_and(|point| listed.contains(row, prefix(point.x)))) << i;
+            }
+            if !prepared.label_points.is_empty() {
+                match_sums::<F>(&points, &prepared.label_points, &listed, |row| answers[row] |= 1 << i);
+            }
+            if scanner.matching == Matching::Keys {
+                outputs.push((points, &prepared.label_prefixes));
+            }
+        }
+        if outputs.iter().any(|(_, labels)| !labels.is_empty()) {
+            match_differences::<F>(&outputs, rows, range, |wallet, row| answers[row] |= 1 << wallet);
+        }
+        for (answer, _) in answers.iter_mut().zip(&tweaks).filter(|(_, tweak)| tweak.is_none()) {
+            *answer = INVALID;
+        }
+        answers
+    }
+}
+
+/// `None` for a tweak that is not a point of the curve.
+fn decode<F: Field>(tweaks: &[RawPoint], forms: &[Form]) -> Vec<Option<Affine>> {
+    let compressed = tweaks.iter().zip(forms).filter(|(_, form)| **form != Form::Full);
+    let xs: Vec<_> = compressed.map(|(tweak, _)| Fe::from_le_bytes(&tweak.as_chunks().0[0])).collect();
+    let mut lifted = lift::<F>(&xs).into_iter();
+    let point = |(tweak, &form): (&RawPoint, &Form)| match form {
+        Form::Full => Affine::from_raw(tweak),
+        Form::EvenY | Form::OddY => {
+            let Affine { x, y } = lifted.next()??;
+            Some(Affine { x, y: if y.is_odd() == (form == Form::OddY) { y } else { -y } })
+        }
+    };
+    tweaks.iter().zip(forms).map(point).collect()
+}
+
+/// Each tweak times the scan key, one at a time.
+fn multiply_each(tweaks: &[Option<Affine>], wallet: &Wallet) -> Wiped<Option<Affine>> {
+    let mut products = wiped(tweaks.len());
+    for (product, tweak) in products.iter_mut().zip(tweaks) {
+        let tweak = tweak.and_then(|tweak| reference::decode(&tweak.to_raw(), Form::Full));
+        let shared =
+            Zeroizing::new(tweak.and_then(|tweak| reference::encode(&reference::shared_point(wallet, &tweak))));
+        *product = shared.as_ref().and_then(Affine::from_raw);
+    }
+    products
+}
+
+/// The tagged hash of each shared point, for k = 0.
+fn hash(shared: &[Option<Affine>]) -> Wiped<[u8; 32]> {
+    /// SHA-256's state after the block that holds the hash of "BIP0352/SharedSecret" twice.
+    const TAGGED: [u32; 8] =
+        [0x88831537, 0x5127079b, 0x69c2137b, 0xab0303e6, 0x98fa21fa, 0x4a888523, 0xbd99daab, 0xf25e5e0a];
+    // 33 bytes of point and 4 of k, then the padding of a message of 101 bytes.
+    let mut block = Zeroizing::new([0; 64]);
+    block[37] = 0x80;
+    block[56..].copy_from_slice(&(101u64 * 8).to_be_bytes());
+    let mut hashes = wiped::<[u8; 32]>(shared.len());
+    for (hash, point) in hashes.iter_mut().zip(shared) {
+        let Affine { x, y } = point.unwrap_or(Affine::GENERATOR);
+        block[0] = 2 + u8::from(y.is_odd());
+        block[1..33].copy_from_slice(&x.to_be_bytes());
+        let mut state = TAGGED;
+        sha2::compress256(&mut state, std::slice::from_ref((&*block).into()));
+        *hash = bytemuck::cast(state.map(u32::to_be));
+    }
+    hashes
 }

@@ -1,13 +1,48 @@
-//! Seeded values for the tests.
+//! Seeded values for the tests, and the fields to run them on.
 
-use k256::elliptic_curve::ops::Reduce;
-use k256::{Scalar, U256};
+use k256::elliptic_curve::ops::{MulByGenerator, Reduce};
+use k256::{ProjectivePoint, Scalar, U256};
+
+use crate::field::IfmaModel;
+use crate::kernel::Task;
+use crate::{Affine, Kernel, RawPoint, reference};
 
 pub const P: U256 = U256::from_be_hex("fffffffffffffffffffffffffffffffffffffffffffffffffffffffefffffc2f");
 pub const N: U256 = U256::from_be_hex("fffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141");
 
 pub fn lambda() -> Scalar {
     Scalar::reduce(U256::from_be_hex("5363ad4cc05c30e0a5261c028812645a122e22ea20816678df02967c1b23bd72"))
+}
+
+/// Runs a task on the model of IFMA and on each kernel that this processor has.
+pub(crate) fn on_every_field<T: Task>(task: impl Fn() -> T) -> Vec<(&'static str, T::Output)> {
+    let kernels = Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported());
+    kernels.map(|kernel| (kernel.name(), kernel.run(task()))).chain([("model", task().run::<IfmaModel>())]).collect()
+}
+
+/// Declares a test whose body runs with `F` as each field of [`on_every_field`].
+macro_rules! field_test {
+    (fn $name:ident<$field:ident>() $body:block) => {
+        #[test]
+        fn $name() {
+            struct Test;
+            impl $crate::kernel::Task for Test {
+                type Output = ();
+                fn run<$field: $crate::field::Field>(self) $body
+            }
+            $crate::testing::on_every_field(|| Test);
+        }
+    };
+}
+pub(crate) use field_test;
+
+pub fn raw(point: ProjectivePoint) -> RawPoint {
+    reference::encode(&point.to_affine()).unwrap()
+}
+
+/// `None` for infinity.
+pub fn affine(point: ProjectivePoint) -> Option<Affine> {
+    reference::encode(&point.to_affine()).map(|raw| Affine::from_raw(&raw).unwrap())
 }
 
 pub struct Draw(pub fastrand::Rng);
@@ -33,6 +68,12 @@ impl Draw {
     /// Not zero.
     pub fn scalar(&mut self) -> Scalar {
         std::iter::repeat_with(|| Scalar::reduce(self.integer())).find(|scalar| *scalar != Scalar::ZERO).unwrap()
+    }
+
+    /// Uniform, so that no two are related.
+    pub fn point(&mut self) -> ProjectivePoint {
+        let bytes: [u8; 32] = std::array::from_fn(|_| self.0.u8(..));
+        ProjectivePoint::mul_by_generator(&Scalar::reduce(U256::from_be_slice(&bytes)))
     }
 
     pub fn edge_scalars() -> Vec<Scalar> {

@@ -1,12 +1,51 @@
 //! The field of secp256k1, one element in each lane.
 
+/// Repeats a statement for up to ten indices. LLVM leaves loops of this size rolled, and their vectors in memory.
+#[cfg(any(target_arch = "x86_64", test))]
+macro_rules! unroll {
+    ($i:ident in 0..$end:literal => $body:expr) => {
+        unroll!(@ $i, $end, $body, 0 1 2 3 4 5 6 7 8 9)
+    };
+    (@ $i:ident, $end:literal, $body:expr, $($index:literal)*) => {{
+        $(if const { $index < $end } {
+            let $i: usize = $index % $end;
+            $body
+        })*
+    }};
+}
+
+/// Methods whose bodies use the intrinsics of their vector type.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsics {
+    ($(fn $name:ident $parameters:tt -> $result:ty $body:block)*) => {$(
+        #[inline(always)]
+        fn $name $parameters -> $result {
+            // SAFETY: the vector fields are used only after their instructions were detected, and these
+            // intrinsics touch no memory.
+            unsafe { $body }
+        }
+    )*};
+}
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(any(target_arch = "x86_64", test))]
+mod ifma;
 mod inverse;
+#[cfg(any(target_arch = "x86_64", test))]
+mod limbs;
+#[cfg(test)]
+mod model;
 mod portable;
 #[cfg(test)]
 mod tests;
 
+#[cfg(test)]
+pub(crate) use model::IfmaModel;
 pub use portable::Fe;
 pub(crate) use portable::add_limbs;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {avx2::Avx2, ifma::native::Ifma};
 
 /// Several field elements that go through the same operations.
 ///
@@ -15,7 +54,7 @@ pub(crate) use portable::add_limbs;
 pub(crate) trait Field: zeroize::DefaultIsZeroes {
     const LANES: usize;
     /// An array of one [`Fe`] for each lane.
-    type Lanes: Copy + Default + AsRef<[Fe]> + AsMut<[Fe]>;
+    type Lanes: Copy + Default + zeroize::Zeroize + AsRef<[Fe]> + AsMut<[Fe]>;
 
     /// Runs `work` in a function that is compiled for this field's instructions. Arithmetic is fast only when it is
     /// inlined into such a function, so closures on the way to it are `#[inline(always)]`.
@@ -102,21 +141,18 @@ impl Field for Fe {
 pub(crate) fn roots<F: Field, const N: usize>(values: &[F; N]) -> [F; N] {
     // Squares `base` `shift` times, then multiplies by `tail`.
     let extend = |base: &[F; N], shift: usize, tail: Option<&[F; N]>| {
-        F::run(
-            #[inline(always)]
-            || {
-                let mut powers = *base;
-                for _ in 0..shift {
-                    for power in &mut powers {
-                        *power = power.squared();
-                    }
+        in_lanes!({
+            let mut powers = *base;
+            for _ in 0..shift {
+                for power in &mut powers {
+                    *power = power.squared();
                 }
-                for (power, tail) in powers.iter_mut().zip(tail.into_iter().flatten()) {
-                    *power = power.product(tail);
-                }
-                powers
-            },
-        )
+            }
+            for (power, tail) in powers.iter_mut().zip(tail.into_iter().flatten()) {
+                *power = power.product(tail);
+            }
+            powers
+        })
     };
     // `onesK` has an exponent of K one bits. The whole exponent is 223 ones, 0, 22 ones, 0000, 11, 00.
     let ones2 = extend(values, 1, Some(values));

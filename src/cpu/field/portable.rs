@@ -139,6 +139,14 @@ impl Fe {
         }
     }
 
+    /// Negates a value of at most p if `negate`, without a branch.
+    #[inline(always)]
+    pub(crate) fn negate_reduced_if(self, negate: bool) -> Self {
+        // The complement is 2^256 - 1 - value.
+        let mask = u64::from(negate).wrapping_neg();
+        Self(sub_limbs(self.0.map(|limb| limb ^ mask), [(FOLD - 1) & mask, 0, 0, 0]).0)
+    }
+
     #[inline]
     fn is_below_p(&self) -> bool {
         self.0[3] & self.0[2] & self.0[1] != u64::MAX || self.0[0] < FOLD.wrapping_neg()

@@ -4,7 +4,7 @@ use k256::elliptic_curve::bigint::Encoding;
 use k256::{FieldElement, U256};
 
 use super::*;
-use crate::testing::{Draw, P};
+use crate::testing::{Draw, P, field_test};
 
 /// The same value in both libraries. Ours is not reduced.
 fn pair(value: U256) -> (Fe, FieldElement) {
@@ -52,4 +52,72 @@ fn roots_and_shared_inversions() {
             assert_eq!(a.sqrt().map(Fe::to_be_bytes), x.sqrt().into_option().map(|root| root.to_bytes().into()));
         }
     }
+}
+
+/// Each lane of a vector, as k256 has it.
+fn lanes<F: Field>(vector: &F) -> Vec<FieldElement> {
+    vector.unpack().as_ref().iter().map(|value| pair(U256::from_words(value.0)).1).collect()
+}
+
+/// Checks every operation on these tight values, and returns results to feed back in.
+fn check_operations<F: Field>([a, b, c]: &[F; 3]) -> [F; 3] {
+    let results = [
+        a.product(b),
+        a.mul_sub(&b.minus(c), [a]),
+        a.square_sub([b, c]),
+        a.mul_sub(&b.plus(c), [b, c]),
+        a.squared(),
+        a.square_sub([c]),
+    ];
+    let (ours, a, b, c) = (results.each_ref().map(lanes), lanes(a), lanes(b), lanes(c));
+    for lane in 0..F::LANES {
+        let (a, b, c) = (a[lane], b[lane], c[lane]);
+        let theirs = [a * b, a * (b - c) - a, a * a - b - c, a * (b + c) - b - c, a * a, a * a - c];
+        assert_eq!(ours.each_ref().map(|lanes| lanes[lane].to_bytes()), theirs.map(FieldElement::to_bytes));
+    }
+    [results[0], results[1], results[2]]
+}
+
+field_test! {
+    fn every_lane<F>() {
+        let mut draw = Draw::new(4);
+        for _ in 0..20_000 / F::LANES {
+            let values: Vec<_> = (0..3 * F::LANES).map(|_| pair(draw.integer()).0).collect();
+            let vectors = [0, 1, 2].map(|i| F::gather(|lane| values[i * F::LANES + lane]));
+            assert_eq!(vectors[0].unpack().as_ref(), &values[..F::LANES]);
+            check_operations(&check_operations(&vectors));
+        }
+    }
+}
+
+/// Operands whose limbs are each zero or as large as a tight value allows, which no packed number reaches.
+fn check_extremes<F: Field, W: limbs::Words, const N: usize>(new: fn([W; N]) -> F, (bound, last_bound): (u64, u64)) {
+    let mut draw = Draw::new(5);
+    for _ in 0..2000 {
+        check_operations(&[0; 3].map(|_| {
+            let full = [0, !0, draw.0.u16(..)][draw.0.usize(..3)];
+            let largest = |i| if i + 1 < N { bound - 1 } else { last_bound - 1 };
+            new(std::array::from_fn(|i| W::splat(largest(i) * u64::from(full >> i & 1))))
+        }));
+    }
+}
+
+#[test]
+fn limbs_at_their_bounds() {
+    check_extremes::<IfmaModel, _, 5>(ifma::Radix52, ifma::TIGHT);
+    #[cfg(target_arch = "x86_64")]
+    if crate::Kernel::Avx2.is_supported() {
+        check_extremes(Avx2, avx2::TIGHT);
+    }
+    #[cfg(target_arch = "x86_64")]
+    if crate::Kernel::Ifma.is_supported() {
+        check_extremes::<Ifma, _, 5>(ifma::Radix52, ifma::TIGHT);
+    }
+}
+
+#[test]
+#[cfg(debug_assertions)]
+#[should_panic(expected = "a limb is out of bounds")]
+fn a_loose_value_cannot_be_squared() {
+    IfmaModel::splat(Fe::ONE).minus(&IfmaModel::default()).squared();
 }

@@ -1,0 +1,215 @@
+//! Eight field elements in five 52-bit limbs, on AVX-512 IFMA's 52 x 52-bit multiplier.
+//!
+//! Bounds: see [`TIGHT`] and [`LOOSE`]. The multiplier reads only 52 bits, so even a loose value is fully carried.
+
+use super::limbs::{Words, bias, cut, debug_assert_below, join, mask};
+use super::portable::FOLD;
+use super::{Fe, Field};
+
+const BITS: usize = 52;
+/// The last limb reaches 2^256 after this many bits.
+const LAST_BITS: usize = 48;
+/// What the first four limbs stay below, and what the last one does.
+pub(super) const TIGHT: (u64, u64) = (1 << BITS, (1 << LAST_BITS) + (1 << 5));
+const LOOSE: (u64, u64) = (1 << BITS, 1 << 51);
+const BIAS: [u64; 5] = bias(BITS, 4);
+
+/// Eight words with IFMA's two instructions: the processor's, or a model of them.
+pub(crate) trait Multiplier: Words<Array<Fe> = [Fe; 8]> + bytemuck::Zeroable {
+    /// See [`Field::run`].
+    fn run<R>(work: impl FnOnce() -> R) -> R;
+    /// Adds the low 52 bits of the product of the low 52 bits of a and b.
+    fn add_low(self, a: Self, b: Self) -> Self;
+    /// Adds the high 52 bits of the same product.
+    fn add_high(self, a: Self, b: Self) -> Self;
+    /// The eight bits from `bit` up. On Intel cores a shift would take the multiplier's port.
+    fn byte_at(self, bit: usize) -> Self;
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Radix52<W>(pub(super) [W; 5]);
+
+impl<W: Multiplier> Default for Radix52<W> {
+    fn default() -> Self {
+        Self([W::zeroed(); 5])
+    }
+}
+
+impl<W: Multiplier> zeroize::DefaultIsZeroes for Radix52<W> {}
+
+impl<W: Multiplier> Field for Radix52<W> {
+    const LANES: usize = 8;
+    type Lanes = [Fe; 8];
+
+    #[inline(always)]
+    fn run<R>(work: impl FnOnce() -> R) -> R {
+        W::run(work)
+    }
+
+    #[inline(always)]
+    fn pack(lanes: &[Fe; 8]) -> Self {
+        Self(cut(lanes, BITS))
+    }
+
+    #[inline(always)]
+    fn unpack(&self) -> [Fe; 8] {
+        let mut lanes = [Fe::ZERO; 8];
+        join(self.tight(), BITS, &mut lanes);
+        lanes
+    }
+
+    #[inline(always)]
+    fn plus(&self, other: &Self) -> Self {
+        let (mut sum, other) = (*self.tight(), other.tight());
+        unroll!(i in 0..5 => sum[i] = sum[i].add(other[i]));
+        Self::carried(sum)
+    }
+
+    #[inline(always)]
+    fn minus(&self, other: &Self) -> Self {
+        let (mut difference, other) = (*self.tight(), other.tight());
+        unroll!(i in 0..5 => difference[i] = difference[i].add(W::splat(BIAS[i])).sub(other[i]));
+        Self::carried(difference)
+    }
+
+    #[inline(always)]
+    fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
+        Self::outlined_in_debug(
+            #[inline(always)]
+            || {
+                debug_assert_below(&factor.0, LOOSE);
+                let (a, b, mut columns) = (self.tight(), &factor.0, [W::splat(0); 10]);
+                unroll!(i in 0..5 => unroll!(j in 0..5 => accumulate(&mut columns, 8 - i - j, a[4 - i], b[4 - j])));
+                Self::reduce(columns, terms)
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self {
+        Self::outlined_in_debug(
+            #[inline(always)]
+            || {
+                let (a, mut columns) = (self.tight(), [W::splat(0); 10]);
+                unroll!(i in 0..5 => unroll!(j in 0..5 => if i < j {
+                    accumulate(&mut columns, 8 - i - j, a[4 - i], a[4 - j]);
+                }));
+                unroll!(i in 0..10 => columns[i] = columns[i].add(columns[i]));
+                unroll!(i in 0..5 => accumulate(&mut columns, 8 - 2 * i, a[4 - i], a[4 - i]));
+                Self::reduce(columns, terms)
+            },
+        )
+    }
+}
+
+/// Adds a b at column `at`.
+#[inline(always)]
+fn accumulate<W: Multiplier>(columns: &mut [W; 10], at: usize, a: W, b: W) {
+    columns[at + 1] = columns[at + 1].add_high(a, b);
+    columns[at] = columns[at].add_low(a, b);
+}
+
+impl<W: Multiplier> Radix52<W> {
+    #[inline(always)]
+    fn tight(&self) -> &[W; 5] {
+        debug_assert_below(&self.0, TIGHT);
+        &self.0
+    }
+
+    /// With their assertions, inlined products take long to compile.
+    #[inline(always)]
+    fn outlined_in_debug(work: impl FnOnce() -> Self) -> Self {
+        if cfg!(debug_assertions) { W::run(work) } else { work() }
+    }
+
+    /// Takes limbs below 2^60, and leaves all carries in the last one.
+    #[inline(always)]
+    fn carried(mut limbs: [W; 5]) -> Self {
+        unroll!(i in 0..4 => {
+            limbs[i + 1] = limbs[i + 1].add(limbs[i].byte_at(BITS));
+            limbs[i] = limbs[i].and(W::splat(mask(BITS)));
+        });
+        Self(limbs)
+    }
+
+    /// Brings a product's columns, less `terms`, to a tight value. Each is below 9 * 2^52, and the last below 2^48.
+    #[inline(always)]
+    fn reduce<const N: usize>(mut c: [W; 10], terms: [&Self; N]) -> Self {
+        // Column 5 has the weight 2^260. A column that is folded needs no mask, as the multiplier ignores its carry.
+        let (fold, last) = (W::splat(FOLD << 4), c[9]);
+        accumulate(&mut c, 4, last, fold);
+        unroll!(i in 0..3 => c[i + 6] = c[i + 6].add(c[i + 5].byte_at(BITS)));
+        let high = [c[5], c[6], c[7], c[8]];
+        c[4] = c[4].add_low(high[3].byte_at(BITS), fold);
+        unroll!(i in 0..4 => accumulate(&mut c, 3 - i, high[3 - i], fold));
+        if N > 0 {
+            unroll!(i in 0..5 => c[i] = c[i].add(W::splat(BIAS[i])));
+        }
+        for term in terms {
+            let term = term.tight();
+            unroll!(i in 0..5 => c[i] = c[i].sub(term[i]));
+        }
+        // Column 4 is below 11 * 2^52, so one byte holds all that lies past 2^256.
+        let first = c[0].add_low(c[4].byte_at(LAST_BITS), W::splat(FOLD));
+        Self::carried([first, c[1], c[2], c[3], c[4].and(W::splat(mask(LAST_BITS)))])
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(super) mod native {
+    use std::arch::x86_64::*;
+
+    use super::{Fe, Multiplier, Radix52, Words};
+
+    /// Only [`Kernel::run`](crate::Kernel) names this type, after it has detected IFMA and VBMI.
+    pub(crate) type Ifma = Radix52<Zmm>;
+
+    #[derive(Clone, Copy)]
+    pub(crate) struct Zmm(__m512i);
+
+    // SAFETY: any bits are a vector of integers.
+    unsafe impl bytemuck::Zeroable for Zmm {}
+
+    impl Multiplier for Zmm {
+        #[inline(always)]
+        fn run<R>(work: impl FnOnce() -> R) -> R {
+            #[target_feature(enable = "avx512ifma,avx512vbmi")]
+            #[inline(never)]
+            fn enabled<R>(work: impl FnOnce() -> R) -> R {
+                work()
+            }
+            // SAFETY: this type is used only after both features were detected.
+            unsafe { enabled(work) }
+        }
+
+        intrinsics! {
+            fn add_low(self, a: Self, b: Self) -> Self { Self(_mm512_madd52lo_epu64(self.0, a.0, b.0)) }
+            fn add_high(self, a: Self, b: Self) -> Self { Self(_mm512_madd52hi_epu64(self.0, a.0, b.0)) }
+            fn byte_at(self, bit: usize) -> Self {
+                Self(_mm512_maskz_multishift_epi64_epi8(0x0101_0101_0101_0101, Self::splat(bit as u64).0, self.0))
+            }
+        }
+    }
+
+    impl Words for Zmm {
+        type Array<T: Copy + Default> = [T; 8];
+
+        intrinsics! {
+            fn splat(word: u64) -> Self { Self(_mm512_set1_epi64(word as i64)) }
+            fn add(self, other: Self) -> Self { Self(_mm512_add_epi64(self.0, other.0)) }
+            fn sub(self, other: Self) -> Self { Self(_mm512_sub_epi64(self.0, other.0)) }
+            fn and(self, other: Self) -> Self { Self(_mm512_and_si512(self.0, other.0)) }
+            fn shl(self, bits: usize) -> Self { Self(_mm512_sllv_epi64(self.0, Self::splat(bits as u64).0)) }
+            fn shr(self, bits: usize) -> Self { Self(_mm512_srlv_epi64(self.0, Self::splat(bits as u64).0)) }
+            fn to_array(self) -> [u64; 8] { std::mem::transmute(self.0) }
+            fn transpose(numbers: &[Fe; 8]) -> [Self; 4] {
+                // Both halves are transposed as for AVX2, which every processor with AVX-512 has.
+                let halves = numbers.as_chunks().0;
+                let (low, high) = (__m256i::transpose(&halves[0]), __m256i::transpose(&halves[1]));
+                let mut words = [Self::splat(0); 4];
+                unroll!(i in 0..4 => words[i] = Self(_mm512_inserti64x4(_mm512_castsi256_si512(low[i]), high[i], 1)));
+                words
+            }
+        }
+    }
+}

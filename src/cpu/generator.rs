@@ -1,0 +1,174 @@
+//! Multiples of the generator from one table, in variable time.
+//!
+//! A scalar is made odd by adding n if need be, and written with odd signed digits. No digit is zero, so every
+//! scalar takes the same additions.
+
+use std::hint::select_unpredictable;
+use std::sync::LazyLock;
+
+use crate::affine::{Affine, Inverter, Point, Wiped, gather, unpack, wiped};
+use crate::field::{Fe, Field, add_limbs};
+use crate::kernel::Task;
+use crate::{Kernel, RawPoint};
+
+/// Bits in a digit. The table takes 2.75 MiB.
+const WIDTH: usize = 12;
+/// A scalar plus n has 257 bits.
+const WINDOWS: usize = 257usize.div_ceil(WIDTH);
+const ENTRIES: usize = 1 << (WIDTH - 1);
+const ORDER: [u64; 4] = [0xbfd25e8cd0364141, 0xbaaedce6af48a03b, 0xfffffffffffffffe, 0xffffffffffffffff];
+
+/// Entry j of window i is (2j + 1) 2^(`WIDTH` i) G, with y below p.
+static TABLE: LazyLock<Vec<Affine>> = LazyLock::new(|| {
+    let mut table = Vec::with_capacity(WINDOWS * ENTRIES);
+    let mut inverter = Inverter::<Fe>::new(ENTRIES / 2);
+    let double = |point: Affine| point.add_var(point).expect("no point has order two");
+    let mut stride = Affine::GENERATOR;
+    for window in 0..WINDOWS {
+        table.push(stride);
+        for filled in (0..WIDTH - 1).map(|bit| 1 << bit) {
+            stride = double(stride);
+            table.resize(table.len() + filled, stride);
+            let (lower, upper) = table[window * ENTRIES..].split_at_mut(filled);
+            inverter.add(upper, lower, false);
+        }
+        stride = double(stride);
+    }
+    table.iter_mut().for_each(|point| point.y = Fe::from_limbs(point.y.limbs()));
+    table
+});
+
+/// For an odd form t of the scalar, (t - 1) / 2 + 2^(`WINDOWS` `WIDTH` - 1). Each window u of it is the digit
+/// 2u + 1 - 2^`WIDTH`.
+#[derive(Clone, Copy, Default)]
+struct Digits([u64; 5]);
+
+impl zeroize::DefaultIsZeroes for Digits {}
+
+impl Digits {
+    fn new(scalar: &[u8; 32]) -> Self {
+        let limbs: [u64; 4] = std::array::from_fn(|i| u64::from_be_bytes(scalar.as_chunks().0[3 - i]));
+        let even = (limbs[0] & 1).wrapping_sub(1);
+        let ([a, b, c, d], carry) = add_limbs(limbs, ORDER.map(|limb| limb & even));
+        let top = 1 << (WINDOWS * WIDTH - 257);
+        Self([a >> 1 | b << 63, b >> 1 | c << 63, c >> 1 | d << 63, d >> 1 | u64::from(carry) << 63, top])
+    }
+
+    /// The window's entry, and whether to negate it.
+    #[inline(always)]
+    fn entry<'a>(&self, table: &'a [Affine], window: usize) -> (&'a Affine, bool) {
+        let (limb, shift) = (window * WIDTH / 64, window * WIDTH % 64);
+        let bits = ((u128::from(self.0[limb + 1]) << 64 | u128::from(self.0[limb])) >> shift) as usize;
+        let negate = bits & ENTRIES == 0;
+        (&table[window * ENTRIES + select_unpredictable(negate, !bits, bits) % ENTRIES], negate)
+    }
+
+    #[inline(always)]
+    fn term(&self, table: &[Affine], window: usize) -> Affine {
+        let (point, negate) = self.entry(table, window);
+        Point { x: point.x, y: point.y.negate_reduced_if(negate) }
+    }
+}
+
+/// 22 points whose sum is a big-endian scalar times G. The scalar may be 0, or n or more.
+pub fn terms_var(scalar: &[u8; 32]) -> impl Iterator<Item = Affine> + use<> {
+    let (digits, table) = (zeroize::Zeroizing::new(Digits::new(scalar)), TABLE.as_slice());
+    (0..WINDOWS).map(move |window| digits.term(table, window))
+}
+
+/// Each big-endian scalar times G, plus `offset`. A scalar may be 0, or n or more. `None` is infinity.
+pub fn multiply_var(scalars: &[[u8; 32]], offset: Option<Affine>) -> Vec<Option<RawPoint>> {
+    struct Multiply<'a>(&'a [[u8; 32]], Option<Affine>);
+
+    impl Task for Multiply<'_> {
+        type Output = Wiped<Option<Affine>>;
+
+        fn run<F: Field>(self) -> Self::Output {
+            multiply(&mut Inverter::<F>::new(self.0.len().div_ceil(F::LANES)), self.0, self.1)
+        }
+    }
+
+    let mut points = Vec::with_capacity(scalars.len());
+    for scalars in scalars.chunks(1024) {
+        points.extend(Kernel::best().run(Multiply(scalars, offset)).iter().map(|point| point.map(Affine::to_raw)));
+    }
+    points
+}
+
+/// [`multiply_var`] for as many scalars as `inverter` has lanes.
+pub(crate) fn multiply<F: Field>(
+    inverter: &mut Inverter<F>,
+    scalars: &[[u8; 32]],
+    offset: Option<Affine>,
+) -> Wiped<Option<Affine>> {
+    let (table, width) = (TABLE.as_slice(), scalars.len().div_ceil(F::LANES));
+    let mut digits = wiped(width * F::LANES);
+    for (digits, scalar) in digits.iter_mut().zip(scalars.iter().cycle()) {
+        *digits = Digits::new(scalar);
+    }
+    let (mut sums, mut terms) = (wiped::<Point<F>>(width), wiped::<Point<F>>(width));
+    for window in 0..WINDOWS {
+        let terms_or_first = if window == 0 { &mut sums } else { &mut terms };
+        in_lanes!(for (term, digits) in terms_or_first.iter_mut().zip(digits.chunks_exact(F::LANES)) {
+            *term = gather(
+                #[inline(always)]
+                |lane| digits[lane].term(table, window),
+            );
+        });
+        if window > 0 {
+            inverter.add(&mut sums, &terms, false);
+        }
+    }
+    if let Some(offset) = offset {
+        in_lanes!(terms.fill(gather(|_| offset)));
+        inverter.add(&mut sums, &terms, false);
+    }
+    let mut points = wiped(scalars.len());
+    unpack(&sums, &mut points);
+    for i in inverter.zeros.drain(..).filter(|&i| i < scalars.len()) {
+        let add = |sum: Option<Affine>, term| sum.map_or(Some(term), |sum| sum.add_var(term));
+        points[i] = terms_var(&scalars[i]).fold(offset, add);
+    }
+    points
+}
+
+#[cfg(test)]
+mod tests {
+    use k256::elliptic_curve::bigint::Encoding;
+    use k256::elliptic_curve::ops::{MulByGenerator, Reduce};
+    use k256::{ProjectivePoint, Scalar, U256};
+
+    use super::*;
+    use crate::testing::{Draw, N, affine, field_test};
+
+    /// With the scalars that give infinity, and those whose last addition is a doubling.
+    fn scalars(count: usize) -> Vec<[u8; 32]> {
+        let mut draw = Draw::new(9);
+        let doubling = (1..32u64).step_by(2).map(|digit| Scalar::reduce(U256::ONE << 253) * Scalar::from(digit));
+        let edges = doubling.chain(Draw::edge_scalars()).map(U256::from).chain([U256::ZERO, N, U256::MAX]);
+        edges.chain((0..count).map(|_| draw.integer())).map(|scalar| scalar.to_be_bytes()).collect()
+    }
+
+    fn expected(scalar: &[u8; 32], offset: ProjectivePoint) -> Option<Affine> {
+        affine(ProjectivePoint::mul_by_generator(&Scalar::reduce(U256::from_be_slice(scalar))) + offset)
+    }
+
+    field_test! {
+        fn multiples_equal_k256<F>() {
+            let scalars = scalars(200);
+            let mut inverter = Inverter::<F>::new(scalars.len());
+            for offset in [ProjectivePoint::IDENTITY, ProjectivePoint::GENERATOR, Draw::new(10).point()] {
+                let expected: Vec<_> = scalars.iter().map(|scalar| expected(scalar, offset)).collect();
+                assert_eq!(**multiply(&mut inverter, &scalars, affine(offset)), expected);
+            }
+        }
+    }
+
+    #[test]
+    fn long_and_empty_batches() {
+        let scalars = scalars(2500);
+        let expected = scalars.iter().map(|scalar| expected(scalar, ProjectivePoint::IDENTITY).map(Affine::to_raw));
+        assert!(multiply_var(&scalars, None).into_iter().eq(expected));
+        assert!(multiply_var(&[], None).is_empty());
+    }
+}
