@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 fn main() {
     let arguments: Option<Vec<usize>> = std::env::args().skip(1).map(|text| text.parse().ok()).collect();
-    let Some(&[rows @ 1.., threads @ 1..]) = arguments.as_deref() else {
+    let Some(&[rows @ (1..), threads @ (1..)]) = arguments.as_deref() else {
         eprintln!("usage: libsecp256k1_scan ROWS_PER_THREAD THREADS");
         std::process::exit(2);
     };
