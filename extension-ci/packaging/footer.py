@@ -27,8 +27,8 @@ def host_platform() -> str:
     return f"{SYSTEMS[sys.platform][0]}_{MACHINES[platform.machine().lower()]}"
 
 
-def write_extension(cargo_output: Path, extension: Path, duckdb_platform: str) -> None:
-    fields = ["", "", "", "C_STRUCT", f"v{version()}", C_API, duckdb_platform, "4"]
+def write_extension(cargo_output: Path, extension: Path) -> None:
+    fields = ["", "", "", "C_STRUCT", f"v{version()}", C_API, host_platform(), "4"]
     signature = bytes(256)
     library = (cargo_output / SYSTEMS[sys.platform][1]).read_bytes()
     extension.parent.mkdir(parents=True, exist_ok=True)
@@ -42,6 +42,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cargo_output", type=Path, help="the folder that holds the library")
     parser.add_argument("extension", type=Path)
-    parser.add_argument("--platform", default=host_platform())
+    parser.add_argument("--print-platform", action="version", version=host_platform())
     arguments = parser.parse_args()
-    write_extension(arguments.cargo_output, arguments.extension, arguments.platform)
+    write_extension(arguments.cargo_output, arguments.extension)

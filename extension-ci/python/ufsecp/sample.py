@@ -109,9 +109,9 @@ class Wallet:
         points = [raw(times_g(self._label(m))) for m in range(labels)]
         return [self._scan.to_bytes(32, "little"), raw(times_g(self._spend)), points]
 
-    def output_key(self, row: int, label: int | None) -> bytes:
+    def output_key(self, row: int, label: int | None, k: int = 0) -> bytes:
         shared = times_g((FIRST + row * STEP) * self._scan)
-        t = _scalar("BIP0352/SharedSecret", compressed(shared) + bytes(4))
+        t = _scalar("BIP0352/SharedSecret", compressed(shared) + k.to_bytes(4, "big"))
         return compressed(times_g(self._spend + t + (0 if label is None else self._label(label))))[1:]
 
     def heights(self, rows: int) -> list[int]:

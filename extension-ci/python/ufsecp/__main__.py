@@ -1,0 +1,5 @@
+import sys
+
+from ufsecp.cli import main
+
+sys.exit(main())
