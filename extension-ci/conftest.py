@@ -71,3 +71,8 @@ def backend(request, con):
 def duckdb_version(request):
     """Each supported version in turn, for `run_script(..., version=duckdb_version)`."""
     return request.param
+
+
+@pytest.fixture(params=support.JDBC_VERSIONS)
+def jdbc_version(request):
+    return request.param

@@ -15,7 +15,8 @@ ROOT = Path(__file__).resolve().parents[2]
 EXTENSION = Path(os.environ.get("UFSECP_EXTENSION", ROOT / "build/release/ufsecp.duckdb_extension")).resolve()
 VECTORS = Path(os.environ.get("UFSECP_VECTORS", ROOT.parent / "shared/vectors")).resolve()
 POCL_ICD = Path("/etc/OpenCL/vendors/pocl.icd")
-DUCKDB_VERSIONS = [line.split()[0] for line in (ROOT / "extension-ci/duckdb-versions.txt").read_text().splitlines()]
+_VERSIONS = (ROOT / "extension-ci/duckdb-versions.txt").read_text().split()
+DUCKDB_VERSIONS, JDBC_VERSIONS = _VERSIONS[::2], _VERSIONS[1::2]
 
 
 def need(thing):
@@ -29,6 +30,20 @@ def need(thing):
 def duckdb_folder(version):
     """The folder that holds this DuckDB's Python package; `make venv` fills it."""
     return need(ROOT / ".venv/duckdb" / version)
+
+
+def jdbc_jar(version):
+    return need(ROOT / f"build/jdbc/duckdb_jdbc-{version}.jar")
+
+
+def run(command, status=0, timeout=None, **env):
+    """Runs a program with these variables changed, and returns its output once it has exited with `status`."""
+    merged = {name: str(value) for name, value in {**os.environ, **env}.items() if value is not None}
+    done = subprocess.run(
+        command, env=merged, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout
+    )
+    assert done.returncode == status, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
 
 
 def connect(database=":memory:", read_only=False, **config):
@@ -76,10 +91,7 @@ def run_script(script, env=None, version=None, timeout=300):
     The script starts with `connect`, `dicts`, `last_scan` and all of `wallets` imported, and must exit with 0.
     The result has `stdout`, `stderr`, and as `value` what the script last gave to `report` (bytes become hex).
     """
-    done = subprocess.run(
-        script_command(script), env=environment(env, version), capture_output=True, text=True, timeout=timeout
-    )
-    assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+    done = run(script_command(script), timeout=timeout, **{**(env or {}), **environment(env, version)})
     done.value = json.loads(done.stdout.splitlines()[-1]) if "report(" in script else None
     return done
 

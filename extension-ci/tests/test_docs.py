@@ -1,0 +1,71 @@
+"""Runs every ```sql block of the README and the manual.
+
+A page runs from top to bottom in one new database, in a folder that holds the vectors and `build`.
+`<!-- setup: SQL -->` runs without being shown. After a statement, `-- => text` gives its result (values joined
+by ", ", rows by "; ", blobs as hex) and `-- error: words` a part of its error.
+"""
+
+import os
+import re
+import textwrap
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from support import ROOT, connect, run_script
+
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+BLOCK = re.compile(r"^[ \t]*```sql\n(.*?)^[ \t]*```|<!-- setup:(.*?)-->", re.DOTALL | re.MULTILINE)
+EXPECTATION = re.compile(r"-- (=>|error:) ?(.*)")
+
+
+def shown(value):
+    if value is None:
+        return "NULL"
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, list):
+        return f"[{', '.join(map(shown, value))}]"
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def run_block(con, block):
+    parts = [*EXPECTATION.split(textwrap.dedent(block)), None, None]
+    for sql, kind, expected in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        statements = con.extract_statements(sql)
+        assert statements or kind is None, f"no statement before: {expected}"
+        for statement in statements:
+            check = kind if statement is statements[-1] else None
+            if check == "error:":
+                with pytest.raises(duckdb.Error, match=re.escape(expected.strip())):
+                    con.execute(statement).fetchall()
+                continue
+            result = "; ".join(", ".join(map(shown, row)) for row in con.execute(statement).fetchall())
+            assert check is None or result == expected.strip(), f"{statement.query}\ngave {result}\nnot  {expected}"
+
+
+def run_page(page, folder):
+    os.chdir(folder)
+    with connect(extension_directory=str(Path(folder, "extensions"))) as con:
+        for visible, hidden in BLOCK.findall(Path(page).read_text()):
+            run_block(con, visible or hidden)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda p: p.name)
+def test_sql_examples(page, vectors, tmp_path):
+    for entry in vectors.iterdir():
+        (tmp_path / entry.name).symlink_to(entry)
+    (tmp_path / "build").symlink_to(ROOT / "build")
+    run_script(f"import test_docs; test_docs.run_page({str(page)!r}, {str(tmp_path)!r})", {"UFSECP_DEVICES": None})
+
+
+@pytest.mark.parametrize("block", ["SELECT 1;\n-- => 2", "SELECT 1;\n-- error: one", "SELECT error('x'); SELECT 1;"])
+def test_a_wrong_example_fails(block):
+    with pytest.raises((AssertionError, duckdb.Error, pytest.fail.Exception)):
+        run_block(duckdb.connect(), block)
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", page.read_text())]
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
