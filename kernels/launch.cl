@@ -15,3 +15,31 @@
 #define PROVE()                                                                                                \
     atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) / 32 % PROOF_LANES,                         \
                nonce * (2 * (uint)get_global_id(0) + 1))
+
+// Work-item i of `items` takes words i, i + items, ... of `count`.
+HELPER uint weighted_sum(__global const uint *words, uint count, uint items) {
+    uint sum = 0;
+    for (uint i = get_global_id(0); i < count; i += items) sum += words[i] * (2 * i + 1);
+    return sum;
+}
+
+// Adds the checksums of args.s0 words of input and args.s1 words of output to the halves of the proof's first row.
+// The host computes both from its own copies, so a transfer that was skipped or cut short shows.
+KERNEL(launch_checksum) {
+    uint id = get_global_id(0), lane = id / 32 % (PROOF_LANES / 2);
+    if (id >= items) return;
+    atomic_add(proof + lane, weighted_sum(input, args.s0, items));
+    atomic_add(proof + PROOF_LANES / 2 + lane, weighted_sum(output, args.s1, items));
+    PROVE();
+}
+
+// Zeroes args.s0 words of input, args.s1 of scratch and args.s2 of output.
+__kernel void launch_wipe(__global uint *input, __global uint *scratch, __global uint *output, __global uint *table,
+                          __global uint *proof, uint nonce, uint step, uint items, uint16 args) {
+    uint id = get_global_id(0);
+    if (id >= items) return;
+    for (uint i = id; i < args.s0; i += items) input[i] = 0;
+    for (uint i = id; i < args.s1; i += items) scratch[i] = 0;
+    for (uint i = id; i < args.s2; i += items) output[i] = 0;
+    PROVE();
+}

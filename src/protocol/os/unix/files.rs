@@ -1,0 +1,44 @@
+//! Files that only this user can have written.
+
+use std::fs::{DirBuilder, File, Metadata, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use rustix::process::{getegid, geteuid};
+
+/// Creates the folder if need be, and returns its real path. Fails if another user could write to it or replace it.
+pub fn make_private_folder(path: &Path) -> io::Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    let path = path.canonicalize()?;
+    for folder in path.ancestors() {
+        let metadata = folder.metadata()?;
+        let safe = if folder == path { is_private(&metadata) } else { protects_its_entries(&metadata) };
+        if !safe {
+            return Err(io::Error::other(format!("other users can write to {}", folder.display())));
+        }
+    }
+    Ok(path)
+}
+
+fn is_private(metadata: &Metadata) -> bool {
+    metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0
+}
+
+/// In a sticky folder only an entry's owner can replace it. Many systems give each user a group and a umask of 002.
+fn protects_its_entries(metadata: &Metadata) -> bool {
+    let foreign_writers = if metadata.gid() == getegid().as_raw() { 0o002 } else { 0o022 };
+    [0, geteuid().as_raw()].contains(&metadata.uid())
+        && (metadata.mode() & foreign_writers == 0 || metadata.mode() & 0o1000 != 0)
+}
+
+/// Opens a plain file of this user's for reading. It follows no link, and does not block on a FIFO.
+pub fn open_private(path: &Path) -> io::Result<File> {
+    let file = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    let metadata = file.metadata()?;
+    if metadata.is_file() && is_private(&metadata) { Ok(file) } else { Err(io::Error::other("not a private file")) }
+}
+
+pub fn create_private(path: &Path, executable: bool) -> io::Result<File> {
+    OpenOptions::new().write(true).create_new(true).mode(if executable { 0o700 } else { 0o600 }).open(path)
+}
