@@ -10,6 +10,7 @@ pub mod engine;
 pub mod ops;
 pub mod settings;
 pub mod sql;
+mod sync;
 
 use duckdb::ffi;
 

@@ -20,6 +20,14 @@ impl Size {
         self.input <= room.input && self.scratch <= room.scratch && self.output <= room.output
     }
 
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            input: self.input.max(other.input),
+            scratch: self.scratch.max(other.scratch),
+            output: self.output.max(other.output),
+        }
+    }
+
     pub fn map(self, f: impl Fn(usize) -> usize) -> Self {
         Self { input: f(self.input), scratch: f(self.scratch), output: f(self.output) }
     }

@@ -42,6 +42,11 @@ pub trait Kernels<O: Operation>: Sync {
     /// Whether the CPU must confirm this answer. The engine also rechecks a random sample.
     fn must_recheck(&self, answer: &O::Answer) -> bool;
 
+    /// The positions of such answers. It is a method so that one dynamic call covers a whole launch.
+    fn suspects(&self, answers: &[O::Answer]) -> Vec<usize> {
+        (0..answers.len()).filter(|&row| self.must_recheck(&answers[row])).collect()
+    }
+
     /// What a launch needs whatever its rows.
     fn overhead(&self) -> Size;
 

@@ -23,15 +23,27 @@ pub const PROOF_WORDS: usize = (MAX_STEPS + 2) * PROOF_LANES;
 #[derive(BorshSerialize, BorshDeserialize, Debug)]
 pub enum Request {
     /// Loads this driver and answers [`Reply::Devices`]. `None` leaves the choice to the system's loader.
-    Enumerate { library: Option<String> },
+    Enumerate {
+        library: Option<String>,
+    },
     /// Creates a context on the device at this index of [`Reply::Devices`].
-    Open { device: u32 },
-    Build { code: Code, options: String },
+    Open {
+        device: u32,
+    },
+    Build {
+        code: Code,
+        options: String,
+    },
     /// Answers [`Reply::Binary`] for the program that was built.
     Binary,
-    Table { words: u32 },
+    Table {
+        words: u32,
+    },
     /// Followed by the slot's channel and its shared memory. With `timed`, each run reports its steps' times.
-    Slot { buffers: Buffers, timed: bool },
+    Slot {
+        buffers: Buffers,
+        timed: bool,
+    },
 }
 
 #[derive(BorshSerialize, BorshDeserialize, Debug)]
@@ -44,7 +56,9 @@ pub enum Code {
 pub enum Reply {
     Done,
     Devices(Vec<DeviceInfo>),
-    Built { log: String },
+    Built {
+        log: String,
+    },
     Binary(Vec<u8>),
     /// Nanoseconds on the device for the upload and then each step, if the slot is timed.
     Ran(Vec<u64>),

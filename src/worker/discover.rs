@@ -25,14 +25,18 @@ pub fn devices(library: Option<&str>) -> Result<Vec<(Device, DeviceInfo)>, Failu
         other => other.during("clGetPlatformIDs")?,
     };
     let Some(first) = platforms.first() else {
-        return Err(driver.and_then(own_error).unwrap_or(Failure::new(Cause::NoDevice, "the driver offers no platform")));
+        return Err(driver
+            .and_then(own_error)
+            .unwrap_or(Failure::new(Cause::NoDevice, "the driver offers no platform")));
     };
 
     let mut found = Vec::new();
     let mut problem = None;
     for platform in &platforms {
         match platform.get_devices(CL_DEVICE_TYPE_ALL) {
-            Ok(ids) => found.extend(ids.into_iter().map(Device::new).map(|device| (device, describe(platform, device)))),
+            Ok(ids) => {
+                found.extend(ids.into_iter().map(Device::new).map(|device| (device, describe(platform, device))))
+            }
             Err(ClError(CL_DEVICE_NOT_FOUND)) => {}
             Err(ClError(code)) => problem = Some(failure("clGetDeviceIDs", code)),
         }
@@ -63,7 +67,10 @@ fn own_error(driver: &Library) -> Option<Failure> {
     let code = unsafe {
         let lookup = driver.get::<Lookup>(b"clGetExtensionFunctionAddress\0").ok();
         let Some(list) = lookup.and_then(|lookup| lookup(c"clIcdGetPlatformIDsKHR".as_ptr())) else {
-            return Some(Failure::new(Cause::NoDriver, "the library is no OpenCL driver: it lacks clIcdGetPlatformIDsKHR"));
+            return Some(Failure::new(
+                Cause::NoDriver,
+                "the library is no OpenCL driver: it lacks clIcdGetPlatformIDsKHR",
+            ));
         };
         list(0, std::ptr::null_mut(), &mut 0)
     };
@@ -92,7 +99,9 @@ fn describe(platform: &Platform, device: Device) -> DeviceInfo {
         opencl_c_version: text(device.opencl_c_version()),
         is_gpu: device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0),
         pci: pci_address(device, has),
-        uuid: has("cl_khr_device_uuid").then(|| device.get_data(opencl3::device::CL_DEVICE_UUID_KHR).ok()?.try_into().ok()).flatten(),
+        uuid: has("cl_khr_device_uuid")
+            .then(|| device.get_data(opencl3::device::CL_DEVICE_UUID_KHR).ok()?.try_into().ok())
+            .flatten(),
         limits: limits.unwrap_or_default(),
         unusable,
         extensions,

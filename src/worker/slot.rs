@@ -42,7 +42,13 @@ struct Slot {
 // on kernels that this slot created.
 unsafe impl Send for Slot {}
 
-pub fn start(session: &Session, buffers: Buffers, timed: bool, channel: Channel, memory: SharedMemory) -> Result<(), Failure> {
+pub fn start(
+    session: &Session,
+    buffers: Buffers,
+    timed: bool,
+    channel: Channel,
+    memory: SharedMemory,
+) -> Result<(), Failure> {
     let properties = if timed { CL_QUEUE_PROFILING_ENABLE } else { 0 };
     #[allow(deprecated, reason = "its successor needs OpenCL 2.0")]
     let queue = CommandQueue::create_default(&session.context, properties).during("clCreateCommandQueue")?;
@@ -100,7 +106,9 @@ impl Slot {
             std::mem::forget(events);
             return Err(failure);
         }
-        let nanoseconds = |event: &Event| Some(event.profiling_command_end().ok()?.saturating_sub(event.profiling_command_start().ok()?));
+        let nanoseconds = |event: &Event| {
+            Some(event.profiling_command_end().ok()?.saturating_sub(event.profiling_command_start().ok()?))
+        };
         let timed = events.iter().skip(run.upload_proof.into()).take(if self.timed { 1 + run.steps.len() } else { 0 });
         Ok(Reply::Ran(timed.map(|event| nanoseconds(event).unwrap_or(0)).collect()))
     }

@@ -1,0 +1,254 @@
+//! One queue of one worker: runs a launch and proves that all of it ran.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use ufsecp_protocol::os::SharedMemory;
+use ufsecp_protocol::{Buffers, Channel, Limits, PROOF_LANES, PROOF_WORDS, Reply, Run, Step};
+
+use super::fault::{Fault, Kind};
+use super::worker::{Deadline, Worker};
+use super::{Launch, Size};
+
+/// The words that one work-item of the guard kernels covers.
+const WORDS_PER_ITEM: usize = 128;
+
+/// A device's counters since the process started.
+#[derive(Default)]
+pub struct Counters {
+    pub rows: AtomicU64,
+    pub faults: AtomicU64,
+}
+
+/// A worker with its program built, shared by its slots.
+pub struct Running {
+    pub worker: Worker,
+    pub device_name: String,
+    pub limits: Limits,
+    pub counters: Arc<Counters>,
+    /// Why it is out of service.
+    fault: OnceLock<Fault>,
+}
+
+impl Running {
+    pub(super) fn new(worker: Worker, device_name: String, limits: Limits, counters: Arc<Counters>) -> Self {
+        Self { worker, device_name, limits, counters, fault: OnceLock::new() }
+    }
+
+    /// Takes the worker out of service. The first reason stands.
+    pub(super) fn retire(&self, fault: Fault) -> bool {
+        let first = self.fault.set(fault).is_ok();
+        self.worker.kill();
+        first
+    }
+
+    fn fail(&self, fault: Fault) {
+        if self.retire(fault) {
+            self.counters.faults.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn fault(&self) -> Option<&Fault> {
+        if self.fault.get().is_none()
+            && let Some(fault) = self.worker.ended("in service")
+        {
+            self.fail(fault);
+        }
+        self.fault.get()
+    }
+}
+
+/// How long a launch took.
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    pub wall: Duration,
+    /// Each step's kernel and its time on the device. Empty except on a slot from [`Slot::open`].
+    pub steps: Vec<(String, Duration)>,
+    /// Likewise, the upload's time.
+    pub upload: Duration,
+}
+
+pub struct Slot {
+    pub(super) running: Arc<Running>,
+    /// Until the device is ready, all launches share the build's deadline.
+    pub(super) starting: Option<Deadline>,
+    channel: Channel,
+    memory: SharedMemory,
+    buffers: Buffers,
+    /// The device's proof counters, or `None` when they are unknown.
+    proof: Option<Vec<u32>>,
+    /// How much of each buffer may hold a key.
+    dirty: Size,
+    random: fastrand::Rng,
+}
+
+impl Slot {
+    pub(super) fn new(running: &Arc<Running>, room: Size, timed: bool, deadline: Deadline) -> Result<Self, Fault> {
+        let buffers = Buffers { input: room.input as u32, scratch: room.scratch as u32, output: room.output as u32 };
+        let (answer, channel, memory) = running.worker.add_slot(buffers, timed, deadline)?;
+        answer.map_err(|failure| Fault::from_failure(&failure, Kind::Unusable))?;
+        Ok(Self {
+            running: running.clone(),
+            starting: Some(deadline),
+            channel,
+            memory,
+            buffers,
+            proof: None,
+            dirty: Size::default(),
+            random: fastrand::Rng::with_seed(RandomState::new().hash_one(Instant::now())),
+        })
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.running.limits
+    }
+
+    /// The most that one launch can hold.
+    pub fn room(&self) -> Size {
+        let Buffers { input, scratch, output } = self.buffers;
+        Size { input: input as usize, scratch: scratch as usize, output: output as usize }
+    }
+
+    /// Runs the launch that `write` describes, checks that every work-item ran, and returns its output.
+    pub fn run(&mut self, write: impl FnOnce(&mut Launch)) -> Result<(&[u32], Timing), Fault> {
+        let started = Instant::now();
+        let (room, dirty) = (self.room(), self.dirty);
+        // Should `write` panic, anything may have been written.
+        self.dirty.input = room.input;
+        let mut launch = Launch::new(&self.running.limits, room, &mut self.memory.words()[self.buffers.input_range()]);
+        write(&mut launch);
+        let Launch { used, mut steps, .. } = launch;
+        self.dirty = dirty.max(used);
+        steps.push(guard_step("launch_checksum", &[used.input, used.output]));
+        let mut timing = self.exchange(steps, used)?;
+        timing.wall = started.elapsed();
+        Ok((&self.memory.words()[self.buffers.output_range()][..used.output], timing))
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        self.dirty != Size::default()
+    }
+
+    /// Zeroes whatever launches have written, in shared memory and on the device.
+    pub fn wipe(&mut self) -> Result<(), Fault> {
+        let Size { input, scratch, output } = self.dirty;
+        self.wipe_shared_memory();
+        self.exchange(vec![guard_step("launch_wipe", &[input, scratch, output])], Size::default())?;
+        self.dirty = Size::default();
+        Ok(())
+    }
+
+    fn wipe_shared_memory(&mut self) {
+        let words = self.memory.words();
+        words[self.buffers.input_range()][..self.dirty.input].fill(0);
+        words[self.buffers.output_range()][..self.dirty.output].fill(0);
+        zeroize::optimization_barrier(words);
+    }
+
+    fn exchange(&mut self, steps: Vec<Step>, used: Size) -> Result<Timing, Fault> {
+        let (doing, error_kind) = match self.starting {
+            Some(_) => ("running its first launches", Kind::Wrong),
+            None => ("running a launch", Kind::Call),
+        };
+        let deadline = self.starting.unwrap_or_else(Deadline::driver);
+        let nonce = self.random.u32(..) | 1;
+        let run = Run {
+            nonce,
+            upload_proof: self.proof.is_none(),
+            input: used.input as u32,
+            output: used.output as u32,
+            steps,
+        };
+        let words = self.memory.words();
+        let mut proof = self.proof.take().unwrap_or_else(|| {
+            words[..PROOF_WORDS].fill(0);
+            vec![0; PROOF_WORDS]
+        });
+
+        self.running.worker.send(&self.channel, &run, doing, deadline)?;
+        let input_sum = checksum(&words[self.buffers.input_range()][..used.input]);
+        let answer = self.running.worker.answer(&self.channel, doing, deadline)?;
+        let Reply::Ran(times) = answer.map_err(|failure| Fault::from_failure(&failure, error_kind))? else {
+            return Err(Fault::new(Kind::Crash, "the worker did not answer the launch"));
+        };
+
+        let touched = (run.steps.len() + 1) * PROOF_LANES;
+        let added: Vec<u32> =
+            words[..touched].iter().zip(&proof).map(|(now, before)| now.wrapping_sub(*before)).collect();
+        verify(&run, &added, input_sum, checksum(&words[self.buffers.output_range()][..used.output]))?;
+        proof[..touched].copy_from_slice(&words[..touched]);
+        self.proof = Some(proof);
+
+        let mut times = times.into_iter().map(Duration::from_nanos);
+        let upload = times.next().unwrap_or_default();
+        Ok(Timing {
+            wall: Duration::ZERO,
+            upload,
+            steps: run.steps.into_iter().map(|step| step.kernel).zip(times).collect(),
+        })
+    }
+
+    /// Tells the slots of one worker from those of others.
+    pub fn worker_id(&self) -> usize {
+        Arc::as_ptr(&self.running).addr()
+    }
+
+    pub fn count_rows(&self, rows: usize) {
+        self.running.counters.rows.fetch_add(rows as u64, Ordering::Relaxed);
+    }
+
+    /// Counts a fault that the device recovers from.
+    pub fn count_fault(&self) {
+        self.running.counters.faults.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Takes the whole worker out of service.
+    pub fn fail(&self, fault: Fault) {
+        self.running.fail(fault);
+    }
+
+    /// The device's name and why it is out of service, if it is.
+    pub fn retirement(&self) -> Option<String> {
+        self.running.fault().map(|fault| format!("{}: {fault}", self.running.device_name))
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.wipe_shared_memory();
+    }
+}
+
+fn guard_step(kernel: &str, words: &[usize]) -> Step {
+    let items = words.iter().max().unwrap_or(&0).div_ceil(WORDS_PER_ITEM).next_multiple_of(32).max(32);
+    let args = std::array::from_fn(|i| words.get(i).map_or(0, |&count| count as u32));
+    Step { kernel: kernel.into(), items: items as u32, group: 64, args }
+}
+
+/// As `weighted_sum` in `kernels/launch.cl`.
+fn checksum(words: &[u32]) -> u32 {
+    let term = |(i, word): (usize, &u32)| word.wrapping_mul((i as u32).wrapping_mul(2) | 1);
+    words.iter().enumerate().map(term).fold(0, u32::wrapping_add)
+}
+
+/// `added` is what this run added to the proof counters.
+fn verify(run: &Run, added: &[u32], input_sum: u32, output_sum: u32) -> Result<(), Fault> {
+    let total = |lanes: &[u32]| lanes.iter().copied().fold(0, u32::wrapping_add);
+    let (checksums, steps) = added.split_at(PROOF_LANES);
+    for (step, lanes) in run.steps.iter().zip(steps.chunks(PROOF_LANES)) {
+        if total(lanes) != run.nonce.wrapping_mul(step.items).wrapping_mul(step.items) {
+            let kernel = &step.kernel;
+            return Err(Fault::wrong(format!(
+                "the driver reported success, but there is no proof that all of {kernel} ran"
+            )));
+        }
+    }
+    let (input, output) = checksums.split_at(PROOF_LANES / 2);
+    match (total(input) == input_sum, total(output) == output_sum) {
+        (false, _) => Err(Fault::wrong("the input on the device differs from the input sent".into())),
+        (_, false) => Err(Fault::wrong("the output received differs from the output on the device".into())),
+        _ => Ok(()),
+    }
+}
