@@ -29,6 +29,12 @@ pub struct Target {
     pub counters: Arc<Counters>,
 }
 
+impl Target {
+    pub fn suits(&self, variant: &Variant) -> bool {
+        variant.needs.is_none_or(|name| self.info.extensions.split_whitespace().any(|extension| extension == name))
+    }
+}
+
 /// What `gpu_info()` shows of a program's last build.
 #[derive(Clone, Default)]
 pub struct Build {
@@ -86,8 +92,7 @@ impl BringUp {
         let started = Instant::now();
         let mut result = Err(Fault::new(Kind::Unusable, "no kernel variant suits this device"));
         for (index, variant) in self.program.variants.iter().enumerate().skip(first) {
-            let has = |name| self.target.info.extensions.split_whitespace().any(|extension| extension == name);
-            if !variant.needs.is_none_or(has) {
+            if !self.target.suits(variant) {
                 continue;
             }
             let options = if variant.options.is_empty() { "no options" } else { variant.options };

@@ -87,6 +87,11 @@ pub fn summary(program: &'static Program) -> String {
     report::summary(&registry, program)
 }
 
+/// Whether the device with this id has what the variant needs.
+pub fn offers(device: u32, variant: &Variant) -> bool {
+    registry().devices.get(device as usize).is_some_and(|device| device.target.suits(variant))
+}
+
 impl Slot {
     /// A private worker for one variant on the device with this id, built, with its table filled, and not self-tested.
     /// It blocks, and the worker ends with the slot. For diagnostics and benchmarks; call [`start`] first.
