@@ -20,6 +20,7 @@ pub mod reference;
 mod rows;
 mod scanner;
 mod shared;
+pub mod sums;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]

@@ -177,7 +177,7 @@ impl Task for Batch<'_> {
 }
 
 /// `None` for a tweak that is not a point of the curve.
-fn decode<F: Field>(tweaks: &[RawPoint], forms: &[Form]) -> Vec<Option<Affine>> {
+pub(crate) fn decode<F: Field>(tweaks: &[RawPoint], forms: &[Form]) -> Vec<Option<Affine>> {
     let compressed = tweaks.iter().zip(forms).filter(|(_, form)| **form != Form::Full);
     let xs: Vec<_> = compressed.map(|(tweak, _)| Fe::from_le_bytes(&tweak.as_chunks().0[0])).collect();
     let mut lifted = lift::<F>(&xs).into_iter();

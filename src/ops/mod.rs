@@ -1,4 +1,5 @@
 //! The operations that the engine runs. Each joins one CPU function to its kernels.
 
+pub mod curve;
 pub mod scan;
 pub mod shared;

@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod binary;
+mod curve;
 mod devices;
 mod settings;
 mod wallet;
@@ -12,6 +13,7 @@ use crate::duck::{Registry, Result};
 pub fn register(registry: &mut Registry) -> Result<()> {
     settings::register(registry)?;
     devices::register(registry)?;
+    curve::register(registry)?;
     wallet::register(registry)?;
     Ok(())
 }

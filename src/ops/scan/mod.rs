@@ -101,7 +101,11 @@ impl Kernels<Self> for Scan {
 /// The scan's kernels. Its state is the one that `gpu_info()` and `ufsecp_backend()` show.
 pub static PROGRAM: Program = Program {
     name: "scan",
-    sources: &[shared::LAYERS, include_str!("../../../kernels/scan.cl"), include_str!("../../../kernels/scan_match.cl")],
+    sources: &[
+        shared::LAYERS,
+        include_str!("../../../kernels/scan.cl"),
+        include_str!("../../../kernels/scan_match.cl"),
+    ],
     variants: shared::VARIANTS,
     slots: 3,
     slot_size: Size { input: 10 << 20, scratch: 64 << 20, output: 1 << 20 },

@@ -1,0 +1,77 @@
+//! Times libsecp256k1 on the rows of `bench_curve.py`, from bytes to bytes as the SQL functions work.
+//!
+//! Usage: `curve_peer CASE < rows`. A row is hex fields: the arguments, then the right result. Prints rows a second.
+
+use secp256k1::ecdsa::{RecoverableSignature, RecoveryId, Signature};
+use secp256k1::{All, Message, PublicKey, Scalar, Secp256k1, SecretKey, XOnlyPublicKey, ecdh, schnorr};
+use sha2::{Digest, Sha256};
+
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+
+fn compute(secp: &Secp256k1<All>, tap_tweak: &Sha256, case: &str, args: &[Vec<u8>]) -> Outcome<Vec<u8>> {
+    let bytes = |i: usize| <[u8; 32]>::try_from(&args[i][..]);
+    let point = |i: usize| PublicKey::from_slice(&args[i]);
+    let scalar = |i: usize| Outcome::Ok(Scalar::from_be_bytes(bytes(i)?)?);
+    let sum = |points: Vec<PublicKey>| PublicKey::combine_keys(&points.iter().collect::<Vec<_>>());
+    Ok(match case {
+        "create" => SecretKey::from_byte_array(bytes(0)?)?.public_key(secp).serialize().into(),
+        "tweak_mul" => point(0)?.mul_tweak(secp, &scalar(1)?)?.serialize().into(),
+        "tweak_add" => point(0)?.add_exp_tweak(secp, &scalar(1)?)?.serialize().into(),
+        "combine" => sum((0..args.len()).map(point).collect::<Result<_, _>>()?)?.serialize().into(),
+        "serialize" => point(0)?.serialize_uncompressed().into(),
+        "ecdh" => ecdh::shared_secret_point(&point(0)?, &SecretKey::from_byte_array(bytes(1)?)?)[..32].into(),
+        "ecdsa_verify" => {
+            let (hash, signature) = (Message::from_digest(bytes(1)?), Signature::from_compact(&args[2])?);
+            vec![secp.verify_ecdsa(hash, &signature, &point(0)?).is_ok().into()]
+        }
+        "ecdsa_recover" => {
+            let id = RecoveryId::try_from(i32::from(args[1][64]))?;
+            let signature = RecoverableSignature::from_compact(&args[1][..64], id)?;
+            secp.recover_ecdsa(Message::from_digest(bytes(0)?), &signature)?.serialize().into()
+        }
+        "schnorr_verify" => {
+            let signature = schnorr::Signature::from_byte_array(args[2][..].try_into()?);
+            let key = XOnlyPublicKey::from_byte_array(bytes(0)?)?;
+            vec![secp.verify_schnorr(&signature, &args[1], &key).is_ok().into()]
+        }
+        "taproot" => {
+            let tweak = tap_tweak.clone().chain_update(&args[0]).chain_update(&args[1]).finalize();
+            let key = XOnlyPublicKey::from_byte_array(bytes(0)?)?;
+            key.add_tweak(secp, &Scalar::from_be_bytes(tweak.into())?)?.0.serialize().into()
+        }
+        // The library's own multi-scalar multiplication is not in its public interface.
+        "msm" => {
+            let terms = args.len() / 2;
+            let product = |i| Outcome::Ok(point(i)?.mul_tweak(secp, &scalar(terms + i)?)?);
+            sum((0..terms).map(product).collect::<Result<_, _>>()?)?.serialize().into()
+        }
+        _ => return Err(format!("no case {case}").into()),
+    })
+}
+
+/// Processor time, which other work on the machine disturbs less than the wall's.
+fn seconds() -> f64 {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only writes `now`.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut now) };
+    now.tv_sec as f64 + now.tv_nsec as f64 / 1e9
+}
+
+fn main() -> Outcome<()> {
+    let case = std::env::args().nth(1).ok_or("usage: curve_peer CASE < rows")?;
+    let fields = |line: &str| line.split(' ').map(hex::decode).collect::<Result<Vec<_>, _>>();
+    let rows = std::io::read_to_string(std::io::stdin())?.lines().map(fields).collect::<Result<Vec<_>, _>>()?;
+    let (secp, tap_tweak) = (Secp256k1::new(), Sha256::new_with_prefix(Sha256::digest("TapTweak").repeat(2)));
+    let mut best = f64::INFINITY;
+    for _ in 0..2 {
+        let start = seconds();
+        for (expected, args) in rows.iter().filter_map(|row| row.split_last()) {
+            if compute(&secp, &tap_tweak, &case, args)? != *expected {
+                return Err(format!("{case}: wrong result").into());
+            }
+        }
+        best = best.min(seconds() - start);
+    }
+    println!("{}", rows.len() as f64 / best);
+    Ok(())
+}

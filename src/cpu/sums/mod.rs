@@ -1,0 +1,94 @@
+//! Sums of multiples of points, the one computation behind every variable-time curve function.
+
+mod evaluate;
+mod point;
+pub mod reference;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use zeroize::Zeroize;
+
+use crate::{Form, RawPoint};
+
+/// An integer, big-endian. It counts modulo n.
+pub type ScalarBytes = [u8; 32];
+
+/// Rows that each ask for `(base * G + the sum of scalar * point) / divisor`, column by column.
+///
+/// A column of scalars is either whole or empty. All are wiped on drop.
+#[derive(Clone, Default)]
+pub struct Sums {
+    /// For each row, where its terms end.
+    pub ends: Vec<u32>,
+    /// One for each term. Unchecked: a coordinate may be p or more, and a point may be off the curve.
+    pub points: Vec<RawPoint>,
+    /// One for each term.
+    pub forms: Vec<Form>,
+    /// One for each term; empty means 1.
+    pub scalars: Vec<ScalarBytes>,
+    /// One for each row; empty means 0.
+    pub bases: Vec<ScalarBytes>,
+    /// One for each row, never a multiple of n; empty means 1. Divisors come only with scalars and bases.
+    pub divisors: Vec<ScalarBytes>,
+}
+
+/// The answer for one row of [`Sums`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sum {
+    /// One of the row's points is not on the curve.
+    #[default]
+    Invalid,
+    Infinity,
+    Point(RawPoint),
+}
+
+impl Sum {
+    pub fn point(&self) -> Option<&RawPoint> {
+        match self {
+            Self::Point(point) => Some(point),
+            _ => None,
+        }
+    }
+}
+
+impl Sums {
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ends.is_empty()
+    }
+
+    /// Where the terms of these rows lie.
+    pub fn terms(&self, rows: Range<usize>) -> Range<usize> {
+        let start_of = |row: usize| row.checked_sub(1).map_or(0, |before| self.ends[before] as usize);
+        start_of(rows.start)..start_of(rows.end)
+    }
+
+    pub fn push_point(&mut self, (point, form): (RawPoint, Form)) {
+        self.points.push(point);
+        self.forms.push(form);
+    }
+
+    /// Takes back the terms pushed since the last row.
+    pub fn abandon_row(&mut self) {
+        let end = self.terms(0..self.len()).end;
+        self.points.truncate(end);
+        self.forms.truncate(end);
+        self.scalars.truncate(end);
+    }
+
+    /// Adds a row whose terms are those pushed since the row before.
+    pub fn end_row(&mut self) {
+        self.ends.push(u32::try_from(self.points.len()).expect("a batch holds under 2^32 terms"));
+    }
+}
+
+impl Drop for Sums {
+    fn drop(&mut self) {
+        self.scalars.iter_mut().chain(&mut self.bases).for_each(Zeroize::zeroize);
+    }
+}

@@ -1,0 +1,46 @@
+//! Points in Jacobian coordinates, for rows that each follow a schedule of their own. Variable-time.
+
+use crate::{Affine, Fe};
+
+/// (x / z^2, y / z^3), or infinity when z is zero, as it is by default.
+#[derive(Clone, Copy, Default)]
+pub struct Jacobian {
+    x: Fe,
+    y: Fe,
+    pub z: Fe,
+}
+
+impl Jacobian {
+    /// Right for every point.
+    pub fn double(&mut self) {
+        let (xx, yy) = (self.x.square(), self.y.square());
+        let (slope, v) = (xx + xx.half(), self.x * yy);
+        self.z = self.y * self.z;
+        self.x = slope.square() - v - v;
+        self.y = slope * (v - self.x) - yy.square();
+    }
+
+    /// Right for every pair of points.
+    pub fn add(&mut self, other: &Affine) {
+        if self.z.is_zero() {
+            *self = Self { x: other.x, y: other.y, z: Fe::ONE };
+            return;
+        }
+        let zz = self.z.square();
+        let (run, rise) = (other.x * zz - self.x, other.y * self.z * zz - self.y);
+        if run.is_zero() && rise.is_zero() {
+            return self.double();
+        }
+        let run2 = run.square();
+        let (run3, v) = (run2 * run, self.x * run2);
+        self.z = self.z * run;
+        self.x = rise.square() - run3 - v - v;
+        self.y = rise * (v - self.x) - self.y * run3;
+    }
+
+    /// `inverse` is 1 / z.
+    pub fn to_affine(self, inverse: Fe) -> Affine {
+        let square = inverse.square();
+        Affine { x: self.x * square, y: self.y * square * inverse }
+    }
+}

@@ -1,0 +1,50 @@
+use k256::elliptic_curve::bigint::Encoding;
+use k256::elliptic_curve::ops::MulByGenerator;
+use k256::{ProjectivePoint, Scalar};
+
+use super::*;
+use crate::Kernel;
+use crate::reference::encode;
+use crate::testing::Draw;
+
+/// Points and scalars come from small pools, with either sign, so that sums often double and cancel.
+fn rows(draw: &mut Draw, count: usize, [scalars, bases, divisors]: [bool; 3]) -> Sums {
+    let pool = [Scalar::ZERO, Scalar::ONE, -Scalar::ONE, draw.scalar()];
+    let logarithms = [Scalar::ONE, pool[3], -pool[3], draw.scalar()];
+    let points = logarithms.map(|k| encode(&ProjectivePoint::mul_by_generator(&k).to_affine()).unwrap());
+    let scalar = |draw: &mut Draw| match pool.get(draw.0.usize(..8)) {
+        Some(scalar) => scalar.to_bytes().into(),
+        None => draw.integer().to_be_bytes(),
+    };
+    let mut sums = Sums::default();
+    for _ in 0..count {
+        for _ in 0..draw.0.usize(..4) {
+            let mut point = points[draw.0.usize(..4)];
+            if draw.0.u8(..16) == 0 {
+                point[draw.0.usize(..2) * 32..][..32].copy_from_slice(&draw.integer().to_le_bytes());
+            }
+            sums.push_point((point, [Form::Full, Form::EvenY, Form::OddY][draw.0.usize(..3)]));
+            sums.scalars.extend(scalars.then(|| scalar(draw)));
+        }
+        sums.bases.extend(bases.then(|| scalar(draw)));
+        sums.divisors.extend(divisors.then(|| ScalarBytes::from(draw.scalar().to_bytes())));
+        sums.end_row();
+    }
+    sums
+}
+
+#[test]
+fn every_shape_of_row_agrees_with_k256() {
+    let mut draw = Draw::new(6);
+    for columns in [[false; 3], [true, false, false], [false, true, false], [true, true, false], [true; 3]] {
+        let sums = rows(&mut draw, 400, columns);
+        let expected: Vec<_> = (0..sums.len()).map(|row| reference::sum(&sums, row)).collect();
+        assert!(expected.contains(&Sum::Invalid) && expected.contains(&Sum::Infinity));
+        let kernels = Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported());
+        for (kernel, range) in kernels.flat_map(|kernel| [0..0, 7..8, 3..400].map(|range| (kernel, range))) {
+            let mut answers = vec![Sum::default(); range.len()];
+            sums.evaluate_var(kernel, range.clone(), &mut answers);
+            assert_eq!(answers, expected[range]);
+        }
+    }
+}
