@@ -37,11 +37,16 @@ pub const GROUP: usize = 128;
 
 /// The `bits` argument of `generator_add`. A processor fills a table slowly and keeps only a small one in its cache.
 pub fn window_bits(limits: &Limits) -> u32 {
-    match (limits.is_cpu, limits.memory_bytes.min(4 * limits.max_allocation) >> 20) {
-        (_, ..256) => 4,
-        (true, _) => 8,
-        (false, _) => 16,
+    match (is_tiny(limits), limits.is_cpu) {
+        (true, _) => 4,
+        (false, true) => 8,
+        (false, false) => 16,
     }
+}
+
+/// Whether the device has under 256 MB, as a simulator or an embedded GPU does.
+pub fn is_tiny(limits: &Limits) -> bool {
+    limits.memory_bytes / 4 < 64 << 20 || limits.max_allocation < 64 << 20
 }
 
 pub fn table_words(limits: &Limits) -> usize {

@@ -5,6 +5,7 @@
 pub mod binary;
 mod curve;
 mod devices;
+mod diagnostics;
 mod settings;
 mod wallet;
 
@@ -14,6 +15,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     settings::register(registry)?;
     devices::register(registry)?;
     curve::register(registry)?;
+    diagnostics::register(registry)?;
     wallet::register(registry)?;
     Ok(())
 }

@@ -3,34 +3,24 @@
 use k256::elliptic_curve::point::AffineCoordinates;
 use k256::{AffinePoint, ProjectivePoint};
 use sha2::{Digest, Sha256};
-use ufsecp_cpu::{Form, Kernel, Matching, RawPoint, Rows, Scanner, Wallet, reference};
+use ufsecp_cpu::{Form, Kernel, Matching, RawPoint, Rows, Scanner, Wallet, generator, reference};
 
 use super::Scan;
 use crate::device::{Fault, Slot};
 use crate::engine::{self, Kernels, Known, Segment};
 use crate::ops::shared;
 
-/// A point that nobody chose.
-pub fn arbitrary_point(seed: usize) -> RawPoint {
-    let hashes = (0u32..).map(|n| Sha256::new().chain_update(seed.to_le_bytes()).chain_update(n.to_le_bytes()));
-    let mut points = hashes.filter_map(|hash| {
-        let x = hash.finalize();
-        let raw = std::array::from_fn(|i| x[i % 32]);
-        reference::decode(&raw, if seed % 2 == 0 { Form::EvenY } else { Form::OddY })
-    });
-    points.find_map(|point| reference::encode(&point)).expect("half of all x are on the curve")
+/// Distinct points that nobody chose.
+pub fn arbitrary_points(seed: u64, count: usize) -> Vec<RawPoint> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    let scalars: Vec<_> = (0..count).map(|_| std::array::from_fn(|_| rng.u8(..))).collect();
+    generator::multiply_var(&scalars, None).into_iter().flatten().collect()
 }
 
 /// A wallet that nobody owns.
 pub fn arbitrary_wallet(seed: usize, labels: usize) -> Wallet {
-    let spend_key = arbitrary_point(!seed);
-    let (mut label, step) = (ProjectivePoint::from(point(&arbitrary_point(seed))), point(&spend_key));
-    let labels = std::iter::repeat_with(|| {
-        label += step;
-        label
-    })
-    .take(labels);
-    let labels = labels.filter_map(|label| reference::encode(&label.to_affine())).collect();
+    let mut labels = arbitrary_points(!seed as u64, labels + 1);
+    let spend_key = labels.swap_remove(0);
     Wallet { scan_key: <[u8; 32]>::from(Sha256::digest(spend_key)).into(), spend_key, labels }
 }
 
@@ -48,7 +38,7 @@ pub fn push_output(rows: &mut Rows, output: &ProjectivePoint) {
 /// Five rows: one pays every wallet, one pays every other wallet, one pays every wallet's last label and has a
 /// compressed tweak, one pays nobody, and one is invalid. It takes one k256 multiplication by each key.
 pub fn rows(scanner: &Scanner, kernel: Kernel) -> Known<Scan> {
-    let raw = arbitrary_point(0);
+    let [raw, other] = arbitrary_points(0, 2)[..] else { unreachable!("neither scalar is zero") };
     let tweak = point(&raw);
     let wallets = scanner.wallets();
     let plain: Vec<_> = wallets.iter().map(|wallet| reference::output_point(wallet, &tweak)).collect();
@@ -68,8 +58,8 @@ pub fn rows(scanner: &Scanner, kernel: Kernel) -> Known<Scan> {
     };
     add_row(raw, Form::Full, &mut plain.iter().copied().map(Some));
     add_row(raw, Form::Full, &mut plain.iter().enumerate().map(|(i, p)| (i % 2 == 1).then_some(*p)));
-    add_row(compressed, Form::EvenY, &mut labelled.into_iter());
-    add_row(arbitrary_point(1), Form::Full, &mut std::iter::empty());
+    add_row(compressed, if raw[32] & 1 == 0 { Form::EvenY } else { Form::OddY }, &mut labelled.into_iter());
+    add_row(other, Form::Full, &mut std::iter::empty());
     add_row(off_curve, Form::Full, &mut std::iter::empty());
 
     // Wallets may share keys, so a row can match more of them than it was made for. The CPU path finds those.

@@ -2,11 +2,13 @@
 
 mod known;
 mod pack;
+mod trials;
 mod wallets;
 
 use std::ops::Range;
 use std::sync::OnceLock;
 
+pub use trials::{BENCHMARKS, CHECKS};
 use ufsecp_cpu::{INVALID, Kernel, Matching, Rows, Scanner};
 
 use super::shared;

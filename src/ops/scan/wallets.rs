@@ -1,6 +1,6 @@
 //! A group of wallets in the form that the kernels read.
 
-use ufsecp_cpu::recode::{self, MAX_DIGITS, TABLE, Unit};
+use ufsecp_cpu::recode::{self, MAX_DIGITS, TABLE_STEPS, Unit};
 use ufsecp_cpu::{Matching, Scanner, Wallet};
 use zeroize::Zeroizing;
 
@@ -11,9 +11,6 @@ const SCHEDULE_WORDS: usize = 48;
 const NEGATE: u32 = 4;
 const STEP_STOP: u32 = 8;
 const _: () = assert!(MAX_DIGITS < SCHEDULE_WORDS);
-
-/// The kernels' table, as (a, b) for a + b w: unit multiples of [`TABLE`]'s entries, each one unit from the one before.
-const CHAIN: [(i8, i8); 8] = [(1, 0), (1, -1), (2, -1), (1, -2), (1, -3), (0, -3), (-1, -4), (-2, -5)];
 
 /// How a row's doublings are shared: table j of `parts` holds multiples of tweak * 2^(`span` * j), which leaves each
 /// wallet `span` doublings of its own.
@@ -90,8 +87,7 @@ fn write_schedule(wallet: &Wallet, Sharing { parts, span }: Sharing, schedule: &
     for digit in digits.iter_mut() {
         let part = (usize::from(digit.position) / span).min(parts - 1);
         digit.position -= (part * span) as u8;
-        let (entry, unit) = locate(&CHAIN, digit.unit.apply(TABLE[usize::from(digit.entry)]));
-        (digit.entry, digit.unit) = (8 * part as u8 + entry, unit);
+        digit.entry += 8 * part as u8;
     }
     digits.sort_unstable_by_key(|digit| std::cmp::Reverse(digit.position));
     let mut position = digits[0].position;
@@ -102,20 +98,12 @@ fn write_schedule(wallet: &Wallet, Sharing { parts, span }: Sharing, schedule: &
     schedule[digits.len()] = u32::from(position) << 16 | STEP_STOP;
 }
 
-/// Eight units, four bits each: the quotient of each step of [`CHAIN`] by the one before, then the way back to 1.
+/// Eight units, four bits each: the quotient of each table step's unit by the one before, then the way back to 1.
 pub fn table_turns() -> u32 {
-    let steps = CHAIN.windows(2).map(|pair| (pair[1].0 - pair[0].0, pair[1].1 - pair[0].1));
-    let mut before = (1, 0);
-    steps.chain([before]).enumerate().fold(0, |turns, (i, step)| {
-        let (_, turn) = locate(&[std::mem::replace(&mut before, step)], step);
+    let mut before = Unit::default();
+    TABLE_STEPS.into_iter().chain([before]).enumerate().fold(0, |turns, (i, unit)| {
+        let turn = Unit { rotation: (3 + unit.rotation - before.rotation) % 3, negate: unit.negate != before.negate };
+        before = unit;
         turns | unit_bits(turn) << (4 * i)
     })
-}
-
-/// The entry of `table` and the unit whose product is `value`.
-fn locate(table: &[(i8, i8)], value: (i8, i8)) -> (u8, Unit) {
-    (0..6 * table.len() as u8)
-        .map(|i| (i / 6, Unit { rotation: i % 3, negate: i % 6 >= 3 }))
-        .find(|&(entry, unit)| unit.apply(table[usize::from(entry)]) == value)
-        .expect("the value is a unit times an entry")
 }

@@ -1,0 +1,82 @@
+//! `gpu_self_test` and `gpu_benchmark`.
+
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+
+use crate::device::{self, Fault, Report, Slot, State};
+use crate::duck::{Query, Registry, Result, Row, Table, Type};
+use crate::ops::diagnostics::{SUITES, Speed, Suite, Trial};
+use crate::ops::scan;
+use crate::row;
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    let subject = |table: Table| {
+        let table = table.column("id", Type::Integer).column("device", Type::Varchar);
+        table.column("variant", Type::Varchar).column("program", Type::Varchar).column("name", Type::Varchar)
+    };
+    registry.table(
+        subject(Table::new("gpu_self_test", |_, query| run(query, |suite| suite.checks, verdict)))
+            .column("passed", Type::Boolean)
+            .column("cases", Type::BigInt)
+            .column("error", Type::Varchar),
+    )?;
+    registry.table(
+        subject(Table::new("gpu_benchmark", |_, query| run(query, |suite| suite.benchmarks, figures)))
+            .column("rows_per_second", Type::Double)
+            .column("launch_rows", Type::BigInt)
+            .column("step_milliseconds", Type::Varchar)
+            .column("error", Type::Varchar),
+    )
+}
+
+fn verdict(cases: Option<usize>) -> Row {
+    row![cases.is_some(), cases.map(|cases| cases as u64)]
+}
+
+fn figures(speed: Option<Speed>) -> Row {
+    let speed = speed.as_ref();
+    row![speed.map(Speed::rows_per_second), speed.map(|speed| speed.rows as u64), speed.map(Speed::profile)]
+}
+
+type Choose<T> = fn(&Suite) -> &'static [Trial<T>];
+
+/// Builds and launches block, so they run on a thread of their own, which stops after the trial that a cancel meets.
+fn run<T: 'static>(query: &Query, choose: Choose<T>, columns: fn(Option<T>) -> Row) -> Result<Vec<Row>> {
+    query.wait(|slice| device::start(&scan::PROGRAM, slice))?;
+    let mut devices = device::reports(&scan::PROGRAM);
+    devices.retain(|report| report.id.is_some() && !matches!(report.state, State::NotSelected | State::Unsupported));
+    if devices.is_empty() {
+        return Err(format!("no device is selected: {}. See gpu_info()", device::summary(&scan::PROGRAM)).into());
+    }
+
+    let (sender, receiver) = mpsc::sync_channel(0);
+    let trials = move || devices.iter().try_for_each(|device| try_device(device, choose, columns, &sender));
+    let thread = std::thread::Builder::new().name("ufsecp-trials".into()).spawn(trials)?;
+    let mut rows = Vec::new();
+    query
+        .wait(|slice| receiver.recv_timeout(slice).map(|row| rows.push(row)) == Err(RecvTimeoutError::Disconnected))?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    Ok(rows)
+}
+
+/// `None` once nobody waits for the rows.
+fn try_device<T: 'static>(
+    device: &Report,
+    choose: Choose<T>,
+    columns: fn(Option<T>) -> Row,
+    rows: &SyncSender<Row>,
+) -> Option<()> {
+    let id = device.id?;
+    for suite in SUITES.iter().filter(|suite| !choose(suite).is_empty()) {
+        for variant in suite.program.variants.iter().filter(|variant| device::offers(id, variant)) {
+            let mut slot = Slot::open(id, suite.program, variant);
+            for &(name, trial) in choose(suite) {
+                let outcome = slot.as_mut().map_err(|fault| Fault::clone(fault)).and_then(trial);
+                let error = outcome.as_ref().err().map(Fault::to_string);
+                let mut row = row![id, device.device.clone(), variant.name, suite.program.name, name];
+                row.extend(columns(outcome.ok()).into_iter().chain(row![error]));
+                rows.send(row).ok()?;
+            }
+        }
+    }
+    Some(())
+}
