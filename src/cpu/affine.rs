@@ -46,7 +46,7 @@ impl Affine {
     }
 
     /// Right for all points, at the cost of an inversion. `None` is infinity.
-    pub fn add_var(self, other: Self) -> Option<Self> {
+    pub fn add_var(mut self, other: Self) -> Option<Self> {
         let slope = if self.x != other.x {
             (other.y - self.y) * (other.x - self.x).invert_var()
         } else if self.y == other.y {
@@ -54,7 +54,8 @@ impl Affine {
         } else {
             return None;
         };
-        Some(follow(&self, &slope, &other.x))
+        follow(&mut self, &slope, Some(&other.x));
+        Some(self)
     }
 }
 
@@ -103,11 +104,12 @@ pub(crate) fn lift<F: Field>(xs: &[Option<Fe>]) -> Vec<Option<Affine>> {
     points
 }
 
-/// The sum of `point` and the point at `other_x` on the line through it with this slope.
+/// Adds to `point` the point at `other_x`, or else itself, on the line through it with this slope.
 #[inline(always)]
-fn follow<F: Field>(point: &Point<F>, slope: &F, other_x: &F) -> Point<F> {
-    let x = slope.square_sub([&point.x, other_x]);
-    Point { y: slope.mul_sub(&point.x.minus(&x), [&point.y]), x }
+fn follow<F: Field>(point: &mut Point<F>, slope: &F, other_x: Option<&F>) {
+    let x = slope.square_sub([&point.x, other_x.unwrap_or(&point.x)]);
+    point.y = slope.mul_sub(&point.x.minus(&x), [&point.y]);
+    point.x = x;
 }
 
 /// Interleaved running products. One alone would wait on the multiplier's latency.
@@ -198,8 +200,8 @@ impl<F: Field> Inverter<F> {
         self.finish(
             #[inline(always)]
             |i, inverse| {
-                let point = &mut points[i];
-                *point = follow(point, &point.x.squared().product(inverse), &point.x);
+                let slope = points[i].x.squared().product(inverse);
+                follow(&mut points[i], &slope, None);
             },
         );
     }
@@ -211,8 +213,8 @@ impl<F: Field> Inverter<F> {
         self.finish(
             #[inline(always)]
             |i, inverse| {
-                let (sum, term) = (&mut sums[i], &terms[i]);
-                *sum = follow(sum, &chord(sum, term, negate, inverse), &term.x);
+                let slope = chord(&sums[i], &terms[i], negate, inverse);
+                follow(&mut sums[i], &slope, Some(&terms[i].x));
             },
         );
     }
@@ -224,8 +226,9 @@ impl<F: Field> Inverter<F> {
         self.finish(
             #[inline(always)]
             |i, inverse| {
-                let slope = chord(&sums[i], &terms[i], negate, inverse);
-                terms[i] = Point { x: slope.square_sub([&sums[i].x, &terms[i].x]), y: slope };
+                let (sum, term) = (&sums[i], &mut terms[i]);
+                term.y = chord(sum, term, negate, inverse);
+                term.x = term.y.square_sub([&sum.x, &term.x]);
             },
         );
         self.start(
@@ -237,8 +240,9 @@ impl<F: Field> Inverter<F> {
         self.finish(
             #[inline(always)]
             |i, inverse| {
-                let (sum, Point { x, y: first_slope }) = (&mut sums[i], &terms[i]);
-                *sum = follow(sum, &sum.y.mul_sub(inverse, [first_slope]), x);
+                let Point { x, y: first_slope } = &terms[i];
+                let slope = sums[i].y.mul_sub(inverse, [first_slope]);
+                follow(&mut sums[i], &slope, Some(x));
             },
         );
     }

@@ -7,7 +7,7 @@ use std::hint::select_unpredictable;
 use std::sync::LazyLock;
 
 use crate::affine::{Affine, Inverter, Point, Wiped, gather, unpack, wiped};
-use crate::field::{Fe, Field, add_limbs};
+use crate::field::{Fe, Field, add_limbs, halve};
 use crate::kernel::Task;
 use crate::{Kernel, RawPoint};
 
@@ -49,9 +49,9 @@ impl Digits {
     fn new(scalar: &[u8; 32]) -> Self {
         let limbs: [u64; 4] = std::array::from_fn(|i| u64::from_be_bytes(scalar.as_chunks().0[3 - i]));
         let even = (limbs[0] & 1).wrapping_sub(1);
-        let ([a, b, c, d], carry) = add_limbs(limbs, ORDER.map(|limb| limb & even));
-        let top = 1 << (WINDOWS * WIDTH - 257);
-        Self([a >> 1 | b << 63, b >> 1 | c << 63, c >> 1 | d << 63, d >> 1 | u64::from(carry) << 63, top])
+        let (odd, carry) = add_limbs(limbs, ORDER.map(|limb| limb & even));
+        let [a, b, c, d] = halve(odd, carry);
+        Self([a, b, c, d, 1 << (WINDOWS * WIDTH - 257)])
     }
 
     /// The window's entry, and whether to negate it.

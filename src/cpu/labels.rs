@@ -16,6 +16,7 @@ const FEW: usize = 32;
 /// A wallet's output point for each row. `None` is infinity.
 pub(crate) type Outputs = Wiped<Option<Affine>>;
 
+#[inline(always)]
 pub(crate) fn prefix(x: Fe) -> u64 {
     x.limbs()[3]
 }
@@ -45,9 +46,19 @@ impl<'a> Listed<'a> {
         Self { prefixes, bounds, sorted }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, row: usize, prefix: u64) -> bool {
         let listed = &self.prefixes[self.bounds[row]..self.bounds[row + 1]];
+        if listed.len() > 4 {
+            return self.search(listed, prefix);
+        }
+        // Four comparisons whatever the length, since a loop's end would be mispredicted.
+        let last = listed.len().saturating_sub(1);
+        !listed.is_empty() && (0..4).fold(false, |found, i| found | (listed[last.min(i)] == prefix))
+    }
+
+    #[inline(never)]
+    fn search(&self, listed: &[u64], prefix: u64) -> bool {
         if self.sorted && listed.len() > FEW { listed.binary_search(&prefix).is_ok() } else { listed.contains(&prefix) }
     }
 }
@@ -62,42 +73,50 @@ pub(crate) fn match_sums<F: Field>(
     let width = points.len().div_ceil(F::LANES);
     let together = (BATCH / F::LANES / width).min(labels.len()).max(1);
     let (mut inverter, mut packed) = (Inverter::<F>::new(together * width), wiped(width));
-    let mut xs = wiped::<F::Lanes>(together * width);
-    let mut terms = Vec::with_capacity(together);
+    let (mut terms, mut found) = (Vec::with_capacity(together), Vec::new());
     pack::<F>(points, &mut packed);
     for labels in labels.chunks(together) {
         terms.clear();
         in_lanes!(for &label in labels {
             terms.push(gather::<F>(|_| label));
         });
-        let pair = |i: usize| (&packed[i / labels.len()], &terms[i % labels.len()]);
+        // Each index pairs a vector of rows with a label.
+        let pair = |i: usize| (i / labels.len(), i % labels.len());
         inverter.start(
             labels.len() * width,
             Fe::ONE,
             #[inline(always)]
-            |i| pair(i).1.x.minus(&pair(i).0.x),
+            |i| terms[pair(i).1].x.minus(&packed[pair(i).0].x),
         );
         inverter.finish(
             #[inline(always)]
             |i, inverse| {
-                let (point, term) = pair(i);
-                xs[i] = sum_x(point, term, false, inverse);
+                let (vector, label) = pair(i);
+                let xs = sum_x(&packed[vector], &terms[label], false, inverse);
+                for (row, &x) in (vector * F::LANES..points.len()).zip(xs.as_ref()) {
+                    if listed.contains(row, prefix(x)) {
+                        found.push((row, label));
+                    }
+                }
             },
         );
-        inverter.zeros.clear();
-        for (row, point) in points.iter().enumerate() {
-            for (label, xs) in labels.iter().zip(&xs[row / F::LANES * labels.len()..]) {
-                let x = match point {
-                    Some(point) if point.x != label.x => Some(xs.as_ref()[row % F::LANES]),
-                    Some(point) => point.add_var(*label).map(|sum| sum.x),
-                    None => Some(label.x),
-                };
-                if x.is_some_and(|x| listed.contains(row, prefix(x))) {
-                    hit(row);
-                }
+        // The lanes are wrong where a point is infinity or has a label's x.
+        for (row, label) in found.drain(..) {
+            if points[row].is_some_and(|point| point.x != labels[label].x) {
+                hit(row);
+            }
+        }
+        for zero in inverter.zeros.drain(..) {
+            let (vector, label) = pair(zero / F::LANES);
+            let row = vector * F::LANES + zero % F::LANES;
+            let sum = points.get(row).and_then(|&point| point?.add_var(labels[label]));
+            if sum.is_some_and(|sum| listed.contains(row, prefix(sum.x))) {
+                hit(row);
             }
         }
     }
+    let lists_a_label = |row| labels.iter().any(|label| listed.contains(row, prefix(label.x)));
+    (0..points.len()).filter(|&row| points[row].is_none() && lists_a_label(row)).for_each(hit);
 }
 
 /// Calls `hit` with a wallet's index and a row's offset in `range` whenever the wallet's point, plus or minus a point

@@ -102,8 +102,8 @@ impl Scanner {
     /// How many leading rows of `range`, at least one, make a call of [`Self::scan`] that is efficient and short.
     pub fn slice(&self, kernel: Kernel, rows: &Rows, range: Range<usize>) -> usize {
         // Costs are in field multiplications.
-        let (wallets, labels) = (self.wallets.len(), self.label_points());
-        let per_row = 1000 + wallets * (350 + 900 / pieces(wallets)) + 8 * labels;
+        let (wallets, pieces, labels) = (self.wallets.len(), pieces(self.wallets.len()), self.label_points());
+        let per_row = 1300 - 1200 / pieces + wallets * (330 + 900 / pieces) + 7 * labels;
         let per_output = match self.matching {
             Matching::Prefixes => 4,
             Matching::Keys => 270 + 30 * wallets,

@@ -71,14 +71,23 @@ impl Field for Avx2 {
 
     #[inline(always)]
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
-        // SAFETY: this type is used only after AVX2 was detected.
-        unsafe { multiply(self, factor, terms) }
+        outline_in_debug!({
+            debug_assert_below(&factor.0, LOOSE);
+            let (a, b, mut columns) = (self.tight(), &factor.0, [splat(0); 18]);
+            unroll!(i in 0..9 => unroll!(j in 0..9 => columns[i + j] = columns[i + j].add(mul32(a[i], b[j]))));
+            reduce(columns, terms)
+        })
     }
 
     #[inline(always)]
     fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self {
-        // SAFETY: this type is used only after AVX2 was detected.
-        unsafe { square(self, terms) }
+        outline_in_debug!({
+            let (a, mut columns) = (self.tight(), [splat(0); 18]);
+            unroll!(i in 0..9 => unroll!(j in 0..9 => if i <= j {
+                columns[i + j] = columns[i + j].add(mul32(if i < j { a[i].add(a[i]) } else { a[i] }, a[j]));
+            }));
+            reduce(columns, terms)
+        })
     }
 }
 
@@ -90,36 +99,11 @@ impl Avx2 {
     }
 }
 
-#[target_feature(enable = "avx2")]
-#[inline(never)]
-fn multiply<const N: usize>(a: &Avx2, b: &Avx2, terms: [&Avx2; N]) -> Avx2 {
-    debug_assert_below(&b.0, LOOSE);
-    let (a, b, mut columns) = (a.tight(), &b.0, [splat(0); 17]);
-    unroll!(i in 0..9 => unroll!(j in 0..9 => columns[i + j] = columns[i + j].add(mul32(a[i], b[j]))));
-    reduce(columns, terms)
-}
-
-#[target_feature(enable = "avx2")]
-#[inline(never)]
-fn square<const N: usize>(a: &Avx2, terms: [&Avx2; N]) -> Avx2 {
-    let (a, mut columns) = (a.tight(), [splat(0); 17]);
-    unroll!(i in 0..9 => unroll!(j in 0..9 => if i <= j {
-        columns[i + j] = columns[i + j].add(mul32(if i < j { a[i].add(a[i]) } else { a[i] }, a[j]));
-    }));
-    reduce(columns, terms)
-}
-
 /// Brings a product's columns, less `terms`, to a tight value.
-#[target_feature(enable = "avx2")]
-#[inline]
-fn reduce<const N: usize>(columns: [__m256i; 17], terms: [&Avx2; N]) -> Avx2 {
+#[inline(always)]
+fn reduce<const N: usize>(mut c: [__m256i; 18], terms: [&Avx2; N]) -> Avx2 {
     // Limb 9 has the weight 2^261, which is 31264 + 2^8 2^29 (mod p). 2^256 is 977 + 2^3 2^29.
     const LOW: u64 = 977 << 5;
-    let mut c = [splat(0); 18];
-    c[..17].copy_from_slice(&columns);
-    let carry = |c: &mut [__m256i; 18], i: usize| {
-        (c[i], c[i + 1]) = (c[i].and(splat(mask(BITS))), c[i + 1].add(c[i].shr(BITS)));
-    };
     // Limbs 7 to 16 get 29 bits, and limb 17 has 22. After the fold, limb 7 has 45 bits and limb 8 has 39.
     unroll!(i in 0..10 => carry(&mut c, i + 7));
     unroll!(i in 0..9 => c[i] = c[i].add(mul32(c[i + 9], splat(LOW))));
@@ -140,22 +124,32 @@ fn reduce<const N: usize>(columns: [__m256i; 17], terms: [&Avx2; N]) -> Avx2 {
 }
 
 #[inline(always)]
+fn carry(c: &mut [__m256i; 18], i: usize) {
+    (c[i], c[i + 1]) = (c[i].and(splat(mask(BITS))), c[i + 1].add(c[i].shr(BITS)));
+}
+
+#[inline(always)]
 fn splat(word: u64) -> __m256i {
     Words::splat(word)
 }
 
 /// The product of each lane's low halves. LLVM turns the intrinsic into masks and a 64-bit product, and does not
 /// always find its way back.
-#[target_feature(enable = "avx2")]
-#[inline]
+#[inline(always)]
 fn mul32(a: __m256i, b: __m256i) -> __m256i {
-    let product;
-    // SAFETY: the instruction is part of AVX2 and touches only these registers.
-    unsafe {
-        asm!("vpmuludq {}, {}, {}", lateout(ymm_reg) product, in(ymm_reg) a, in(ymm_reg) b,
-             options(pure, nomem, nostack, preserves_flags));
+    #[target_feature(enable = "avx2")]
+    #[inline]
+    fn enabled(a: __m256i, b: __m256i) -> __m256i {
+        let product;
+        // SAFETY: the instruction is part of AVX2 and touches only these registers.
+        unsafe {
+            asm!("vpmuludq {}, {}, {}", lateout(ymm_reg) product, in(ymm_reg) a, in(ymm_reg) b,
+                 options(pure, nomem, nostack, preserves_flags));
+        }
+        product
     }
-    product
+    // SAFETY: this module is used only after AVX2 was detected.
+    unsafe { enabled(a, b) }
 }
 
 impl Words for __m256i {

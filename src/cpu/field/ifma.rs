@@ -74,31 +74,25 @@ impl<W: Multiplier> Field for Radix52<W> {
 
     #[inline(always)]
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
-        Self::outlined_in_debug(
-            #[inline(always)]
-            || {
-                debug_assert_below(&factor.0, LOOSE);
-                let (a, b, mut columns) = (self.tight(), &factor.0, [W::splat(0); 10]);
-                unroll!(i in 0..5 => unroll!(j in 0..5 => accumulate(&mut columns, 8 - i - j, a[4 - i], b[4 - j])));
-                Self::reduce(columns, terms)
-            },
-        )
+        outline_in_debug!({
+            debug_assert_below(&factor.0, LOOSE);
+            let (a, b, mut columns) = (self.tight(), &factor.0, [W::splat(0); 10]);
+            unroll!(i in 0..5 => unroll!(j in 0..5 => accumulate(&mut columns, 8 - i - j, a[4 - i], b[4 - j])));
+            Self::reduce(columns, terms)
+        })
     }
 
     #[inline(always)]
     fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self {
-        Self::outlined_in_debug(
-            #[inline(always)]
-            || {
-                let (a, mut columns) = (self.tight(), [W::splat(0); 10]);
-                unroll!(i in 0..5 => unroll!(j in 0..5 => if i < j {
-                    accumulate(&mut columns, 8 - i - j, a[4 - i], a[4 - j]);
-                }));
-                unroll!(i in 0..10 => columns[i] = columns[i].add(columns[i]));
-                unroll!(i in 0..5 => accumulate(&mut columns, 8 - 2 * i, a[4 - i], a[4 - i]));
-                Self::reduce(columns, terms)
-            },
-        )
+        outline_in_debug!({
+            let (a, mut columns) = (self.tight(), [W::splat(0); 10]);
+            unroll!(i in 0..5 => unroll!(j in 0..5 => if i < j {
+                accumulate(&mut columns, 8 - i - j, a[4 - i], a[4 - j]);
+            }));
+            unroll!(i in 0..10 => columns[i] = columns[i].add(columns[i]));
+            unroll!(i in 0..5 => accumulate(&mut columns, 8 - 2 * i, a[4 - i], a[4 - i]));
+            Self::reduce(columns, terms)
+        })
     }
 }
 
@@ -114,12 +108,6 @@ impl<W: Multiplier> Radix52<W> {
     fn tight(&self) -> &[W; 5] {
         debug_assert_below(&self.0, TIGHT);
         &self.0
-    }
-
-    /// With their assertions, inlined products take long to compile.
-    #[inline(always)]
-    fn outlined_in_debug(work: impl FnOnce() -> Self) -> Self {
-        if cfg!(debug_assertions) { W::run(work) } else { work() }
     }
 
     /// Takes limbs below 2^60, and leaves all carries in the last one.

@@ -14,6 +14,20 @@ macro_rules! unroll {
     }};
 }
 
+/// Keeps a product out of line in debug builds. Inlined with its assertions, it takes long to compile.
+#[cfg(any(target_arch = "x86_64", test))]
+macro_rules! outline_in_debug {
+    ($product:block) => {{
+        #[cfg(debug_assertions)]
+        return Self::run(
+            #[inline(always)]
+            || $product,
+        );
+        #[cfg(not(debug_assertions))]
+        $product
+    }};
+}
+
 /// Methods whose bodies use the intrinsics of their vector type.
 #[cfg(target_arch = "x86_64")]
 macro_rules! intrinsics {
@@ -43,7 +57,7 @@ mod tests;
 #[cfg(test)]
 pub(crate) use model::IfmaModel;
 pub use portable::Fe;
-pub(crate) use portable::add_limbs;
+pub(crate) use portable::{add_limbs, halve};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {avx2::Avx2, ifma::native::Ifma};
 
@@ -127,12 +141,22 @@ impl Field for Fe {
 
     #[inline(always)]
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
-        terms.into_iter().fold(*self * *factor, |rest, term| rest - *term)
+        (*self * *factor).less(terms)
     }
 
     #[inline(always)]
     fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self {
-        terms.into_iter().fold(self.square(), |rest, term| rest - *term)
+        self.square().less(terms)
+    }
+}
+
+impl Fe {
+    #[inline(always)]
+    fn less<const N: usize>(mut self, terms: [&Self; N]) -> Self {
+        for term in terms {
+            self = self - *term;
+        }
+        self
     }
 }
 

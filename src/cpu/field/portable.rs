@@ -81,7 +81,7 @@ impl Fe {
         // An odd value takes p first; the sum has 257 bits.
         let odd = (self.0[0] & 1).wrapping_neg();
         let (sum, carry) = add_limbs(self.0, [FOLD.wrapping_neg() & odd, odd, odd, odd]);
-        Self(from_fn(|i| sum[i] >> 1 | if i < 3 { sum[i + 1] } else { carry.into() } << 63))
+        Self(halve(sum, carry))
     }
 
     /// Multiplies by a small integer.
@@ -108,7 +108,7 @@ impl Fe {
             let diagonal = (wide(a[i / 2], a[i / 2]) >> (i % 2 * 64)) as u64;
             (product[i], carry) = add_carry(doubled, diagonal, carry);
         }
-        reduce(from_fn(|i| product[i]), from_fn(|i| product[i + 4]))
+        reduce(product.as_chunks().0[0], product.as_chunks().0[1])
     }
 
     /// One of the two square roots, if there are any.
@@ -144,7 +144,8 @@ impl Fe {
     pub(crate) fn negate_reduced_if(self, negate: bool) -> Self {
         // The complement is 2^256 - 1 - value.
         let mask = u64::from(negate).wrapping_neg();
-        Self(sub_limbs(self.0.map(|limb| limb ^ mask), [(FOLD - 1) & mask, 0, 0, 0]).0)
+        let [a, b, c, d] = self.0;
+        Self(sub_limbs([a ^ mask, b ^ mask, c ^ mask, d ^ mask], [(FOLD - 1) & mask, 0, 0, 0]).0)
     }
 
     #[inline]
@@ -250,10 +251,17 @@ fn sub_limbs(a: [u64; 4], b: [u64; 4]) -> ([u64; 4], bool) {
     (difference, borrow)
 }
 
+/// Half of a 257-bit number, rounded down.
+#[inline(always)]
+pub(crate) fn halve([a, b, c, d]: [u64; 4], top: bool) -> [u64; 4] {
+    [a >> 1 | b << 63, b >> 1 | c << 63, c >> 1 | d << 63, d >> 1 | u64::from(top) << 63]
+}
+
 /// The low four limbs of the product, and the fifth.
 #[inline(always)]
 fn scale(a: [u64; 4], factor: u64) -> ([u64; 4], u64) {
-    let [p0, p1, p2, p3] = [0, 1, 2, 3].map(|i| split(wide(a[i], factor)));
+    let product = |limb| split(wide(limb, factor));
+    let [p0, p1, p2, p3] = [product(a[0]), product(a[1]), product(a[2]), product(a[3])];
     let (upper, _) = add_limbs([p0.1, p1.1, p2.1, p3.1], [p1.0, p2.0, p3.0, 0]);
     ([p0.0, upper[0], upper[1], upper[2]], upper[3])
 }
