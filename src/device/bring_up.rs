@@ -273,8 +273,7 @@ impl BringUp {
 
 /// A program's launches panic when they outgrow a very small device.
 fn guarded(launches: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
-    let too_small = |_| Err(Fault::new(Kind::Unusable, "the first launches do not fit the device's memory"));
-    catch_unwind(AssertUnwindSafe(launches)).unwrap_or_else(too_small)
+    catch_unwind(AssertUnwindSafe(launches)).unwrap_or_else(|panic| Err(Fault::from_panic(Kind::Unusable, &*panic)))
 }
 
 /// The limits of a device that has run out of memory this many times.

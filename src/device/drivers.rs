@@ -55,7 +55,11 @@ impl Driver {
         match answer? {
             Ok(Reply::Devices(devices)) => Ok((worker, devices)),
             Ok(_) => Err(Fault::new(Kind::Crash, "the worker sent no device list")),
-            Err(failure) if failure.cause == Cause::OutOfMemory => Err(Fault::new(Kind::NoDriver, failure.message)),
+            Err(failure) if failure.cause == Cause::OutOfMemory => {
+                // This is how Intel's GPU driver says that there is no Intel GPU.
+                let is_intel = self.library.as_ref().is_some_and(|library| library.contains("libigdrcl"));
+                Err(Fault::new(if is_intel { Kind::NoDevice } else { Kind::NoDriver }, failure.message))
+            }
             Err(failure) => Err(Fault::from_failure(&failure, Kind::NoDriver)),
         }
     }

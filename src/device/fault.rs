@@ -1,5 +1,7 @@
 //! What went wrong with a driver, and what the user can do about it.
 
+use std::any::Any;
+
 use borsh::{BorshDeserialize, BorshSerialize};
 use ufsecp_protocol::{Cause, Failure};
 
@@ -43,6 +45,12 @@ impl Fault {
     /// The device ran and gave a wrong result.
     pub fn wrong(reason: String) -> Self {
         Self::new(Kind::Wrong, reason)
+    }
+
+    /// A launch could not be written or read.
+    pub fn from_panic(kind: Kind, panic: &(dyn Any + Send)) -> Self {
+        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+        Self::new(kind, format!("internal error in a launch: {}", text.unwrap_or("unknown")))
     }
 
     /// The worker's report, as a fault of kind `otherwise` unless its cause says more.

@@ -158,7 +158,7 @@ impl<O: Operation> Work for Submitted<O> {
         let launch =
             || verify::checked_launch(&*self.op, &pieces.iter().map(segment).collect::<Vec<_>>(), slot, is_wanted);
         // The CPU can still answer these rows, so a panic here is the device path's fault and not the query's.
-        let panicked = |_| Err(Fault::new(Kind::Call, "an internal error occurred in a launch"));
+        let panicked = |panic: Box<dyn Any + Send>| Err(Fault::from_panic(Kind::Call, &*panic));
         let answers = catch_unwind(AssertUnwindSafe(launch)).unwrap_or_else(panicked)?;
         Ok(answers.map(|answers| -> Delivery {
             Box::new(move |pieces| {
