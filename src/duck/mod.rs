@@ -1,7 +1,11 @@
 //! Safe wrappers over DuckDB's C API.
 
+mod crew;
+mod input;
+mod private;
 mod registry;
 mod scalar;
+mod stream;
 mod table;
 mod types;
 mod value;
@@ -11,9 +15,13 @@ mod writer;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+pub use crew::Ending;
 use duckdb::ffi;
+pub use input::Input;
+pub use private::Database;
 pub use registry::{Registry, load};
 pub use scalar::Scalar;
+pub use stream::{Output, Stream};
 pub use table::{Arguments, Query, Row, Table};
 pub use types::Type;
 pub use value::Value;

@@ -2,11 +2,13 @@
 
 use duckdb::ffi;
 
+use super::private::{self, Database};
 use super::{Result, guard};
 
 /// Lives only during `LOAD`: a connection that we kept would keep the database open and locked.
 pub struct Registry {
     pub(super) connection: ffi::duckdb_connection,
+    pub(super) database: Database,
 }
 
 impl Registry {
@@ -42,10 +44,15 @@ pub unsafe fn load(
             if !ffi::duckdb_rs_extension_api_init(info, access, "v1.2.0")? {
                 return Err("this DuckDB does not offer the C API v1.2.0".into());
             }
+            private::identify(access.get_api.ok_or("no access to the API")?(info, c"v1.2.0".as_ptr()));
             let database = access.get_database.ok_or("no access to the database")?(info);
-            let mut registry = Registry { connection: std::ptr::null_mut() };
+            let mut registry = Registry { connection: std::ptr::null_mut(), database: Database::default() };
             if database.is_null() || ffi::duckdb_connect(*database, &mut registry.connection) != ffi::DuckDBSuccess {
                 return Err("could not connect to the database".into());
+            }
+            match private::host() {
+                Ok(host) => registry.database = host.database(registry.connection),
+                Err(reason) => tracing::info!("{reason}"),
             }
             register(&mut registry)?;
             loaded = true;

@@ -2,7 +2,7 @@
 
 use duckdb::ffi;
 
-use super::{Chunk, Registry, Result, Type, Vector, Writer, c_string, give, guard};
+use super::{Chunk, Database, Registry, Result, Type, Vector, Writer, c_string, give, guard};
 
 /// Sets one result for each row of the arguments. Rows with NULL arguments arrive like any other.
 type Body = fn(&Chunk, &mut Writer) -> Result<()>;
@@ -70,7 +70,7 @@ impl Registry {
                 if scalar.sees_null {
                     ffi::duckdb_scalar_function_set_special_handling(function);
                 }
-                let (info, destroy) = give(scalar.clone());
+                let (info, destroy) = give((scalar.clone(), self.database));
                 ffi::duckdb_scalar_function_set_extra_info(function, info, destroy);
                 ffi::duckdb_scalar_function_set_function(function, Some(call));
                 ffi::duckdb_add_scalar_function_to_set(set, function);
@@ -85,18 +85,18 @@ impl Registry {
 }
 
 unsafe extern "C" fn call(info: ffi::duckdb_function_info, input: ffi::duckdb_data_chunk, output: ffi::duckdb_vector) {
-    // SAFETY: the extra info is the `Scalar` given above. DuckDB flattens the input, and the output has as many rows.
+    // SAFETY: the extra info is the pair given above. DuckDB flattens the input, and the output has as many rows.
     unsafe {
-        let scalar = &*ffi::duckdb_scalar_function_get_extra_info(info).cast::<Scalar>();
+        let (scalar, database) = &*ffi::duckdb_scalar_function_get_extra_info(info).cast::<(Scalar, Database)>();
         let body = || {
             let rows = ffi::duckdb_data_chunk_get_size(input) as usize;
             let columns = (0..ffi::duckdb_data_chunk_get_column_count(input))
                 .zip(&scalar.parameters)
                 .map(|(index, (name, _))| {
-                    Vector::new(ffi::duckdb_data_chunk_get_vector(input, index), rows, (*name).into())
+                    Vector::new(ffi::duckdb_data_chunk_get_vector(input, index), 0..rows, (*name).into())
                 })
                 .collect();
-            (scalar.body)(&Chunk { rows, columns }, &mut Writer::new(output, rows))
+            (scalar.body)(&Chunk { rows, columns, database: *database }, &mut Writer::new(output, rows))
         };
         guard(scalar.name, body, |message| ffi::duckdb_scalar_function_set_error(info, message));
     }

@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use duckdb::ffi;
 
+use super::private::{self, Client};
+use super::types::Logical;
 use super::{Registry, Result, Type, Value, Writer, c_string, chunk_rows, give, guard};
 
 /// One value for each column.
@@ -13,9 +15,9 @@ pub type Row = Vec<Value>;
 /// Runs at each execution, not at bind.
 type Body = fn(&Arguments, &Query) -> Result<Vec<Row>>;
 
-pub struct Table {
-    name: &'static str,
-    body: Body,
+pub struct Table<B = Body> {
+    pub(super) name: &'static str,
+    pub(super) body: B,
     parameters: Vec<Type>,
     named: Vec<(&'static str, Type)>,
     columns: Vec<(&'static str, Type)>,
@@ -23,6 +25,23 @@ pub struct Table {
 
 impl Table {
     pub fn new(name: &'static str, body: Body) -> Self {
+        Self::with(name, body)
+    }
+}
+
+impl Table<()> {
+    /// For [`Registry::stream`].
+    pub fn over_subquery(name: &'static str) -> Self {
+        Self::with(name, ())
+    }
+
+    pub(super) fn carrying<B>(self, body: B) -> Table<B> {
+        Table { name: self.name, body, parameters: self.parameters, named: self.named, columns: self.columns }
+    }
+}
+
+impl<B> Table<B> {
+    fn with(name: &'static str, body: B) -> Self {
         Self { name, body, parameters: Vec::new(), named: Vec::new(), columns: Vec::new() }
     }
 
@@ -39,6 +58,33 @@ impl Table {
     pub fn column(mut self, name: &'static str, ty: Type) -> Self {
         self.columns.push((name, ty));
         self
+    }
+
+    /// Declares the columns and reads the arguments.
+    ///
+    /// # Safety
+    /// `info` is the argument of this function's bind callback.
+    pub(super) unsafe fn bind(&self, info: ffi::duckdb_bind_info) -> Arguments {
+        // SAFETY: DuckDB copies the names and types, and we own the values that it returns.
+        unsafe {
+            for (name, ty) in &self.columns {
+                ffi::duckdb_bind_add_result_column(info, c_string(name).as_ptr(), ty.logical().0);
+            }
+            let positional = |index| Value::take(ffi::duckdb_bind_get_parameter(info, index));
+            let named = |name| Value::take(ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr()));
+            Arguments {
+                positional: (0..ffi::duckdb_bind_get_parameter_count(info)).map(positional).collect(),
+                named: self.named.iter().map(|&(name, _)| (name, named(name))).collect(),
+            }
+        }
+    }
+
+    /// # Safety
+    /// `chunk` is this function's fresh output, with room for `rows` rows, and outlives the writers.
+    pub(super) unsafe fn writers<'a>(&self, chunk: ffi::duckdb_data_chunk, rows: usize) -> Vec<Writer<'a>> {
+        // SAFETY: the caller's promise.
+        let writer = |column| unsafe { Writer::new(ffi::duckdb_data_chunk_get_vector(chunk, column), rows) };
+        (0..self.columns.len() as u64).map(writer).collect()
     }
 }
 
@@ -70,14 +116,66 @@ impl Arguments {
     }
 }
 
-/// The running query.
-pub struct Query(());
+/// The running query. On a DuckDB whose layout we do not know, it never looks cancelled.
+pub struct Query(Option<Client>);
 
 impl Query {
     /// Calls `ready` with a short timeout until it is true. An error means that the query was cancelled: return it.
     pub fn wait(&self, mut ready: impl FnMut(Duration) -> bool) -> Result<()> {
-        while !ready(Duration::from_millis(10)) {}
+        while !ready(Duration::from_millis(10)) {
+            if self.is_cancelled() {
+                return Err("cancelled".into());
+            }
+        }
         Ok(())
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.0.as_ref().is_some_and(Client::is_interrupted)
+    }
+}
+
+/// Owns a table function that is not yet registered. Its extra info is its `Table`.
+pub(super) struct Declared {
+    name: &'static str,
+    pub function: ffi::duckdb_table_function,
+}
+
+impl Declared {
+    pub fn new<B>(table: Table<B>, first: Option<Logical>, bind: unsafe extern "C" fn(ffi::duckdb_bind_info)) -> Self {
+        let name = table.name;
+        // SAFETY: DuckDB copies the names and the types.
+        unsafe {
+            let function = ffi::duckdb_create_table_function();
+            ffi::duckdb_table_function_set_name(function, c_string(name).as_ptr());
+            for ty in first.into_iter().chain(table.parameters.iter().map(Type::logical)) {
+                ffi::duckdb_table_function_add_parameter(function, ty.0);
+            }
+            for (name, ty) in &table.named {
+                ffi::duckdb_table_function_add_named_parameter(function, c_string(name).as_ptr(), ty.logical().0);
+            }
+            let (info, destroy) = give(table);
+            ffi::duckdb_table_function_set_extra_info(function, info, destroy);
+            ffi::duckdb_table_function_set_bind(function, Some(bind));
+            Self { name, function }
+        }
+    }
+
+    pub fn register(self, registry: &mut Registry, has_subquery: bool) -> Result<()> {
+        // SAFETY: the function is ours, and DuckDB registers a copy.
+        unsafe {
+            if let Ok(host) = private::host() {
+                host.adapt(self.function, has_subquery)?;
+            }
+            Registry::check(ffi::duckdb_register_table_function(registry.connection, self.function), self.name)
+        }
+    }
+}
+
+impl Drop for Declared {
+    fn drop(&mut self) {
+        // SAFETY: we own it.
+        unsafe { ffi::duckdb_destroy_table_function(&mut self.function) }
     }
 }
 
@@ -86,45 +184,23 @@ type Pending = Mutex<Option<std::vec::IntoIter<Row>>>;
 
 impl Registry {
     pub fn table(&mut self, table: Table) -> Result<()> {
-        let name = table.name;
-        // SAFETY: DuckDB copies the names, the types and the function, which is destroyed once.
-        let state = unsafe {
-            let mut function = ffi::duckdb_create_table_function();
-            ffi::duckdb_table_function_set_name(function, c_string(name).as_ptr());
-            for ty in &table.parameters {
-                ffi::duckdb_table_function_add_parameter(function, ty.logical().0);
-            }
-            for (name, ty) in &table.named {
-                ffi::duckdb_table_function_add_named_parameter(function, c_string(name).as_ptr(), ty.logical().0);
-            }
-            let (info, destroy) = give(table);
-            ffi::duckdb_table_function_set_extra_info(function, info, destroy);
-            ffi::duckdb_table_function_set_bind(function, Some(bind));
-            ffi::duckdb_table_function_set_init(function, Some(init));
-            ffi::duckdb_table_function_set_function(function, Some(next));
-            let state = ffi::duckdb_register_table_function(self.connection, function);
-            ffi::duckdb_destroy_table_function(&mut function);
-            state
-        };
-        Self::check(state, name)
+        let declared = Declared::new(table, None, bind);
+        // SAFETY: the callbacks match the data that `Declared` and `bind` give.
+        unsafe {
+            ffi::duckdb_table_function_set_init(declared.function, Some(init));
+            ffi::duckdb_table_function_set_function(declared.function, Some(next));
+        }
+        declared.register(self, false)
     }
 }
 
 unsafe extern "C" fn bind(info: ffi::duckdb_bind_info) {
-    // SAFETY: the extra info is the `Table` given above, and we own the values that DuckDB returns.
+    // SAFETY: the extra info is the `Table`.
     unsafe {
         let table = &*ffi::duckdb_bind_get_extra_info(info).cast::<Table>();
         let body = || {
-            let positional = |index| Value::take(ffi::duckdb_bind_get_parameter(info, index));
-            let named = |name| Value::take(ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr()));
-            let (arguments, destroy) = give(Arguments {
-                positional: (0..ffi::duckdb_bind_get_parameter_count(info)).map(positional).collect(),
-                named: table.named.iter().map(|&(name, _)| (name, named(name))).collect(),
-            });
+            let (arguments, destroy) = give(table.bind(info));
             ffi::duckdb_bind_set_bind_data(info, arguments, destroy);
-            for (name, ty) in &table.columns {
-                ffi::duckdb_bind_add_result_column(info, c_string(name).as_ptr(), ty.logical().0);
-            }
             Ok(())
         };
         guard(table.name, body, |message| ffi::duckdb_bind_set_error(info, message));
@@ -146,11 +222,16 @@ unsafe extern "C" fn next(info: ffi::duckdb_function_info, output: ffi::duckdb_d
         let body = || {
             let mut pending = pending.lock().unwrap_or_else(PoisonError::into_inner);
             if pending.is_none() {
-                *pending = Some((table.body)(arguments, &Query(()))?.into_iter());
+                let query = Query(private::host().ok().map(|host| host.client()));
+                let rows = match (table.body)(arguments, &query) {
+                    // DuckDB raises its own INTERRUPT error before it passes a row on. No row would mean the end.
+                    Err(_) if query.is_cancelled() => vec![vec![Value::Null; table.columns.len()]],
+                    rows => rows?,
+                };
+                *pending = Some(rows.into_iter());
             }
             let rows: Vec<Row> = pending.iter_mut().flatten().take(chunk_rows()).collect();
-            for column in 0..table.columns.len() {
-                let mut writer = Writer::new(ffi::duckdb_data_chunk_get_vector(output, column as u64), rows.len());
+            for (column, mut writer) in table.writers(output, rows.len()).into_iter().enumerate() {
                 writer.fill(rows.iter().map(|row| &row[column]));
             }
             ffi::duckdb_data_chunk_set_size(output, rows.len() as u64);

@@ -6,17 +6,22 @@ use std::ops::Range;
 use duckdb::ffi;
 
 use super::types::Logical;
-use super::{Error, Result, Type};
+use super::{Database, Error, Result, Type};
 
 /// A scalar function's arguments, or some rows of a subquery. Index it for a [`Vector`].
 pub struct Chunk<'a> {
     pub(super) rows: usize,
     pub(super) columns: Vec<Vector<'a>>,
+    pub(super) database: Database,
 }
 
 impl<'a> Chunk<'a> {
     pub fn rows(&self) -> usize {
         self.rows
+    }
+
+    pub fn database(&self) -> Database {
+        self.database
     }
 
     /// `None` for an optional argument that the call left out.
@@ -38,6 +43,8 @@ impl<'a> std::ops::Index<usize> for Chunk<'a> {
 pub struct Vector<'a> {
     /// Never read when `ty` is `Null`.
     raw: ffi::duckdb_vector,
+    /// Row 0 is this row of `raw`.
+    first: usize,
     rows: usize,
     ty: Type,
     name: String,
@@ -46,11 +53,11 @@ pub struct Vector<'a> {
 
 impl<'a> Vector<'a> {
     /// # Safety
-    /// For `'a`, `raw` and its children are flat, stay unchanged, and `raw` has `rows` rows.
-    pub(super) unsafe fn new(raw: ffi::duckdb_vector, rows: usize, name: String) -> Self {
+    /// For `'a`, `raw` and its children are flat, stay unchanged, and `raw` has these rows.
+    pub(super) unsafe fn new(raw: ffi::duckdb_vector, rows: Range<usize>, name: String) -> Self {
         // SAFETY: the caller's promise.
         let ty = Logical(unsafe { ffi::duckdb_vector_get_column_type(raw) }).read();
-        Self { raw, rows, ty, name, chunk: PhantomData }
+        Self { raw, first: rows.start, rows: rows.len(), ty, name, chunk: PhantomData }
     }
 
     pub fn ty(&self) -> &Type {
@@ -127,11 +134,11 @@ impl<'a> Vector<'a> {
             let (spans, elements) = match self.ty {
                 Type::List(_) => {
                     let size = ffi::duckdb_list_vector_get_size(self.raw) as usize;
-                    (Spans::Listed(self.cells()), Self::new(ffi::duckdb_list_vector_get_child(self.raw), size, name))
+                    (Spans::Listed(self.cells()), Self::new(ffi::duckdb_list_vector_get_child(self.raw), 0..size, name))
                 }
                 Type::Array(_, size) => {
                     let child = ffi::duckdb_array_vector_get_child(self.raw);
-                    (Spans::Fixed(self.validity(), size), Self::new(child, self.rows * size, name))
+                    (Spans::Fixed(self.validity(), size), Self::new(child, self.first * size..self.end() * size, name))
                 }
                 Type::Null => (Spans::Listed(self.cells()), self.clone()),
                 _ => return Err(self.mismatch("a list")),
@@ -147,14 +154,19 @@ impl<'a> Vector<'a> {
         }
     }
 
+    fn end(&self) -> usize {
+        self.first + self.rows
+    }
+
     fn validity(&self) -> Validity<'a> {
         if self.ty == Type::Null || self.rows == 0 {
-            return Validity(Some(&[]));
+            return Validity { mask: Some(&[]), first: 0 };
         }
         // SAFETY: a flat vector has no mask, or a bit for each row.
         unsafe {
             let mask = ffi::duckdb_vector_get_validity(self.raw);
-            Validity((!mask.is_null()).then(|| std::slice::from_raw_parts(mask, self.rows.div_ceil(64))))
+            let mask = (!mask.is_null()).then(|| std::slice::from_raw_parts(mask, self.end().div_ceil(64)));
+            Validity { mask, first: self.first }
         }
     }
 
@@ -165,19 +177,23 @@ impl<'a> Vector<'a> {
             return Cells { values: &[], valid: self.validity() };
         }
         // SAFETY: a flat vector has one `T` for each row.
-        let values = unsafe { std::slice::from_raw_parts(ffi::duckdb_vector_get_data(self.raw).cast(), self.rows) };
-        Cells { values, valid: self.validity() }
+        let values = unsafe { std::slice::from_raw_parts(ffi::duckdb_vector_get_data(self.raw).cast(), self.end()) };
+        Cells { values: &values[self.first..], valid: self.validity() }
     }
 }
 
-/// `None` when no row is NULL. Rows past the mask are NULL.
 #[derive(Clone, Copy)]
-struct Validity<'a>(Option<&'a [u64]>);
+struct Validity<'a> {
+    /// `None` when no row is NULL. Rows past the mask are NULL.
+    mask: Option<&'a [u64]>,
+    first: usize,
+}
 
 impl Validity<'_> {
     #[inline]
     fn has(self, row: usize) -> bool {
-        self.0.is_none_or(|mask| mask.get(row / 64).is_some_and(|word| word >> (row % 64) & 1 == 1))
+        let bit = self.first + row;
+        self.mask.is_none_or(|mask| mask.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 == 1))
     }
 }
 
@@ -267,9 +283,7 @@ impl<'a> Integers<'a> {
     /// Every row at once, when they are BIGINTs and none is NULL.
     pub fn as_bigints(&self) -> Option<&'a [i64]> {
         let Width::I64(Cells { values, valid }) = self.0 else { return None };
-        let whole = |mask: &[u64]| mask.iter().take(values.len() / 64).all(|&word| word == u64::MAX);
-        let rest = || (values.len() / 64 * 64..values.len()).all(|row| valid.has(row));
-        (!values.is_empty() && valid.0.is_none_or(|mask| whole(mask) && rest())).then_some(values)
+        (!values.is_empty() && (valid.mask.is_none() || (0..values.len()).all(|row| valid.has(row)))).then_some(values)
     }
 }
 
@@ -332,7 +346,7 @@ impl<'a> Structs<'a> {
         // SAFETY: the struct has this child, which is as flat, as long and as live as it is.
         Ok(unsafe {
             let child = ffi::duckdb_struct_vector_get_child(parent.raw, index as u64);
-            Vector::new(child, parent.rows, format!("{name} in {}", parent.name))
+            Vector::new(child, parent.first..parent.end(), format!("{name} in {}", parent.name))
         })
     }
 }

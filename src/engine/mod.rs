@@ -5,6 +5,7 @@
 
 mod feeder;
 mod job;
+pub mod ledger;
 mod meter;
 mod operation;
 mod pool;

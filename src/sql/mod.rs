@@ -6,6 +6,7 @@ pub mod binary;
 mod curve;
 mod devices;
 mod diagnostics;
+pub mod scan;
 mod settings;
 mod wallet;
 
@@ -16,6 +17,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     devices::register(registry)?;
     curve::register(registry)?;
     diagnostics::register(registry)?;
+    scan::register(registry)?;
     wallet::register(registry)?;
     Ok(())
 }

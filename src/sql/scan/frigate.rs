@@ -1,0 +1,131 @@
+//! `ufsecp_scan`, with the arguments and byte orders that Frigate uses.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use ufsecp_cpu::{Form, Matching, RawPoint, Rows, Scanner, Wallet, reference};
+use zeroize::Zeroizing;
+
+use super::driver::is_big_endian_point;
+use super::{Batch, Hit, Run, Scanning, mismatch, register_scan};
+use crate::duck::{Output, Registry, Result, Table, Type, Value, Vector};
+use crate::ops::scan::Scan;
+
+const MAX_LABELS: usize = 10_000;
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    let table = Table::over_subquery("ufsecp_scan")
+        .parameter(Type::Blob)
+        .parameter(Type::Blob)
+        // A bare `[]` binds to no list type.
+        .parameter(Type::Any)
+        .column("txid", Type::Blob)
+        .column("height", Type::Integer)
+        .column("tweak_key", Type::Blob);
+    register_scan::<Frigate>(registry, table)
+}
+
+struct Frigate([Arc<Scan>; 1]);
+
+impl Scanning for Frigate {
+    type Setup = Option<Self>;
+    type Emitting = ();
+
+    const LENIENT: bool = false;
+
+    fn setup(arguments: &[Value], outputs: &Type, run: &Run) -> Result<Option<Self>> {
+        if !matches!(outputs.element(), Some(Type::BigInt | Type::Null)) {
+            return Err(mismatch(3, "BIGINT[]", outputs));
+        }
+        let scan_key = scan_key(&arguments[0])?;
+        run.track([&*scan_key]);
+        let spend_key = point("spend_public_key", &arguments[1])?;
+        let labels = labels(&arguments[2], run)?;
+        let wallet = is_on_curve("spend_public_key", &spend_key, "nothing can match", run)?;
+        let wallets = wallet.then(|| Wallet { scan_key, spend_key, labels }).into_iter().collect();
+        Ok(Some(Self([Arc::new(Scan::new(Scanner::new(wallets, Matching::Prefixes), run.kernel))])))
+    }
+
+    fn prepare(setup: &mut Option<Self>, _: Instant) -> Result<Option<Self>> {
+        Ok(setup.take())
+    }
+
+    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<bool>> {
+        let prefixes = elements.integers()?;
+        let without_nulls = prefixes.as_bigints();
+        Ok(move |outputs: Range<usize>, batch: &mut Batch| {
+            match without_nulls {
+                Some(all) => batch.rows.prefixes.extend(all[outputs].iter().map(|&prefix| prefix as u64)),
+                None => batch.rows.prefixes.extend(outputs.filter_map(|at| Some(prefixes.get(at)? as u64))),
+            }
+            Ok(true)
+        })
+    }
+
+    fn operations(&self, _: &Rows) -> &[Arc<Scan>] {
+        &self.0
+    }
+
+    fn emit(&self, batch: &Batch, Hit { row, .. }: Hit, (): &mut (), output: &mut Output, _: Instant) -> Result<bool> {
+        output.push(&[&batch.txid(row), &batch.height(row).map(|height| height as i32), &batch.tweak(row)]);
+        Ok(true)
+    }
+}
+
+/// The bytes of a key. `subject` starts the sentence that existing callers match on.
+fn exactly<'a, const N: usize>(subject: &str, value: &'a Value) -> Result<&'a [u8; N], String> {
+    let got = match value {
+        Value::Blob(bytes) => match bytes[..].try_into() {
+            Ok(bytes) => return Ok(bytes),
+            Err(_) => format!("{} bytes", bytes.len()),
+        },
+        _ => value.kind().into(),
+    };
+    Err(format!("{subject} must be exactly {N} bytes, got {got}"))
+}
+
+/// Big-endian.
+fn scan_key(value: &Value) -> Result<Zeroizing<[u8; 32]>> {
+    let mut key = Zeroizing::new(*exactly("scan_private_key", value)?);
+    key.reverse();
+    match k256::SecretKey::from_slice(&*key) {
+        Ok(_) => Ok(key),
+        Err(_) => {
+            Err("scan_private_key must be from 1 to n - 1, the curve's order less one, read little-endian".into())
+        }
+    }
+}
+
+fn point(subject: &str, value: &Value) -> Result<RawPoint> {
+    let is_sec1 = matches!(value, Value::Blob(bytes) if matches!(bytes.len(), 33 | 65));
+    let hint = if is_sec1 { ". For keys as wallets print them, use sp_scan" } else { "" };
+    Ok(*exactly(subject, value).map_err(|error| error + hint)?)
+}
+
+fn labels(value: &Value, run: &Run) -> Result<Vec<RawPoint>> {
+    let Value::List(values) = value else {
+        return Err(format!("label_keys must be a list of BLOBs, or [] for none, got {}", value.kind()).into());
+    };
+    if values.len() > MAX_LABELS {
+        return Err(format!("too many label keys: {} (max 10,000). sp_scan takes more", values.len()).into());
+    }
+    let mut labels = Vec::with_capacity(values.len());
+    for (value, number) in values.iter().zip(1..) {
+        let label = point("Each label key", value)?;
+        if is_on_curve(&format!("label key {number}"), &label, "such labels are ignored", run)? {
+            labels.push(label);
+        }
+    }
+    Ok(labels)
+}
+
+fn is_on_curve(name: &str, point: &RawPoint, consequence: &'static str, run: &Run) -> Result<bool> {
+    if reference::decode(point, Form::Full).is_some() {
+        return Ok(true);
+    }
+    if is_big_endian_point(*point) {
+        return Err(format!("{name} is big-endian; it must be x, then y, each little-endian").into());
+    }
+    run.account.complain(consequence, &format!("{name} is not a point of the curve"), consequence).map(|()| false)
+}

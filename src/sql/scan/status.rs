@@ -1,0 +1,39 @@
+//! `ufsecp_scans` and `ufsecp_progress`.
+
+use crate::duck::{Chunk, Registry, Result, Row, Scalar, Table, Type, Writer};
+use crate::engine::ledger::{self, Counts, Fingerprint, Record};
+use crate::row;
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    let progress = Scalar::new("ufsecp_progress", Type::Double, progress).parameter("scan_private_key", Type::Blob);
+    registry.scalar(progress.volatile())?;
+    registry.table(
+        Table::new("ufsecp_scans", |_, _| Ok(ledger::records().iter().map(record_row).collect()))
+            .column("id", Type::BigInt)
+            .column("state", Type::Varchar)
+            .column("backend", Type::Varchar)
+            .column("rows_read", Type::BigInt)
+            .column("rows_invalid", Type::BigInt)
+            .column("rows_gpu", Type::BigInt)
+            .column("rows_cpu", Type::BigInt)
+            .column("rows_redone", Type::BigInt)
+            .column("matches", Type::BigInt)
+            .column("seconds", Type::Double)
+            .column("warning", Type::Varchar),
+    )
+}
+
+fn progress(arguments: &Chunk, result: &mut Writer) -> Result<()> {
+    let keys = arguments[0].blobs()?;
+    let percent = |key: &[u8]| ledger::progress(Fingerprint::of(key.try_into().ok()?));
+    result.fill((0..arguments.rows()).map(|row| keys.get(row).map(|key| percent(key).unwrap_or(-1.0))));
+    Ok(())
+}
+
+fn record_row(record: &Record) -> Row {
+    let Counts { read, invalid, gpu, cpu, redone, matches, .. } = record.counts;
+    let warnings: Vec<_> = record.warnings.iter().map(|warning| warning.1.as_str()).collect();
+    let warning = (!warnings.is_empty()).then(|| warnings.join(". "));
+    let (state, backend, seconds) = (record.state.name(), record.backend.name(), record.elapsed().as_secs_f64());
+    row![record.id, state, backend, read, invalid, gpu, cpu, redone, matches, seconds, warning]
+}
