@@ -47,6 +47,14 @@ impl Kernel {
         Self::ALL.into_iter().rfind(|kernel| kernel.is_supported()).unwrap_or(Self::Portable)
     }
 
+    pub(crate) fn lanes(self) -> usize {
+        match self {
+            Self::Portable => 1,
+            Self::Avx2 => 4,
+            Self::Ifma => 8,
+        }
+    }
+
     /// About how long a server core takes for one lane's field multiplication. It only sizes slices of work.
     pub(crate) fn picoseconds(self) -> usize {
         match self {

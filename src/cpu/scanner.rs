@@ -109,11 +109,12 @@ impl Scanner {
             Matching::Keys => 270 + 30 * wallets,
         };
         let budget = SLICE_TIME * 1000 / kernel.picoseconds();
-        let ends = &rows.ends[range.clone()];
-        let first = rows.outputs(range.clone()).start;
-        let fits = |&(i, &end): &(usize, &u32)| (i + 1) * per_row + (end as usize - first) * per_output <= budget;
-        let most = ends.iter().enumerate().take(self.batch_rows(kernel)).take_while(fits).count();
-        even_part(range.len(), most.max(1)).max(1)
+        let (first, lanes) = (rows.outputs(range.clone()).start, kernel.lanes());
+        // A row that fills a free lane costs only its outputs.
+        let cost = |i: usize, end: u32| ((i & !(lanes - 1)) + 1) * per_row + (end as usize - first) * per_output;
+        let ends = rows.ends[range.clone()].iter().take(self.batch_rows(kernel)).enumerate();
+        let most = ends.take_while(|&(i, &end)| cost(i, end) <= budget.max(per_row + per_row / 2)).count().max(1);
+        even_part(range.len(), most).next_multiple_of(lanes).clamp(1, most)
     }
 
     /// The most rows that share their inversions. Their tables take at most 4 MiB.

@@ -115,3 +115,27 @@ fn rotate<F: Field>(points: &[Point<F>], rotation: u8, rotated: &mut [Point<F>])
         }
     });
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{Draw, affine, field_test};
+
+    field_test! {
+        fn products_equal_k256_and_equal_x_is_reported<F>() {
+            let mut draw = Draw::new(18);
+            let points: Vec<_> = (0..F::LANES + 1).map(|_| draw.point()).collect();
+            let mut inverter = Inverter::<F>::new(2);
+            for pieces in [1, 2, 16].map(pieces) {
+                let ours: Vec<_> = points.iter().copied().map(affine).collect();
+                let mut multiples = Multiples::new(&mut inverter, &ours, pieces);
+                let repeated_digit = Schedule(vec![Digit::default(); 2].into());
+                assert!(multiples.multiply(&mut inverter, &repeated_digit).is_none());
+                for key in Draw::edge_scalars().into_iter().chain((0..10).map(|_| draw.scalar())) {
+                    let products = multiples.multiply(&mut inverter, &Schedule::new(&key.to_bytes().into(), pieces));
+                    assert!(products.unwrap().iter().copied().eq(points.iter().map(|point| affine(*point * key))));
+                }
+            }
+        }
+    }
+}

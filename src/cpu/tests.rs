@@ -220,5 +220,7 @@ fn slices_shrink_as_rows_get_dearer() {
     (0..1000).for_each(|row| push_row(&mut rows, [0; 64], Form::Full, vec![[0; 32]; if row < 2 { 9000 } else { 1 }]));
     assert_eq!(Scanner::new(vec![wallet.clone()], Matching::Keys).slice(Kernel::Portable, &rows, 0..1000), 1);
     wallet.labels = vec![wallet.labels[0]; 10_000];
-    assert!(Scanner::new(vec![wallet], Matching::Prefixes).slice(Kernel::Portable, &rows, 2..1000) < 20);
+    assert!(Scanner::new(vec![wallet.clone()], Matching::Prefixes).slice(Kernel::Portable, &rows, 2..1000) < 20);
+    let dearest = Scanner::new(vec![wallet; MAX_WALLETS], Matching::Prefixes);
+    assert_eq!(Kernel::ALL.map(|kernel| dearest.slice(kernel, &rows, 2..1000)), [1, 4, 8]);
 }
