@@ -34,6 +34,8 @@ pub struct Layout {
 const VERIFIED: &[Layout] = &[
     Layout { version: "v1.4.4", callbacks: 264, threads: 328, copy_sel: 458, projected: 32, boxed: false },
     Layout { version: "v1.5.6", callbacks: 264, threads: 176, copy_sel: 544, projected: 32, boxed: false },
+    // What JDBC 2.0.0.1 holds.
+    Layout { version: "v2.0.0", callbacks: 176, threads: 304, copy_sel: 544, projected: 64, boxed: true },
     Layout { version: "v2.0.1", callbacks: 176, threads: 304, copy_sel: 544, projected: 64, boxed: true },
 ];
 
@@ -224,13 +226,13 @@ impl Host {
     /// # Safety
     /// `vector` is live.
     pub unsafe fn is_flat(&self, vector: ffi::duckdb_vector) -> bool {
-        // SAFETY: the `VectorType` starts the vector, or follows the vtable of the buffer that follows its type.
+        // SAFETY: the `VectorType` starts the vector, or is at 24 in the buffer that follows its type.
         unsafe {
             if !self.layout.boxed {
                 return field::<u8>(vector.cast(), 0) == 0;
             }
             let buffer: Ptr = field(vector.cast(), 8);
-            !buffer.is_null() && field::<u8>(buffer, 8) == 0
+            !buffer.is_null() && field::<u8>(buffer, 24) == 0
         }
     }
 
