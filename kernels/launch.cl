@@ -8,13 +8,13 @@
 #define KERNEL(name) __kernel void name(KERNEL_PARAMETERS(const))
 #define TABLE_KERNEL(name) __kernel void name(KERNEL_PARAMETERS())
 
-#define PROOF_LANES 8
+// Neighbouring work-items add to different counters, since a GPU takes atomics on one word one at a time.
+#define PROOF_LANES 64
 
 // The last act of every work-item below `items`. A step's counters then sum to nonce * items^2, which a launch that
 // skipped work, or a stale buffer, does not supply.
 #define PROVE()                                                                                                \
-    atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) / 32 % PROOF_LANES,                         \
-               nonce * (2 * (uint)get_global_id(0) + 1))
+    atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) % PROOF_LANES, nonce * (2 * (uint)get_global_id(0) + 1))
 
 // Work-item i of `items` takes words i, i + items, ... of `count`.
 HELPER uint weighted_sum(__global const uint *words, uint count, uint items) {
@@ -26,7 +26,7 @@ HELPER uint weighted_sum(__global const uint *words, uint count, uint items) {
 // Adds the checksums of args.s0 words of input and args.s1 words of output to the halves of the proof's first row.
 // The host computes both from its own copies, so a transfer that was skipped or cut short shows.
 KERNEL(launch_checksum) {
-    uint id = get_global_id(0), lane = id / 32 % (PROOF_LANES / 2);
+    uint id = get_global_id(0), lane = id % (PROOF_LANES / 2);
     if (id >= items) return;
     atomic_add(proof + lane, weighted_sum(input, args.s0, items));
     atomic_add(proof + PROOF_LANES / 2 + lane, weighted_sum(output, args.s1, items));
