@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import faulty
 import support
 
 
@@ -44,6 +45,11 @@ def cache_dir(tmp_path):
     folder = tmp_path / "cache"
     folder.mkdir(mode=0o700)
     return folder
+
+
+@pytest.fixture
+def driver(tmp_path, cache_dir):
+    return faulty.FaultyDriver(tmp_path, cache_dir)
 
 
 @pytest.fixture

@@ -1,0 +1,243 @@
+// An OpenCL driver that misbehaves on request. It hands out PoCL's platform, as a GPU, with entries of the dispatch
+// table replaced.
+//
+// The fault is read at every call from the file named like this library plus ".fault", so a test can change it while
+// a worker runs. The file holds a fault's name, and optionally how many launches go well before it strikes.
+// Each build from source adds a line to the file named like the library plus ".builds", and a hang creates ".struck".
+#define _GNU_SOURCE
+#define CL_TARGET_OPENCL_VERSION 300
+#include <CL/cl_icd.h>
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static cl_icd_dispatch real;
+static cl_platform_id platform;
+static atomic_int launches_since_fault;
+// The buffers of the calling thread's slot, in the order of a kernel's parameters.
+static _Thread_local cl_mem buffers[5];
+enum { INPUT, SCRATCH, OUTPUT, TABLE, PROOF };
+
+static FILE *open_beside(const char *suffix, const char *mode) {
+    Dl_info self;
+    char path[4096];
+    dladdr(&real, &self);
+    snprintf(path, sizeof path, "%s%s", self.dli_fname, suffix);
+    return fopen(path, mode);
+}
+
+// Whether the fault is `stage`_`name`, and its time has come. With no stage, whether there is any fault.
+static int is(const char *stage, const char *name) {
+    char given[64] = "", wanted[64];
+    int spared = 0;
+    FILE *file = open_beside(".fault", "r");
+    if (!file) return 0;
+    int fields = fscanf(file, "%63s %d", given, &spared);
+    fclose(file);
+    if (!stage) return fields > 0;
+    snprintf(wanted, sizeof wanted, "%s_%s", stage, name);
+    return !strcmp(given, wanted) && launches_since_fault >= spared;
+}
+
+// The faults that can strike anywhere.
+static void misbehave(const char *stage) {
+    if (is(stage, "abort")) {
+        fputs("fatal: the faulty driver gives up\n", stderr);
+        abort();
+    }
+    if (is(stage, "segfault")) {
+        signal(SIGSEGV, SIG_DFL);
+        *(volatile int *)0 = 1;
+    }
+    if (is(stage, "exit")) _exit(3);
+    if (is(stage, "kill")) raise(SIGKILL);
+    if (is(stage, "hang")) {
+        fclose(open_beside(".struck", "w"));
+        for (;;) pause();
+    }
+}
+
+static cl_int answer(const void *value, size_t size, size_t room, void *to, size_t *size_out) {
+    if (size_out) *size_out = size;
+    if (to && room < size) return CL_INVALID_VALUE;
+    if (to) memcpy(to, value, size);
+    return CL_SUCCESS;
+}
+#define ANSWER(type, ...) answer(&(type){__VA_ARGS__}, sizeof(type), room, to, size_out)
+#define TEXT(text) answer(text, sizeof text, room, to, size_out)
+
+static cl_int get_device_ids(cl_platform_id of, cl_device_type type, cl_uint room, cl_device_id *to, cl_uint *count) {
+    if (is("list", "no_device")) return CL_DEVICE_NOT_FOUND;
+    if (is("list", "device_error")) return CL_INVALID_PLATFORM;
+    return real.clGetDeviceIDs(of, type, room, to, count);
+}
+
+static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t room, void *to, size_t *size_out) {
+    typedef size_t three_sizes[3];
+    int small = is("limits", "small"), tiny = is("limits", "tiny");
+    switch (name) {
+    case CL_DEVICE_NAME: return TEXT("Faulty GPU");
+    case CL_DEVICE_TYPE: return ANSWER(cl_device_type, CL_DEVICE_TYPE_GPU);
+    case CL_DEVICE_GLOBAL_MEM_SIZE: return ANSWER(cl_ulong, tiny ? 1 << 16 : small ? 32 << 20 : 250 << 20);
+    case CL_DEVICE_MAX_MEM_ALLOC_SIZE: return ANSWER(cl_ulong, tiny ? 1 << 14 : small ? 4 << 20 : 64 << 20);
+    case CL_DEVICE_MAX_WORK_ITEM_SIZES: return ANSWER(three_sizes, small ? 3 : 256, 1, 1);
+    case CL_DRIVER_VERSION: return TEXT(DRIVER_VERSION);
+    case CL_DEVICE_COMPILER_AVAILABLE: return ANSWER(cl_bool, !is("limits", "no_compiler"));
+    default: return real.clGetDeviceInfo(device, name, room, to, size_out);
+    }
+}
+
+static cl_context create_context(const cl_context_properties *properties, cl_uint count, const cl_device_id *devices,
+                                 void (*notify)(const char *, const void *, size_t, void *), void *data, cl_int *error) {
+    misbehave("context");
+    if (is("context", "error")) return *error = CL_DEVICE_NOT_AVAILABLE, NULL;
+    return real.clCreateContext(properties, count, devices, notify, data, error);
+}
+
+static cl_program create_program(cl_context context, cl_uint count, const char **texts, const size_t *lengths,
+                                 cl_int *error) {
+    FILE *builds = open_beside(".builds", "a");
+    fputs("build\n", builds);
+    fclose(builds);
+    if (count != 1) abort();
+    char *source = strndup(texts[0], lengths[0]);
+    // One wrong bit in a constant of SHA-256, as a compiler might get it.
+    if (is("build", "miscompile")) strstr(source, "0x428a2f98")[9] = '9';
+    return real.clCreateProgramWithSource(context, 1, (const char **)&source, NULL, error);
+}
+
+static cl_program load_program(cl_context context, cl_uint count, const cl_device_id *devices, const size_t *lengths,
+                               const unsigned char **binaries, cl_int *statuses, cl_int *error) {
+    misbehave("binary");
+    return real.clCreateProgramWithBinary(context, count, devices, lengths, binaries, statuses, error);
+}
+
+static cl_int get_program_info(cl_program program, cl_program_info name, size_t room, void *to, size_t *size_out) {
+    if (name == CL_PROGRAM_BINARY_SIZES) misbehave("save");
+    return real.clGetProgramInfo(program, name, room, to, size_out);
+}
+
+static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
+                            void (*notify)(cl_program, void *), void *data) {
+    misbehave("build");
+    if (is("build", "noise") || is("build", "flood")) {
+        puts("noise on stdout");
+        fflush(stdout);
+        for (int i = is("build", "flood") ? 2000000 : 1; i > 0; i--) fputs("noise on stderr \xff\n", stderr);
+    }
+    if (is("build", "options") && options && *options) return CL_INVALID_BUILD_OPTIONS;
+    if (is("build", "error") || is("build", "huge_log") || is("build", "binary_log")) return CL_BUILD_PROGRAM_FAILURE;
+    return real.clBuildProgram(program, count, devices, options, notify, data);
+}
+
+static cl_int get_build_info(cl_program program, cl_device_id device, cl_program_build_info name, size_t room, void *to,
+                             size_t *size_out) {
+    if (name == CL_PROGRAM_BUILD_LOG && is("build", "error")) return TEXT("lld: error: undefined hidden symbol: fe_mul");
+    if (name == CL_PROGRAM_BUILD_LOG && is("build", "binary_log")) return TEXT("before \xff\xfe\0\xc3 after");
+    if (name == CL_PROGRAM_BUILD_LOG && is("build", "huge_log")) {
+        if (to) memset(to, 'x', room);
+        if (size_out) *size_out = 64 << 20;
+        return CL_SUCCESS;
+    }
+    return real.clGetProgramBuildInfo(program, device, name, room, to, size_out);
+}
+
+static cl_mem create_buffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *error) {
+    if ((is("buffer", "memory") && size > 8 << 20) || (is("limits", "small") && size > 4 << 20))
+        return *error = CL_MEM_OBJECT_ALLOCATION_FAILURE, NULL;
+    return real.clCreateBuffer(context, flags, size, host, error);
+}
+
+static cl_int set_argument(cl_kernel kernel, cl_uint index, size_t size, const void *value) {
+    if (index <= PROOF) buffers[index] = *(const cl_mem *)value;
+    return real.clSetKernelArg(kernel, index, size, value);
+}
+
+static void fill(cl_command_queue queue, cl_mem buffer, cl_uint word, size_t from, size_t words) {
+    size_t size;
+    real.clGetMemObjectInfo(buffer, CL_MEM_SIZE, sizeof size, &size, NULL);
+    real.clEnqueueFillBuffer(queue, buffer, &word, 4, from * 4, words ? words * 4 : size, 0, NULL, NULL);
+}
+
+static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint dimensions, const size_t *offset,
+                             const size_t *global, const size_t *local, cl_uint waits, const cl_event *list,
+                             cl_event *event) {
+    char name[64];
+    real.clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME, sizeof name, name, NULL);
+    int is_last = !strcmp(name, "launch_checksum"), is_guard = !strncmp(name, "launch_", 7);
+    size_t items = *global;
+    if (!is_guard) {
+        misbehave("run");
+        if (is("run", "error")) return CL_INVALID_COMMAND_QUEUE;
+        if (is("run", "no_memory") || (is("run", "memory") && items > 512)) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+        if (is("run", "slow")) usleep(20000);
+        if (is("run", "skip_one") && items > *local) items -= *local;
+        if (is("run", "wrong_table")) fill(queue, buffers[TABLE], 7, 0, 0);
+    }
+    if (is("limits", "small") && *local > 3) return CL_INVALID_WORK_ITEM_SIZE;
+    if (is("run", "skip_all")) return real.clEnqueueMarkerWithWaitList(queue, waits, list, event);
+    // These two strike before the checksum, so only the answers themselves can give them away.
+    if (is_last && is("run", "all_zero")) fill(queue, buffers[OUTPUT], 0, 0, 0);
+    if (is_last && is("run", "false_hit")) fill(queue, buffers[OUTPUT], 1, 20, 1);
+    if (is_last && is(NULL, NULL)) launches_since_fault++;
+    return real.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, &items, local, waits, list, event);
+}
+
+static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
+                           const void *from, cl_uint waits, const cl_event *list, cl_event *event) {
+    if (is("run", "stale_input") && size > 8) size = size / 8 * 4;
+    return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, from, waits, list, event);
+}
+
+static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size, void *to,
+                          cl_uint waits, const cl_event *list, cl_event *event) {
+    int garbage = is("run", "garbage") && buffer == buffers[OUTPUT];
+    for (size_t i = 0; garbage && i < size; i++) ((char *)to)[i] = rand();
+    if (garbage || is("run", "stale_output")) return real.clEnqueueMarkerWithWaitList(queue, waits, list, event);
+    return real.clEnqueueReadBuffer(queue, buffer, blocking, offset, size, to, waits, list, event);
+}
+
+static void adopt_pocl(void) {
+    void *(*lookup)(const char *) = dlsym(dlopen(POCL_LIBRARY, RTLD_NOW), "clGetExtensionFunctionAddress");
+    ((clIcdGetPlatformIDsKHR_fn)lookup("clIcdGetPlatformIDsKHR"))(1, &platform, NULL);
+    cl_icd_dispatch *table = *(cl_icd_dispatch **)platform;
+    size_t into_page = (size_t)table % getpagesize();
+    mprotect((char *)table - into_page, into_page + sizeof *table, PROT_READ | PROT_WRITE);
+    real = *table;
+    table->clGetDeviceIDs = get_device_ids;
+    table->clGetDeviceInfo = get_device_info;
+    table->clCreateContext = create_context;
+    table->clCreateProgramWithSource = create_program;
+    table->clCreateProgramWithBinary = load_program;
+    table->clGetProgramInfo = get_program_info;
+    table->clBuildProgram = build_program;
+    table->clGetProgramBuildInfo = get_build_info;
+    table->clCreateBuffer = create_buffer;
+    table->clSetKernelArg = set_argument;
+    table->clEnqueueNDRangeKernel = enqueue_kernel;
+    table->clEnqueueWriteBuffer = write_buffer;
+    table->clEnqueueReadBuffer = read_buffer;
+}
+
+static cl_int list_platforms(cl_uint room, cl_platform_id *to, cl_uint *count) {
+    misbehave("list");
+    if (is("list", "error")) return CL_OUT_OF_HOST_MEMORY;
+    if (!platform) adopt_pocl();
+    if (to && room) *to = platform;
+    if (count) *count = 1;
+    return CL_SUCCESS;
+}
+
+static cl_int describe_platform(cl_platform_id of, cl_platform_info name, size_t room, void *to, size_t *size_out) {
+    return real.clGetPlatformInfo(of, name, room, to, size_out);
+}
+
+void *clGetExtensionFunctionAddress(const char *name) {
+    if (!strcmp(name, "clIcdGetPlatformIDsKHR")) return list_platforms;
+    return strcmp(name, "clGetPlatformInfo") ? NULL : describe_platform;
+}

@@ -1,0 +1,265 @@
+"""Each way a driver can fail, injected by a real ICD: the host lives, the rows are right, and gpu_info() says why."""
+
+import pytest
+
+from faulty import ROWS
+
+NEVER_READY = """
+    auto = scan("auto")
+    try:
+        scan("gpu")
+        error = None
+    except Exception as caught:
+        error = str(caught)
+    report(outcome(auto=auto, error=error))
+"""
+
+
+def check_never_ready(result, state, reason):
+    (device,) = result["devices"]
+    assert (device["state"], device["rows_processed"]) == (state, 0), device
+    assert reason in device["reason"] and "\n" not in device["reason"]
+    assert device["hint"]
+    assert (result["auto"]["rows_cpu"], result["auto"]["state"]) == (ROWS, "finished")
+    assert "backend='gpu' requested but" in result["error"]
+    assert state in result["error"] and device["reason"] in result["error"]
+    assert result["backend"].startswith("cpu (")
+    assert ("no GPU detected" in result["backend"]) == (state == "no_device")
+    return device
+
+
+LISTING = {
+    "list_abort": ("crashed", "SIGABRT while listing devices"),
+    "list_segfault": ("crashed", "SIGSEGV while listing devices"),
+    "list_exit": ("crashed", "exited with status 3"),
+    "list_hang": ("timed_out", "after 3 s while listing devices"),
+    "list_error": ("no_driver", "CL_OUT_OF_HOST_MEMORY"),
+    "list_device_error": ("no_driver", "clGetDeviceIDs failed with CL_INVALID_PLATFORM"),
+    "list_no_device": ("no_device", "has no device"),
+}
+
+
+@pytest.mark.parametrize("fault", LISTING)
+def test_listing_fails(driver, fault):
+    timeout = 3 if fault == "list_hang" else 60
+    device = check_never_ready(driver.run(NEVER_READY, fault, driver_timeout=timeout), *LISTING[fault])
+    assert (device["id"], device["driver"]) == (None, str(driver.library))
+    assert ("the faulty driver gives up" in (device["build_log"] or "")) == (fault == "list_abort")
+
+
+def test_missing_library(driver):
+    driver.library.unlink()
+    device = check_never_ready(driver.run(NEVER_READY), "no_driver", "No such file")
+    assert device["driver"] == str(driver.library)
+
+
+def test_library_that_is_no_driver(driver):
+    (driver.vendors / "a-faulty.icd").write_text("libm.so.6\r\n")
+    check_never_ready(driver.run(NEVER_READY), "no_driver", "lacks clIcdGetPlatformIDsKHR")
+
+
+def test_no_driver(driver):
+    (driver.vendors / "a-faulty.icd").unlink()
+    check_never_ready(driver.run(NEVER_READY), "no_driver", f"no OpenCL driver is registered in {driver.vendors}")
+
+
+def test_no_loader(driver, tmp_path):
+    driver.add_healthy_driver()
+    (tmp_path / "libOpenCL.so.1").touch()
+    result = driver.run(NEVER_READY, env={"LD_LIBRARY_PATH": tmp_path})
+    assert "loader" in check_never_ready(result, "no_driver", "cannot load libOpenCL.so.1")["hint"]
+
+
+STARTING = {
+    "limits_no_compiler": ("unsupported", "no compiler", None),
+    "limits_tiny": ("unsupported", "too few", None),
+    "context_error": ("unsupported", "clCreateContext failed with CL_DEVICE_NOT_AVAILABLE", None),
+    "context_segfault": ("crashed", "SIGSEGV while creating a context", None),
+    "build_error": ("build_failed", "CL_BUILD_PROGRAM_FAILURE", "undefined hidden symbol: fe_mul"),
+    "build_binary_log": ("build_failed", "CL_BUILD_PROGRAM_FAILURE", "before \ufffd\ufffd\ufffd\ufffd after"),
+    "build_huge_log": ("build_failed", "CL_BUILD_PROGRAM_FAILURE", "more bytes left out"),
+    "build_abort": ("crashed", "SIGABRT while building kernels", "the faulty driver gives up"),
+    "build_hang": ("timed_out", "after 2 s while building kernels", "variant plain"),
+    "build_miscompile": ("self_test_failed", "wrong answer", "variant plain"),
+    "run_error": ("self_test_failed", "CL_INVALID_COMMAND_QUEUE", None),
+    "run_no_memory": ("unsupported", "", "half the memory"),
+    "run_segfault": ("crashed", "SIGSEGV while running its first launches", None),
+    "run_kill": ("crashed", "SIGKILL", None),
+    "run_skip_all": ("self_test_failed", "no proof", None),
+    "run_skip_one": ("self_test_failed", "no proof", None),
+    "run_stale_input": ("self_test_failed", "", None),
+    "run_stale_output": ("self_test_failed", "no proof", None),
+    "run_garbage": ("self_test_failed", "output received differs", None),
+    "run_all_zero": ("self_test_failed", "wrong answer", None),
+    "run_wrong_table": ("self_test_failed", "wrong answer", None),
+}
+
+
+@pytest.mark.parametrize("fault", STARTING)
+def test_start_fails(driver, fault):
+    state, reason, logged = STARTING[fault]
+    result = driver.run(NEVER_READY, fault, build_timeout=2 if fault == "build_hang" else 300)
+    device = check_never_ready(result, state, reason)
+    assert (device["id"], device["device"], device["type"]) == (0, "Faulty GPU", "gpu")
+    assert result["backend"].startswith("cpu (Faulty GPU: ")
+    assert logged is None or logged in device["build_log"]
+    assert len(device["build_log"] or "") < 5 << 20
+
+
+def test_first_launch_hangs(driver):
+    driver.run("report(outcome())")
+    result = driver.run(NEVER_READY, "run_hang", build_timeout=3)
+    check_never_ready(result, "timed_out", "after 3 s")
+
+
+SURVIVED = {
+    "build_noise": "noise on stdout\nnoise on stderr \ufffd",
+    "build_flood": "[output left out]",
+    "build_options": "CL_INVALID_BUILD_OPTIONS",
+    "save_segfault": "SIGSEGV while saving the program",
+    "buffer_memory": "trying again with half the memory",
+    "limits_small": "self-tested",
+}
+
+
+@pytest.mark.parametrize("fault", SURVIVED)
+def test_start_survives(driver, fault):
+    result = driver.run('report(outcome(scan=scan("gpu")))', fault)
+    (device,) = result["devices"]
+    assert (device["state"], device["reason"], result["backend"]) == ("ready", None, "opencl (1 device)")
+    assert SURVIVED[fault] in device["build_log"] and len(device["build_log"]) < 2 << 20
+    assert device["kernel_variant"].startswith("plain" if fault == "build_options" else "portable")
+    assert (result["scan"]["rows_gpu"], device["rows_processed"]) == (ROWS, ROWS)
+
+
+MID_SCAN = {
+    "run_error": ("crashed", "CL_INVALID_COMMAND_QUEUE"),
+    "run_no_memory": ("unsupported", "CL_MEM_OBJECT_ALLOCATION_FAILURE"),
+    "run_abort": ("crashed", "SIGABRT"),
+    "run_segfault": ("crashed", "SIGSEGV"),
+    "run_exit": ("crashed", "exited with status 3"),
+    "run_kill": ("crashed", "SIGKILL"),
+    "run_hang": ("timed_out", "after 4 s while running a launch"),
+    "run_skip_all": ("self_test_failed", "no proof"),
+    "run_skip_one": ("self_test_failed", "no proof"),
+    "run_stale_input": ("self_test_failed", "input on the device differs"),
+    "run_stale_output": ("self_test_failed", "no proof"),
+    "run_garbage": ("self_test_failed", "output received differs"),
+    "run_all_zero": ("self_test_failed", "known row"),
+    "run_wrong_table": ("self_test_failed", "a launch of scan gave"),
+    "run_false_hit": ("self_test_failed", "a launch of scan gave"),
+}
+
+
+@pytest.mark.parametrize("fault", MID_SCAN)
+def test_fault_in_mid_scan(driver, fault):
+    script = f"""
+        scan("gpu")
+        con.execute("SELECT ufsecp_set('driver_timeout', {4 if fault == "run_hang" else 60})").fetchall()
+        set_fault("{fault} 6")
+        during = scan("gpu", batch_size=200)
+        report(outcome(during=during, after=scan("gpu")))
+    """
+    result = driver.run(script)
+    (device,), during, after = result["devices"], result["during"], result["after"]
+    state, reason = MID_SCAN[fault]
+    assert device["state"] == state and reason in device["reason"] and device["hint"], device
+    assert device["faults"] > 0 and "failed in service" in device["build_log"]
+    assert during["rows_gpu"] > 0 and 0 < during["rows_redone"] <= during["rows_cpu"] == ROWS - during["rows_gpu"]
+    assert device["reason"] in during["warning"]
+    assert (after["rows_cpu"], after["rows_redone"]) == (ROWS, 0) and device["reason"] in after["warning"]
+    assert result["backend"].startswith("cpu (Faulty GPU: ")
+
+
+def test_launches_shrink_when_memory_runs_out(driver):
+    result = driver.run('scan("gpu"); set_fault("run_memory"); report(outcome(scan=scan("gpu")))')
+    (device,) = result["devices"]
+    assert (device["state"], result["scan"]["rows_gpu"], result["scan"]["warning"]) == ("ready", ROWS, None)
+    assert device["faults"] > 0
+
+
+@pytest.mark.parametrize("fault", ["list_hang", "context_hang", "build_hang"])
+def test_auto_does_not_wait_for_a_start_that_hangs(driver, fault):
+    script = 'report([scan("auto"), dicts(con, "FROM gpu_info(wait := false)")])'
+    scan, (device,) = driver.run(script, fault, driver_timeout=3600, build_timeout=3600)
+    assert (scan["rows_cpu"], device["state"]) == (ROWS, "building")
+
+
+def test_auto_takes_rows_back_from_a_launch_that_hangs(driver):
+    script = """
+        create_table(con, 100_000, [(h, wallet) for h in PAID], "large", distinct=64)
+        con.execute("FROM gpu_info()").fetchall()
+        set_fault("run_hang")
+        scans = [scan("auto", "large"), scan("auto", "large")]
+        report([scans, Path(os.environ["FAULT_FILE"]).with_suffix(".struck").exists()])
+    """
+    scans, struck = driver.run(script, driver_timeout=3600)
+    assert struck and [scan["rows_cpu"] for scan in scans] == [100_000, 100_000]
+
+
+@pytest.mark.parametrize("fault", ["list_abort", "list_hang", "build_hang", "run_garbage"])
+def test_healthy_driver_behind_a_faulty_one(driver, fault):
+    driver.add_healthy_driver()
+    script = 'report([scan("gpu"), dicts(con, "FROM gpu_info(wait := false) WHERE rows_processed > 0")])'
+    scan, (device,) = driver.run(script, fault, driver_timeout=3600, build_timeout=3600)
+    assert (scan["rows_gpu"], device["rows_processed"], device["state"]) == (ROWS, ROWS, "ready")
+    assert "pocl" in device["driver"]
+
+
+def test_devices_share_a_scan_by_speed_and_one_can_be_lost(driver):
+    driver.add_healthy_driver()
+    script = """
+        create_table(con, 40_000, [(h, wallet) for h in PAID], "large", distinct=64)
+        con.execute("FROM gpu_info()").fetchall()
+        set_fault("run_slow")
+        shared = outcome(scan=scan("gpu", "large", 500))
+        set_fault("run_segfault")
+        report([shared, outcome(scan=scan("gpu", "large", 500))])
+    """
+    shared, lost = driver.run(script)
+    slow, fast = (device["rows_processed"] for device in shared["devices"])
+    assert (shared["backend"], slow + fast) == ("opencl (2 devices)", 40_000) and 0 < slow < fast
+    assert [device["state"] for device in lost["devices"]] == ["crashed", "ready"]
+    assert lost["backend"] == "opencl (1 device)" and lost["scan"]["rows_gpu"] + lost["scan"]["rows_redone"] == 40_000
+
+
+def test_two_devices_of_one_driver(driver):
+    script = 'con.execute("FROM gpu_info()").fetchall(); report(outcome(scan=scan("gpu", batch_size=50)))'
+    result = driver.run(script, env={"POCL_DEVICES": "pthread pthread"})
+    rows = [device["rows_processed"] for device in result["devices"]]
+    assert (result["backend"], sum(rows)) == ("opencl (2 devices)", ROWS) and min(rows) > 0
+
+
+def test_failed_device_is_retried_after_a_back_off(driver):
+    script = """
+        scan("gpu")
+        set_fault("run_segfault")
+        scan("gpu")
+        failed_at = time.monotonic()
+        set_fault("")
+        while scan("gpu")["rows_gpu"] < ROWS:
+            time.sleep(0.5)
+        report(outcome(waited=time.monotonic() - failed_at))
+    """
+    result = driver.run(script)
+    assert result["waited"] > 5 and [(d["state"], d["faults"]) for d in result["devices"]] == [("ready", 1)]
+
+
+@pytest.mark.parametrize("fault", ["run_all_zero", "run_wrong_table", "run_segfault"])
+def test_signatures_are_judged_rightly_on_a_faulty_device(driver, fault):
+    script = f"""
+        from coincurve import PrivateKey
+        key = PrivateKey(be(7))
+        rows = [(key.public_key.format(), be(i), key.sign(be(i + i % 2), hasher=None)) for i in range(40)]
+        def verify():
+            sql = "SELECT secp256k1_ecdsa_verify(unnest(?), unnest(?), unnest(?))"
+            return [verdict for (verdict,) in con.execute(sql, list(map(list, zip(*rows)))).fetchall()]
+        con.execute("FROM gpu_info()").fetchall()
+        before = verify()
+        set_fault("{fault}")
+        report(outcome(verdicts=[before, verify()]))
+    """
+    result = driver.run(script, backend="gpu")
+    (device,) = result["devices"]
+    assert result["verdicts"] == [[True, False] * 20] * 2
+    assert (device["state"], device["rows_processed"]) == ("ready", 40) and "curve kernels" in device["reason"]

@@ -1,0 +1,168 @@
+"""The worker process: what it holds, when it ends, and what a long-lived or forking host sees of it."""
+
+import json
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+import support
+from faulty import HOST, ROWS
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+@pytest.mark.parametrize("fault", ["", "list_hang", "build_hang"])
+def test_worker_dies_with_a_killed_host(driver, fault):
+    # The forked child keeps the host's ends of the sockets open, so the worker cannot go by those.
+    script = f"""
+scan("auto" if "{fault}" else "gpu")
+while "{fault}" and not Path(os.environ["FAULT_FILE"]).with_suffix(".struck").exists():
+    time.sleep(0.05)
+pids = workers()
+if os.fork() == 0:
+    os.read(0, 1)
+    os._exit(0)
+report(pids)
+time.sleep(600)
+"""
+    env = support.environment(driver.environment(fault, driver_timeout=600))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(support.script_command(HOST + script), env=env, **pipes) as host:
+        (worker,) = json.loads(host.stdout.readline())
+        assert is_running(worker)
+        host.kill()
+        deadline = time.monotonic() + 30
+        while is_running(worker) and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert not is_running(worker)
+
+
+def test_cpu_backend_starts_no_worker(driver):
+    assert driver.run('scan("cpu"); report(workers())') == []
+    assert driver.run('scan("auto"); report(workers())', devices="none") == []
+
+
+def test_worker_holds_nothing_of_the_host(driver, tmp_path):
+    script = f"""
+        database = connect("{tmp_path}/index.duckdb")
+        os.set_inheritable(os.open("{tmp_path}/index.duckdb.inherited", os.O_CREAT), True)
+        scan("gpu")
+        (worker,) = workers()
+        files = [os.readlink(path) for path in Path(f"/proc/{{worker}}/fd").iterdir()]
+        core = next(line for line in open(f"/proc/{{worker}}/limits") if "core" in line).split()[4:6]
+        report([files, core, Path(f"/proc/{{worker}}/environ").read_text()])
+    """
+    files, core, environment = driver.run(script, scan_key="ab" * 32)
+    assert not any("index.duckdb" in file for file in files) and any("ufsecp-slot" in file for file in files)
+    assert core == ["0", "0"] and "ab" * 32 not in environment
+
+
+def test_shared_memory_is_wiped_after_a_scan(driver):
+    script = """
+        def holds_key():
+            slots = [path for path in Path("/proc/self/fd").iterdir() if "ufsecp-slot" in os.path.realpath(path)]
+            return any(raw(wallet.spend_point) in path.read_bytes() for path in slots)
+        def eventually(condition):
+            return any(condition() or time.sleep(0.1) for _ in range(300))
+        scan("gpu")
+        wiped = eventually(lambda: not holds_key())
+        set_fault("run_hang")
+        import threading
+        threading.Thread(target=scan, args=["gpu"]).start()
+        held = eventually(holds_key)
+        os.kill(*workers(), signal.SIGKILL)
+        report([wiped, held, eventually(lambda: not holds_key())])
+    """
+    assert driver.run(script, driver_timeout=600) == [True, True, True]
+
+
+def test_killed_idle_worker_is_reaped_and_reported(driver):
+    script = """
+        scan("gpu")
+        os.kill(*workers(), signal.SIGKILL)
+        while workers():
+            time.sleep(0.05)
+        killed = outcome(scan=scan("gpu"))
+        con.execute("FROM gpu_info(retry := true)").fetchall()
+        report([killed, scan("gpu")])
+    """
+    killed, again = driver.run(script)
+    assert killed["devices"][0]["state"] == "crashed" and "SIGKILL" in killed["devices"][0]["reason"]
+    assert (killed["scan"]["rows_cpu"], again["rows_gpu"]) == (ROWS, ROWS)
+
+
+def test_deselected_device_loses_its_worker(driver):
+    script = """
+        scan("gpu")
+        con.execute("SELECT ufsecp_set('devices', 'none')").fetchall()
+        off = outcome(scan=scan("auto"))
+        while workers():
+            time.sleep(0.05)
+        con.execute("SELECT ufsecp_set('devices', '0')").fetchall()
+        report([off, scan("gpu")])
+    """
+    off, on = driver.run(script)
+    assert (off["devices"][0]["state"], off["devices"][0]["faults"]) == ("not_selected", 0)
+    assert (off["backend"], off["scan"]["rows_cpu"]) == ("cpu (the devices setting is 'none')", ROWS)
+    assert on["rows_gpu"] == ROWS
+
+
+def test_host_that_ignores_sigchld_and_dies_of_sigpipe(driver):
+    script = """
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        first = scan("gpu")
+        set_fault("run_segfault")
+        report([first, scan("gpu", batch_size=100), dicts(con, "FROM gpu_info()")[0]])
+    """
+    first, second, device = driver.run(script)
+    assert (first["rows_gpu"], second["rows_cpu"], device["state"]) == (ROWS, ROWS, "crashed")
+
+
+def test_forked_child_scans_with_a_worker_of_its_own(driver):
+    script = """
+        scan("gpu"), scan("cpu")
+        parents = workers()
+        child = os.fork()
+        if child == 0:
+            inherited, con = con, connect()
+            create_table(con, ROWS, [(height, wallet) for height in PAID], distinct=64)
+            good = scan("gpu")["rows_gpu"] == scan("cpu")["rows_cpu"] == ROWS and len(workers()) == 1
+            os._exit(0 if good else 1)
+        report([os.waitpid(child, 0)[1], scan("gpu")["rows_gpu"], workers() == parents])
+    """
+    assert driver.run(script) == [0, ROWS, True]
+
+
+def test_thousand_cycles_leak_nothing(driver, tmp_path):
+    script = f"""
+        import ctypes
+        class Heap(ctypes.Structure):
+            _fields_ = [(name, ctypes.c_size_t) for name in "a b c d mapped e f used g h".split()]
+        mallinfo = ctypes.CDLL(None).mallinfo2
+        mallinfo.restype = Heap
+
+        PAID = [3]
+        with connect("{tmp_path}/index.duckdb") as con:
+            create_table(con, 8, [(3, wallet)])
+        def cycles(count):
+            global con
+            for cycle in range(count):
+                with connect("{tmp_path}/index.duckdb", read_only=True) as con:
+                    scan(["gpu", "cpu", "auto"][cycle % 3])
+            while any("ufsecp-cpu" in path.read_text() for path in Path("/proc/self/task").glob("*/comm")):
+                time.sleep(1)
+            heap = mallinfo()
+            return [len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd")), workers()], heap.used + heap.mapped
+        report([cycles(150), cycles(1000)])
+    """
+    (resources_before, heap_before), (resources_after, heap_after) = driver.run(script)
+    assert resources_after == resources_before
+    assert heap_after - heap_before < 500_000
