@@ -92,13 +92,13 @@ def damage(rng, data):
 
 
 @pytest.mark.parametrize("column", ["inputs", AS_BLOBS], ids=["hex", "blobs"])
-def test_fuzzed_transactions(backend, tmp_path, column):
+def test_fuzzed_transactions(con, tmp_path, column):
     rng = random.Random(352)
     transactions = [[random_input(rng) for _ in range(rng.choice([0, 1, 1, 1, 2, 2, 5]))] for _ in range(6000)]
     path = tmp_path / "transactions.json"
     path.write_text(json.dumps([{"inputs": inputs} for inputs in transactions], default=bytes.hex))
     sql = f"SELECT sp_tweak({column}) FROM read_json(?, columns = {{inputs: '{INPUTS}'}})"
-    got = [row[0] for row in backend.con.execute(sql, [str(path)]).fetchall()]
+    got = [row[0] for row in con.execute(sql, [str(path)]).fetchall()]
     assert got == [tweak(inputs) for inputs in transactions]
     assert 2000 < got.count(None) < 4000
 

@@ -5,8 +5,11 @@ use k256::elliptic_curve::sec1::ToEncodedPoint;
 use k256::{AffinePoint, ProjectivePoint, PublicKey, Scalar};
 use ripemd::Ripemd160;
 use sha2::{Digest, Sha256};
+use ufsecp_cpu::sums::{Sum, Sums};
+use ufsecp_cpu::{Form, Kernel, RawPoint, reference};
 
 use super::hash_to_scalar;
+use super::outputs::{taproot_key, witness_version};
 
 /// The x of BIP-341's point H, whose secret key nobody knows.
 const NUMS: [u8; 32] = [
@@ -50,16 +53,14 @@ impl Transaction {
             None => self.unknown = Some(UnknownOutpoint { input: self.inputs }),
         }
         self.inputs += 1;
-        // OP_2 to OP_16, then one push of 2 to 40 bytes.
-        self.spends_later_segwit |= matches!(input.prevout_script,
-            [0x52..=0x60, length @ 2..=40, program @ ..] if program.len() == usize::from(*length));
+        self.spends_later_segwit |= witness_version(input.prevout_script) > Some(1);
         if let Some(key) = input.public_key() {
             self.sum += key;
         }
     }
 
     /// The sum of the input keys and the input hash, whose product is the tweak. `None` if the BIP rules it out.
-    pub fn factors(&self) -> Result<Option<(AffinePoint, Scalar)>, UnknownOutpoint> {
+    fn factors(&self) -> Result<Option<(AffinePoint, Scalar)>, UnknownOutpoint> {
         let sum = self.sum.to_affine();
         if self.spends_later_segwit || sum == AffinePoint::IDENTITY {
             return Ok(None);
@@ -67,6 +68,35 @@ impl Transaction {
         let outpoint = self.unknown.map_or(Ok(self.smallest_outpoint), Err)?.expect("a key came from an input");
         let hash = hash_to_scalar("BIP0352/Inputs", [&outpoint, sum.to_encoded_point(true).as_bytes()]);
         Ok(hash.map(|hash| (sum, hash)))
+    }
+}
+
+/// The tweaks of transactions, computed together. They stay off devices: there only a sample of answers is checked,
+/// and one wrong tweak in an index hides a payment for good.
+#[derive(Default)]
+pub struct Tweaks {
+    products: Sums,
+    is_eligible: Vec<bool>,
+}
+
+impl Tweaks {
+    pub fn push(&mut self, transaction: &Transaction) -> Result<(), UnknownOutpoint> {
+        let factors = transaction.factors()?;
+        self.is_eligible.push(factors.is_some());
+        if let Some((sum, hash)) = factors {
+            self.products.push_point((reference::encode(&sum).expect("the sum is not infinity"), Form::Full));
+            self.products.scalars.push(hash.to_bytes().into());
+            self.products.end_row();
+        }
+        Ok(())
+    }
+
+    /// One for each transaction; `None` if the BIP rules it out.
+    pub fn finish(self, kernel: Kernel) -> impl Iterator<Item = Option<RawPoint>> {
+        let mut products = vec![Sum::default(); self.products.len()];
+        self.products.evaluate_var(kernel, 0..products.len(), &mut products);
+        let mut products = products.into_iter();
+        self.is_eligible.into_iter().map(move |is_eligible| is_eligible.then(|| products.next())??.point().copied())
     }
 }
 
@@ -104,9 +134,4 @@ impl Input<'_> {
 fn compressed_key(bytes: &[u8]) -> Option<AffinePoint> {
     let is_compressed = bytes.len() == 33 && matches!(bytes[0], 2 | 3);
     is_compressed.then(|| PublicKey::from_sec1_bytes(bytes).ok())?.map(Into::into)
-}
-
-/// The output key of a taproot script.
-pub fn taproot_key(script: &[u8]) -> Option<&[u8; 32]> {
-    script.strip_prefix(&[0x51, 0x20])?.try_into().ok()
 }

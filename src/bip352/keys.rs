@@ -114,7 +114,8 @@ impl Keys {
         hash_to_scalar("BIP0352/Label", [&*self.scan_bytes(), &label.to_be_bytes()])
     }
 
-    pub(super) fn scan_bytes(&self) -> Zeroizing<[u8; 32]> {
+    /// Big-endian.
+    pub fn scan_bytes(&self) -> Zeroizing<[u8; 32]> {
         Zeroizing::new(self.scan.to_bytes().into())
     }
 }

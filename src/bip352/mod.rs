@@ -1,19 +1,22 @@
 //! BIP-352, the Silent Payments protocol, version 1.1.1.
 
 mod address;
+mod filter;
 mod index;
 mod inputs;
 mod keys;
+mod outputs;
 mod search;
-mod sums;
 #[cfg(test)]
 mod tests;
 mod wallet;
 
 pub use address::{Address, Network};
-pub use inputs::{Input, Transaction, UnknownOutpoint, taproot_key};
+pub use filter::Filter;
+pub use inputs::{Input, Transaction, Tweaks, UnknownOutpoint};
 pub use keys::{KeyError, Keys, Pasted};
-pub use search::{K_MAX, Output, Payment, Search};
+pub use outputs::{Output, Unreadable, is_short_data_script, taproot_key};
+pub use search::{Payment, Search};
 pub use wallet::Wallet;
 
 use k256::elliptic_curve::PrimeField;
@@ -25,9 +28,4 @@ fn hash_to_scalar(tag: &str, parts: [&[u8]; 2]) -> Option<Scalar> {
     let tag = Sha256::digest(tag);
     let hash = Sha256::new().chain_update(tag).chain_update(tag).chain_update(parts[0]).chain_update(parts[1]);
     Scalar::from_repr(hash.finalize()).and_then(NonZeroScalar::new).into_option().map(|scalar| *scalar)
-}
-
-/// The first 8 bytes of a big-endian x.
-pub fn prefix(x: &[u8; 32]) -> u64 {
-    u64::from_be_bytes(std::array::from_fn(|i| x[i]))
 }

@@ -10,27 +10,20 @@ use k256::elliptic_curve::ops::MulByGenerator;
 use k256::elliptic_curve::point::AffineCoordinates;
 use k256::elliptic_curve::sec1::ToEncodedPoint;
 use k256::{AffinePoint, EncodedPoint, ProjectivePoint, Scalar};
-use ufsecp_cpu::{Form, RawPoint, reference};
+use ufsecp_cpu::{Affine, Form, RawPoint, chords, reference};
 use zeroize::Zeroizing;
 
 use super::index::Index;
-use super::{Wallet, hash_to_scalar, prefix, sums};
+use super::{Output, Wallet, hash_to_scalar};
 
 /// The number of values of k that a receiver tries.
-pub const K_MAX: u32 = 2323;
+const K_MAX: u32 = 2323;
 
 /// Work in one step, each about a millisecond's worth.
 const SUMS_PER_STEP: usize = 8192;
 const LIFTS_PER_STEP: usize = 256;
 /// Finding an output's y costs as much as this many additions.
 const LIFT_COST: usize = 50;
-
-/// A taproot output, as far as it is known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Output {
-    Prefix(u64),
-    Key([u8; 32]),
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Payment {
@@ -73,12 +66,9 @@ struct Round {
     is_paid: bool,
 }
 
-impl Output {
-    fn prefix(&self) -> u64 {
-        match self {
-            Self::Prefix(prefix) => *prefix,
-            Self::Key(key) => prefix(key),
-        }
+impl Round {
+    fn addend(&self) -> Option<Affine> {
+        reference::encode(&self.point).as_ref().and_then(Affine::from_raw)
     }
 }
 
@@ -145,11 +135,11 @@ impl Search {
     fn add(&self, round: &mut Round) -> bool {
         let (start, labels) = (round.tried, self.wallet.label_points());
         round.tried = labels.len().min(start + SUMS_PER_STEP);
-        sums::prefixes(&round.point, &labels[start..round.tried], false, |i, prefix| {
+        for (i, prefix) in chords::prefixes_var(round.addend(), &labels[start..round.tried], false) {
             if self.by_prefix.find(prefix).next().is_some() {
                 round.shortlist.insert(start + i);
             }
-        });
+        }
         round.tried == labels.len()
     }
 
@@ -161,22 +151,23 @@ impl Search {
         }
         let (start, labels) = (round.tried, self.wallet.label_index());
         round.tried = self.lifted.len().min(start + SUMS_PER_STEP);
-        sums::prefixes(&round.point, &self.lifted[start..round.tried], true, |_, prefix| {
+        for (_, prefix) in chords::prefixes_var(round.addend(), &self.lifted[start..round.tried], true) {
             round.shortlist.extend(labels.find(prefix));
-        });
+        }
         round.tried == self.lifted.len()
     }
 
     fn lift(&mut self) {
         let start = self.lifted_to;
         self.lifted_to = self.outputs.len().min(start + LIFTS_PER_STEP);
-        for position in (start..self.lifted_to).filter(|&position| !self.is_found[position]) {
-            if let Output::Key(key) = &self.outputs[position]
-                && let Some(point) = sums::lift(key)
-            {
-                self.lifted.push(point);
-                self.lifted_from.push(position);
-            }
+        let wanted = |position: usize| match self.outputs[position] {
+            Output::Key(key) if !self.is_found[position] => Some((position, key)),
+            _ => None,
+        };
+        let (positions, keys): (Vec<_>, Vec<_>) = (start..self.lifted_to).filter_map(wanted).unzip();
+        for (position, point) in positions.into_iter().zip(chords::lift_var(&keys)) {
+            self.lifted.extend(point);
+            self.lifted_from.extend(point.and(Some(position)));
         }
     }
 
@@ -203,7 +194,7 @@ impl Search {
         let key: [u8; 32] = point.x().into();
         let label_tweak = label.and_then(|label| self.wallet.keys().label_tweak(label));
         let spend_tweak = (*round.t + label_tweak.unwrap_or_default()).to_bytes().into();
-        for output in self.by_prefix.find(prefix(&key)) {
+        for output in self.by_prefix.find(Output::Key(key).prefix()) {
             let differs = matches!(&self.outputs[output], Output::Key(given) if *given != key);
             if !differs && !std::mem::replace(&mut self.is_found[output], true) {
                 payments.push(Payment { output, key, k: round.k, label, spend_tweak });

@@ -93,7 +93,7 @@ fn finds_exactly_the_unbroken_run_of_k() {
             let mut key = payment.key;
             key[31] ^= u8::from(is_spoilt);
             let is_prefix = prefixes == 0 || (prefixes == 1 && position % 2 == 0);
-            given.push(if is_prefix { Output::Prefix(prefix(&key)) } else { Output::Key(key) });
+            given.push(if is_prefix { Output::Prefix(Output::Key(key).prefix()) } else { Output::Key(key) });
             if (is_prefix || !is_spoilt) && label.is_none_or(|label| wallet.labels().contains(&label)) {
                 expected.push(payment);
             }
@@ -135,7 +135,10 @@ fn a_search_carries_on_across_steps() {
     let expected = [sender.payment(600, 1, Some(8999)), sender.payment(601, 0, Some(8500))];
     let keys: Vec<_> =
         (0..600).map(|i| tagged("other", &[], i).secret_bytes()).chain(expected.map(|p| p.key)).collect();
-    assert_eq!(sender.search(&wallet, keys.iter().map(|key| Output::Prefix(prefix(key))).collect()), expected);
+    assert_eq!(
+        sender.search(&wallet, keys.iter().map(|key| Output::Prefix(Output::Key(*key).prefix())).collect()),
+        expected
+    );
 
     let run: Vec<_> = (0..300).map(|k| sender.payment(k as usize, 299 - k, Some(30 * k))).collect();
     assert_eq!(sender.search(&wallet, run.iter().map(|payment| Output::Key(payment.key)).collect()), run);

@@ -2,9 +2,8 @@
 
 use std::sync::OnceLock;
 
-use k256::ProjectivePoint;
-use k256::elliptic_curve::ops::MulByGenerator;
-use ufsecp_cpu::{RawPoint, reference};
+use ufsecp_cpu::{RawPoint, generator, reference};
+use zeroize::Zeroizing;
 
 use super::Keys;
 use super::index::Index;
@@ -12,7 +11,7 @@ use super::index::Index;
 /// The label that BIP-352 reserves for change.
 const CHANGE: u32 = 0;
 /// A few milliseconds' worth.
-const LABELS_PER_STEP: usize = 256;
+const LABELS_PER_STEP: usize = 1024;
 
 pub struct Wallet {
     keys: Keys,
@@ -35,15 +34,14 @@ impl Wallet {
     /// Derives the next few labels. True once all are derived.
     pub fn derive_step(&mut self) -> bool {
         let labels = self.labels[self.points.len()..].iter().take(LABELS_PER_STEP);
-        let tweaks =
-            labels.map(|&label| self.keys.label_tweak(label).expect("nobody can find a hash that is no scalar"));
-        self.points
-            .extend(tweaks.map(|t| reference::encode(&ProjectivePoint::mul_by_generator(&t).to_affine()).unwrap()));
+        let tweak = |&label: &u32| self.keys.label_tweak(label).expect("nobody can find a hash that is no scalar");
+        let tweaks = Zeroizing::new(labels.map(|label| tweak(label).to_bytes().into()).collect::<Vec<[u8; 32]>>());
+        self.points.extend(generator::multiply_var(&tweaks, None).into_iter().flatten());
         self.points.len() == self.labels.len()
     }
 
-    /// The wallet as the filter for k = 0 takes it.
-    pub fn filter(&self) -> ufsecp_cpu::Wallet {
+    /// The labels must all be derived.
+    pub(super) fn for_scanner(&self) -> ufsecp_cpu::Wallet {
         ufsecp_cpu::Wallet {
             scan_key: self.keys.scan_bytes(),
             spend_key: reference::encode(self.keys.spend.as_affine()).expect("a public key is not infinity"),
@@ -55,7 +53,7 @@ impl Wallet {
         &self.labels
     }
 
-    pub(super) fn keys(&self) -> &Keys {
+    pub fn keys(&self) -> &Keys {
         &self.keys
     }
 
@@ -66,6 +64,7 @@ impl Wallet {
 
     /// Positions in [`Self::label_points`].
     pub(super) fn label_index(&self) -> &Index {
-        self.index.get_or_init(|| Index::new(self.label_points().iter().map(super::sums::prefix_of)))
+        let prefix = |point: &RawPoint| u64::from_le_bytes(point.as_chunks().0[3]);
+        self.index.get_or_init(|| Index::new(self.label_points().iter().map(prefix)))
     }
 }

@@ -11,6 +11,7 @@ macro_rules! in_lanes {
 }
 
 mod affine;
+pub mod chords;
 mod field;
 pub mod generator;
 mod kernel;

@@ -1,11 +1,15 @@
 //! Silent Payments for wallets and analysts.
 
 mod address;
+mod arguments;
+mod outputs;
+mod scan;
 mod transaction;
 
 use crate::duck::{Registry, Result};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     address::register(registry)?;
+    scan::register(registry)?;
     transaction::register(registry)
 }

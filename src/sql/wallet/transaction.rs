@@ -1,9 +1,9 @@
 //! `sp_tweak` and `sp_outputs`, which make a raw transaction into a row to scan.
 
-use k256::elliptic_curve::group::GroupEncoding;
-
-use crate::bip352::{Input, Transaction, prefix, taproot_key};
+use crate::bip352::{Input, Output, Transaction, Tweaks, taproot_key};
 use crate::duck::{Chunk, Integers, Lists, Registry, Result, Scalar, Structs, Type, Vector, Writer};
+use crate::ops::curve::encoding::Format;
+use crate::settings;
 use crate::sql::binary::Binary;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
@@ -23,7 +23,7 @@ fn outputs(args: &Chunk, out: &mut Writer) -> Result<()> {
         prefixes.clear();
         for (position, element) in (1..).zip(list) {
             let script = scripts.get(element).transpose().map_err(|cause| format!("script {position} {cause}"))?;
-            prefixes.extend(script.and_then(taproot_key).map(|key| prefix(key).cast_signed()));
+            prefixes.extend(script.and_then(taproot_key).map(|&key| Output::Key(key).prefix().cast_signed()));
         }
         out.set_list(row, &prefixes);
     }
@@ -32,18 +32,21 @@ fn outputs(args: &Chunk, out: &mut Writer) -> Result<()> {
 
 fn tweak(args: &Chunk, out: &mut Writer) -> Result<()> {
     let lists = args[0].lists()?;
-    let mut inputs = Inputs::new(lists.elements())?;
+    let (mut inputs, mut tweaks) = (Inputs::new(lists.elements())?, Tweaks::default());
     for row in 0..args.rows() {
         let mut transaction = Transaction::default();
         lists.get(row).unwrap_or_default().for_each(|input| inputs.add(input, &mut transaction));
-        let factors = transaction.factors().map_err(|unknown| {
+        tweaks.push(&transaction).map_err(|unknown| {
             let position = unknown.input + 1;
             format!(
                 "input {position} of a transaction lacks a 32-byte txid or a vout from 0 to 4294967295, \
                  and the tweak depends on every input's outpoint"
             )
         })?;
-        out.set(row, factors.map(|(sum, hash)| (sum * hash).to_affine().to_bytes().to_vec()));
+    }
+    let mut buffer = [0; 65];
+    for (row, tweak) in tweaks.finish(settings::current().kernel()).enumerate() {
+        out.set(row, tweak.map(|tweak| Format::Compressed.write(&tweak, &mut buffer)));
     }
     Ok(())
 }

@@ -1,0 +1,237 @@
+"""`sp_scan` and `sp_scan_wallets` against payments made by libsecp256k1."""
+
+import json
+import random
+import threading
+import time
+
+import duckdb
+import pytest
+
+from support import last_scan
+from wallets import Wallet, create_table, prefix, raw, tweak_of
+
+WALLET = Wallet(7)
+KEYS = [WALLET.scan_key, WALLET.spend_key]
+NOT_TAPROOT = [bytes.fromhex("0014" + "11" * 20), bytes.fromhex("0020" + "22" * 32), bytes.fromhex("6a0401020304")]
+FORMS = {
+    "key": lambda key: key,
+    "script": lambda key: b"\x51\x20" + key,
+    "prefix": lambda key: key[:8],
+}
+
+
+def load(con, tmp_path, rows):
+    """Creates `txs`, all hex text, from (height, outputs)."""
+    path = tmp_path / "txs.json"
+    records = [{"txid": f"{h:064x}", "height": h, "tweak": tweak_of(h).format(), "outputs": o} for h, o in rows]
+    path.write_text(json.dumps(records, default=bytes.hex))
+    columns = "{txid: 'VARCHAR', height: 'BIGINT', tweak: 'VARCHAR', outputs: 'VARCHAR[]'}"
+    con.execute(f"CREATE OR REPLACE TABLE txs AS FROM read_json(?, columns = {columns})", [str(path)])
+
+
+def payment(wallet, height, index, k, label):
+    output = wallet.output(tweak_of(height), k, label)
+    return (
+        height.to_bytes(32, "big"),
+        height,
+        tweak_of(height).format(),
+        index,
+        output.key,
+        k,
+        label,
+        output.spend_tweak,
+    )
+
+
+def random_transaction(rng, height, wallets, forms):
+    """Outputs for a few values of k, with gaps and repeats, among others. Also each wallet's due rows."""
+    plans = [
+        (name, rng.randrange(3), rng.choice([None, None, 0, *labels[-2:], 2**32 - 2]))
+        for name, (_, labels) in wallets.items()
+        for _ in range(rng.choice([0, 1, 3, 6]))
+    ]
+    plans += rng.choices([None, rng.choice(NOT_TAPROOT), rng.randbytes(32)], k=rng.randrange(3))
+    rng.shuffle(plans)
+    outputs, seen = [], []
+    for index, plan in enumerate(plans, 1):
+        if isinstance(plan, tuple):
+            name, k, label = plan
+            row = payment(wallets[name][0], height, index, k, label)
+            outputs.append(FORMS[rng.choice(forms)](row[4]))
+            seen += [(name, *row)] if label != 2**32 - 2 else []
+        else:
+            outputs.append(plan)
+    paid = {(row[0], row[6]) for row in seen}
+    return outputs, [row for row in seen if all((row[0], k) in paid for k in range(row[6]))]
+
+
+def random_table(con, tmp_path, wallets, forms, rows=150):
+    rng = random.Random(352)
+    made = [random_transaction(rng, height, wallets, forms) for height in range(rows)]
+    load(con, tmp_path, [(height, outputs) for height, (outputs, _) in enumerate(made)])
+    return sorted((row for _, rows in made for row in rows), key=lambda row: (row[2], row[4]))
+
+
+@pytest.mark.parametrize("labels", [[], [5, 2**32 - 1], list(range(1, 1500))], ids=len)
+@pytest.mark.parametrize("forms", [["key", "script"], ["prefix"], list(FORMS)], ids="+".join)
+def test_every_output_of_the_unbroken_run_of_k(backend, tmp_path, labels, forms):
+    expected = [row[1:] for row in random_table(backend.con, tmp_path, {"w": (WALLET, labels)}, forms)]
+    assert len(expected) > 100
+    blobs = "SELECT unhex(txid), height, unhex(tweak), [unhex(o) FOR o IN outputs] FROM txs"
+    for source in ["FROM txs", blobs]:
+        sql = f"FROM sp_scan(({source}), ?, ?, labels := ?, strict := true) ORDER BY height, output_index"
+        assert backend.scan(sql, [*KEYS, labels]) == expected
+
+
+def test_columns(con):
+    described = con.execute("DESCRIBE FROM sp_scan((SELECT '', 1, '', [1]), ?, ?)", KEYS).fetchall()
+    assert ", ".join(f"{name} {kind}" for name, kind, *_ in described) == (
+        "txid BLOB, height BIGINT, tweak BLOB, output_index INTEGER, output_key BLOB, k INTEGER, label UINTEGER, "
+        "spend_tweak BLOB"
+    )
+
+
+def test_a_full_key_must_match_beyond_its_prefix(backend, tmp_path):
+    key = WALLET.output(tweak_of(0)).key
+    load(backend.con, tmp_path, [(0, [key[:31] + bytes([key[31] ^ 1]), WALLET.output(tweak_of(0), 1).key])])
+    assert backend.scan("FROM sp_scan((FROM txs), ?, ?)", KEYS) == []
+
+
+def test_bigint_prefixes_and_every_tweak_form(backend):
+    tweak, row = tweak_of(3), payment(WALLET, 3, 3, 0, 0)
+    for given in [raw(tweak), tweak.format(), tweak.format(compressed=False)]:
+        for form in [given, f" 0x{given.hex().upper()}\t"]:
+            parameters = [row[0], form, [5, None, prefix(row[4])], *KEYS]
+            assert backend.scan("FROM sp_scan((SELECT ?, 3::UTINYINT, ?, ?::BIGINT[]), ?, ?)", parameters) == [row]
+
+
+def test_many_batches(backend):
+    heights = [0, 2047, 2048, 16384, 39_999]
+    create_table(backend.con, 40_000, [(height, WALLET, 0) for height in heights])
+    rows = backend.scan("FROM sp_scan((FROM tweak), ?, ?, batch_size := 7000) ORDER BY height", KEYS)
+    assert rows == [payment(WALLET, height, 2, 0, 0) for height in heights]
+
+
+def test_more_payments_than_a_vector_holds(con, tmp_path):
+    key = WALLET.output(tweak_of(0)).key
+    load(con, tmp_path, [(0, [key] * 5000), (0, [key] * 3)])
+    con.execute("CREATE TABLE found AS FROM sp_scan((FROM txs UNION ALL FROM txs), ?, ?)", KEYS)
+    assert con.execute("SELECT count(*), count(DISTINCT output_index) FROM found").fetchall() == [(10_006, 5000)]
+    assert last_scan(con)["matches"] == 10_006
+
+
+def test_100_000_labels_with_full_keys(backend, tmp_path):
+    expected = [payment(WALLET, 1, 1, 1, 99_999), payment(WALLET, 1, 2, 0, 65_536)]
+    unscanned = payment(WALLET, 2, 1, 0, 100_000)
+    load(backend.con, tmp_path, [(1, [row[4] for row in expected]), (2, [unscanned[4]]), (3, None), (4, [])])
+    sql = "FROM sp_scan((FROM txs), ?, ?, labels := range(100000)) ORDER BY output_index"
+    assert backend.scan(sql, KEYS) == expected
+
+
+@pytest.mark.parametrize("outputs", ["[1::BIGINT]", "[repeat('ab', 32), repeat('ab', 8)]"])
+def test_prefixes_with_too_many_labels_are_refused(con, outputs):
+    sql = f"FROM sp_scan((SELECT '', 1, ?, {outputs}), ?, ?, labels := range(1, ?))"
+    assert con.execute(sql, [tweak_of(0).format(), *KEYS, 10_001]).fetchall() == []
+    with pytest.raises(duckdb.Error, match=r"10,000 labels.*prefixes.*full output keys"):
+        con.execute(sql, [tweak_of(0).format(), *KEYS, 10_002]).fetchall()
+
+
+@pytest.mark.parametrize(
+    ("txid", "output", "words"),
+    [("'not hex'", "NULL", "txid"), ("NULL", "'xyz'", "output"), ("NULL", "repeat('ab', 31)", "output")],
+)
+def test_an_unreadable_cell_warns_and_loses_no_payment(con, txid, output, words):
+    row = payment(WALLET, 0, 2, 0, None)
+    sql = f"SELECT output_index FROM sp_scan((SELECT {txid}, 0, ?, [{output}, ?]), ?, ?, strict := ?)"
+    assert con.execute(sql, [row[2], row[4].hex(), *KEYS, False]).fetchall() == [(2,)]
+    assert words in last_scan(con)["warning"]
+    with pytest.raises(duckdb.Error, match=words):
+        con.execute(sql, [row[2], row[4].hex(), *KEYS, True]).fetchall()
+
+
+@pytest.mark.parametrize("labels", [1, 500, 10_002])
+def test_an_8_byte_op_return_is_a_script(con, tmp_path, labels):
+    row = payment(WALLET, 0, 2, 0, 0)
+    load(con, tmp_path, [(0, [bytes.fromhex("6a5d050102030405"), FORMS["script"](row[4])])])
+    assert con.execute("FROM sp_scan((FROM txs), ?, ?, labels := range(?))", [*KEYS, labels]).fetchall() == [row]
+
+
+def test_a_spreadsheets_csv(backend, tmp_path):
+    row = payment(WALLET, 12, 3, 0, None)
+    path = tmp_path / "export.csv"
+    lines = [
+        "\ufefftxid,height,tweak,outputs",
+        f' 0x{row[0].hex().upper()} ,12, 0X{row[2].hex().upper()},"  ;;0x5120{row[4].hex().upper()} "',
+        "ab,13,,",
+        f"ab,14,  ,{row[4].hex()}",
+        f",,{row[2].hex()},;;{row[4].hex()}",
+    ]
+    path.write_bytes("\r\n".join(lines).encode())
+    source = "SELECT txid, height, tweak, split(outputs, ';') FROM read_csv(?)"
+    rows = backend.scan(f"FROM sp_scan(({source}), ?, ?, strict := true) ORDER BY height", [str(path), *KEYS])
+    assert rows == [row, (None, None, *row[2:])]
+
+
+def as_argument(wallets):
+    return [
+        {"name": name, "scan_key": wallet.scan_key.hex(), "spend_key": wallet.spend_key, "labels": labels}
+        for name, (wallet, labels) in wallets.items()
+    ]
+
+
+@pytest.mark.parametrize("forms", [["key"], list(FORMS)], ids="+".join)
+def test_wallets_in_several_groups(backend, tmp_path, forms):
+    wallets = {f"wallet {i}": (Wallet(i), list(range(1, 3000)) if i == 33 else [i + 1]) for i in range(64)}
+    expected = random_table(backend.con, tmp_path, wallets, forms, rows=8)
+    backend.con.execute("CREATE TABLE wallets AS SELECT unnest(?, recursive := true)", [as_argument(wallets)])
+    backend.con.execute("SET VARIABLE wallets = (SELECT list(wallets) FROM wallets)")
+    sql = "FROM sp_scan_wallets((FROM txs), getvariable('wallets')) ORDER BY height, output_index"
+    assert backend.scan(sql) == expected
+    scan = last_scan(backend.con)
+    assert (scan["rows_read"], scan["rows_cpu"] + scan["rows_gpu"], scan["matches"]) == (8, 8, len(expected))
+
+
+def test_10_000_wallets(con, tmp_path):
+    wallets = {number: Wallet(scan=number, spend=WALLET.spend) for number in [1, 31, 32, 5000, 10_000]}
+    expected = [(str(number), *payment(wallet, number, 1, 0, 0)) for number, wallet in wallets.items()]
+    load(con, tmp_path, [(row[2], [row[5]]) for row in expected])
+    wallets = "[{name: i::VARCHAR, scan_key: printf('%064x', i), spend_key: $1} FOR i IN range(1, $2 + 1)]"
+    con.execute(f"SET VARIABLE wallets = {wallets}", [WALLET.spend_key, 10_000])
+    sql = "FROM sp_scan_wallets((FROM txs), getvariable('wallets')) ORDER BY height"
+    assert con.execute(sql).fetchall() == expected
+    con.execute(f"SET VARIABLE wallets = {wallets}", [WALLET.spend_key, 10_001])
+    with pytest.raises(duckdb.Error, match="at most 10,000 wallets"):
+        con.execute(sql).fetchall()
+
+
+def interrupt_while_running(con, sql):
+    """Each query here takes many seconds if it is left alone."""
+    watcher, before = con.cursor(), last_scan(con)["id"]
+
+    def interrupt():
+        while last_scan(watcher)["id"] == before:
+            time.sleep(0.01)
+        time.sleep(0.3)
+        con.interrupt()
+
+    thread = threading.Thread(target=interrupt, daemon=True)
+    thread.start()
+    with pytest.raises(duckdb.InterruptException):
+        con.execute(sql, KEYS).fetchall()
+    thread.join()
+    con.execute("SELECT 1").fetchall()
+    return last_scan(con)
+
+
+def test_label_set_up_and_the_k_loop_can_be_cancelled(con, tmp_path):
+    load(con, tmp_path, [(0, [WALLET.output(tweak_of(0), k).key[:8] for k in range(2323)])])
+    assert con.execute("SELECT count(*) FROM sp_scan((FROM txs), ?, ?)", KEYS).fetchall() == [(2323,)]
+
+    scan = interrupt_while_running(con, "FROM sp_scan((FROM txs), ?, ?, labels := range(10000))")
+    assert scan["state"] == "stopped"
+    assert scan["matches"] < 2323
+
+    source = "SELECT txid, height, tweak, []::BLOB[] FROM txs"
+    scan = interrupt_while_running(con, f"FROM sp_scan(({source}), ?, ?, labels := range(1000000))")
+    assert (scan["state"], scan["rows_cpu"] + scan["rows_gpu"]) == ("stopped", 0)

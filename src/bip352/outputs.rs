@@ -1,0 +1,101 @@
+//! A transaction's outputs, in the forms that indexes and exports hold them.
+
+/// A taproot output, as far as it is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    Prefix(u64),
+    Key([u8; 32]),
+}
+
+/// Bytes that are no prefix, key or script.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Unreadable;
+
+const OP_RETURN: u8 = 0x6a;
+
+impl Output {
+    /// Reads an 8-byte prefix, an x-only key or a script. `None` is a script that is not taproot.
+    #[inline]
+    pub fn parse(bytes: &[u8]) -> Result<Option<Self>, Unreadable> {
+        if let Some(&key) = bytes.try_into().ok().or_else(|| taproot_key(bytes)) {
+            Ok(Some(Self::Key(key)))
+        } else if let Ok(prefix) = bytes.try_into() {
+            Ok(Some(Self::Prefix(u64::from_be_bytes(prefix))))
+        } else if is_script(bytes) {
+            Ok(None)
+        } else {
+            Err(Unreadable)
+        }
+    }
+
+    #[inline]
+    pub fn prefix(&self) -> u64 {
+        match self {
+            Self::Prefix(prefix) => *prefix,
+            Self::Key(key) => u64::from_be_bytes(key.as_chunks().0[0]),
+        }
+    }
+}
+
+/// The output key of a taproot script.
+#[inline]
+pub fn taproot_key(script: &[u8]) -> Option<&[u8; 32]> {
+    script.strip_prefix(&[0x51, 0x20])?.try_into().ok()
+}
+
+/// The version of a SegWit script: OP_0 to OP_16, then one push of 2 to 40 bytes.
+pub(super) fn witness_version(script: &[u8]) -> Option<u8> {
+    let [opcode @ (0 | 0x51..=0x60), length @ 2..=40, program @ ..] = script else { return None };
+    (program.len() == usize::from(*length)).then(|| opcode.saturating_sub(0x50))
+}
+
+/// Whether 8 bytes are OP_RETURN and one push that ends with them, perhaps after a small number.
+/// Such scripts are common, and about one prefix in 60,000 looks like one.
+pub fn is_short_data_script(bytes: [u8; 8]) -> bool {
+    matches!(bytes, [OP_RETURN, 6, ..] | [OP_RETURN, 0 | 0x51..=0x60, 5, ..])
+}
+
+/// Whether every opcode is defined and every push is complete.
+fn is_script(mut bytes: &[u8]) -> bool {
+    // Anything may follow OP_RETURN.
+    if bytes.first() == Some(&OP_RETURN) || witness_version(bytes).is_some() {
+        return true;
+    }
+    // Far more likely a key with a byte lost or added, whatever it spells.
+    if matches!(bytes.len(), 31 | 33) {
+        return false;
+    }
+    while let Some((&opcode, rest)) = bytes.split_first() {
+        let pushed = match opcode {
+            0..=0x4b => Some(opcode.into()),
+            // OP_PUSHDATA1, 2 and 4 are followed by a little-endian length of so many bytes.
+            0x4c..=0x4e => (rest.get(..1 << (opcode - 0x4c)))
+                .map(|length| length.len() + length.iter().rfold(0, |high, &low| high << 8 | usize::from(low))),
+            0x4f..=0xb9 => Some(0),
+            _ => None,
+        };
+        let Some(after) = pushed.and_then(|pushed| rest.get(pushed..)) else { return false };
+        bytes = after;
+    }
+    true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn scripts_are_told_from_damaged_keys() {
+        let parse = |start: &str, filler, end: &str| {
+            Output::parse(&hex::decode(format!("{start}{}{end}", "fe".repeat(filler))).unwrap())
+        };
+        let scripts = [("", 0, ""), ("76a914", 20, "88ac"), ("a914", 20, "87"), ("0020", 32, ""), ("5102", 2, "")];
+        let rarer = [("41", 65, "ac"), ("5121", 33, "51ae"), ("6a", 32, ""), ("4d0101", 257, "75"), ("521f", 31, "")];
+        for (start, filler, end) in scripts.into_iter().chain(rarer) {
+            assert_eq!(parse(start, filler, end), Ok(None), "{start}");
+        }
+        for (start, filler) in [("5120", 31), ("5120", 30 + 3), ("02", 32), ("1e", 30), ("", 7), ("4e", 3), ("4c", 1)] {
+            assert_eq!(parse(start, filler, ""), Err(Unreadable), "{start}");
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The `outputs` column, on its way into a batch and back out for a hit.
+//!
+//! Each taproot output has a prefix and a note. Only those that came in full have a key.
+
+use std::ops::Range;
+
+use crate::bip352::{Filter, Output, Unreadable, is_short_data_script};
+use crate::duck::{Integers, Result, Type, Vector};
+use crate::sql::binary::Binary;
+use crate::sql::scan::{Batch, mismatch};
+
+/// The bit of a note that says that the output has a key. The others are its position in the list, from 1.
+const HAS_KEY: u32 = 1 << 31;
+
+const TOO_MANY_LABELS: &str = "more than 10,000 labels are refused when outputs are 8-byte prefixes, because each \
+    label then adds to the cost of every row. With full output keys or scripts, up to 1,000,000 work";
+
+/// Whether a column of this type can hold full keys.
+pub fn can_hold_keys(column: &Type) -> Result<bool> {
+    match column.element() {
+        Some(Type::BigInt) => Ok(false),
+        Some(Type::Blob | Type::Varchar | Type::Null) => Ok(true),
+        _ => Err(mismatch(3, "a list of BIGINT, of BLOB or of hex text", column)),
+    }
+}
+
+pub fn allow_prefixes(filter: &Filter) -> Result<()> {
+    if filter.takes_prefixes() { Ok(()) } else { Err(TOO_MANY_LABELS.into()) }
+}
+
+pub enum Reader<'a> {
+    /// No element is NULL.
+    Dense(&'a [i64]),
+    Sparse(Integers<'a>),
+    Bytes(Binary<'a>),
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(elements: &Vector<'a>) -> Result<Self> {
+        if *elements.ty() != Type::BigInt {
+            return Ok(Self::Bytes(Binary::new(elements)?));
+        }
+        let integers = elements.integers()?;
+        Ok(integers.as_bigints().map_or(Self::Sparse(integers), Self::Dense))
+    }
+
+    /// Adds one row's list. False if an element could not be read.
+    #[inline]
+    pub fn read(&mut self, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
+        let length = i32::try_from(list.len())?.cast_unsigned();
+        match self {
+            Self::Dense(prefixes) => {
+                batch.rows.prefixes.extend(prefixes[list].iter().map(|prefix| prefix.cast_unsigned()));
+                batch.notes.extend(1..length + 1);
+            }
+            Self::Sparse(prefixes) => {
+                for (prefix, position) in list.zip(1..).filter_map(|(at, position)| Some((prefixes.get(at)?, position)))
+                {
+                    push(batch, Output::Prefix(prefix as u64), position);
+                }
+            }
+            Self::Bytes(cells) => return read_bytes(cells, list, batch, filter),
+        }
+        Ok(true)
+    }
+}
+
+fn read_bytes(cells: &mut Binary, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
+    let (mut is_readable, mut has_scripts) = (true, None);
+    for (at, position) in list.clone().zip(1..) {
+        match cells.get(at).unwrap_or(Ok(&[])).map_or(Err(Unreadable), Output::parse) {
+            Ok(Some(Output::Prefix(prefix))) if filter.prefers_keys() => {
+                // Reading a script as a prefix is harmless, until it makes the batch slow or fails the scan.
+                let is_script = |at| matches!(cells.get(at), Some(Ok(bytes)) if !matches!(bytes.len(), 0 | 8 | 32));
+                let is_data = is_short_data_script(prefix.to_be_bytes())
+                    && (!filter.takes_prefixes() || *has_scripts.get_or_insert_with(|| list.clone().any(is_script)));
+                if !is_data {
+                    allow_prefixes(filter)?;
+                    push(batch, Output::Prefix(prefix), position);
+                }
+            }
+            Ok(Some(output)) => push(batch, output, position),
+            Ok(None) => {}
+            Err(Unreadable) => is_readable = false,
+        }
+    }
+    Ok(is_readable)
+}
+
+#[inline]
+fn push(batch: &mut Batch, output: Output, position: u32) {
+    batch.rows.prefixes.push(output.prefix());
+    match output {
+        Output::Prefix(_) => batch.notes.push(position),
+        Output::Key(key) => {
+            batch.rows.keys.push(key);
+            batch.notes.push(position | HAS_KEY);
+        }
+    }
+}
+
+/// The taproot outputs of a row.
+pub fn of_row(batch: &Batch, row: usize) -> Vec<Output> {
+    let span = batch.rows.outputs(row..row + 1);
+    let keys_before = batch.notes[..span.start].iter().filter(|&note| note & HAS_KEY != 0).count();
+    let mut keys = batch.rows.keys[keys_before..].iter().copied();
+    let output = |at: usize| {
+        let key = if batch.notes[at] & HAS_KEY == 0 { None } else { keys.next() };
+        key.map_or(Output::Prefix(batch.rows.prefixes[at]), Output::Key)
+    };
+    span.map(output).collect()
+}
+
+/// Where one of [`of_row`]'s outputs stood in the row's list, from 1.
+pub fn position(batch: &Batch, row: usize, output: usize) -> i32 {
+    (batch.notes[batch.rows.outputs(row..row + 1)][output] & !HAS_KEY).cast_signed()
+}
