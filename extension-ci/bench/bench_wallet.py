@@ -1,0 +1,105 @@
+"""`sp_scan` against `ufsecp_scan`, many labels, many wallets, and the largest payment that BIP-352 allows."""
+
+import contextlib
+import random
+import threading
+import time
+
+import duckdb
+
+from harness import Bench
+from ufsecp import measure, sample
+
+LABELS = 100_000
+K_MAX = 2323
+
+
+def run(bench: Bench) -> None:
+    set_up = label_set_up(bench)
+    for backend in bench.backends:
+        forms_and_labels(bench, backend, set_up)
+        wallets(bench, backend)
+    largest_payment(bench)
+
+
+def scan_seconds(bench: Bench, source: str, rows: int, backend: str, labels: int = 1, wallet: int = 0) -> float:
+    sql = f"""SELECT height FROM sp_scan((FROM {source}), ?, ?, labels := range({labels}), backend := ?)
+              ORDER BY height"""
+    keys = sample.Wallet(wallet)
+    seconds = bench.seconds(sql, [*keys.keys(), backend], [(height,) for height in keys.heights(rows)])
+    measure.check_last_scan(bench.con, backend)
+    return seconds
+
+
+def label_set_up(bench: Bench) -> float:
+    """The time of a one-row scan, nearly all of which goes to deriving and indexing the labels."""
+    seconds = scan_seconds(bench, bench.table(1, outputs="keys"), 1, "cpu", LABELS)
+    bench.record(f"set-up of {LABELS:,} labels", seconds, "s", at_most=2)
+    return seconds
+
+
+def forms_and_labels(bench: Bench, backend: str, set_up: float) -> None:
+    rows = bench.rows(backend)
+    where = backend.upper()
+    peer = bench.scan_rate(backend)
+
+    def record(name: str, seconds: float, baseline: float, target: float | None) -> None:
+        bench.record(f"{name}, {where}", rows / seconds / baseline, "x", target, rows_per_second=rows / seconds)
+
+    record("sp_scan on raw points / ufsecp_scan", scan_seconds(bench, bench.table(rows), rows, backend), peer, 0.9)
+
+    table = bench.table(rows, tweak="compressed")
+    record("sp_scan on 33-byte tweaks / ufsecp_scan", scan_seconds(bench, table, rows, backend), peer, 0.75)
+    bench.drop(table)
+
+    table = bench.table(rows, outputs="keys")
+    one_label = scan_seconds(bench, table, rows, backend)
+    many_labels = scan_seconds(bench, table, rows, backend, LABELS)
+    record("sp_scan on full keys / ufsecp_scan", one_label, peer, None)
+    record(f"{LABELS:,} labels after set-up / one label", many_labels - set_up, rows / one_label, 0.5)
+    record(f"{LABELS:,} labels with set-up / one label", many_labels, rows / one_label, None)
+    bench.drop(table)
+
+
+def wallets(bench: Bench, backend: str) -> None:
+    # Separate scans run at their best rate on the whole table; the shared one does more per row, so it gets less.
+    whole = bench.rows(backend)
+    table, rows = bench.table(whole), whole // 4
+    separate = whole / scan_seconds(bench, table, whole, backend, wallet=1) / sample.WALLETS
+    names = ["name", "scan_key", "spend_key"]
+    argument = [dict(zip(names, [str(w), *sample.Wallet(w).keys()], strict=True)) for w in range(sample.WALLETS)]
+    expect = [(w, height) for w in range(sample.WALLETS) for height in sample.Wallet(w).heights(rows)]
+    sql = f"""SELECT wallet::INTEGER, height
+              FROM sp_scan_wallets((FROM {table} WHERE height < {rows}), ?, backend := ?) ORDER BY ALL"""
+    shared = rows / bench.seconds(sql, [argument, backend], list(expect), runs=2)
+    measure.check_last_scan(bench.con, backend)
+    name = f"{sample.WALLETS} wallets in one scan / in separate scans, {backend.upper()}"
+    bench.record(name, shared / separate, "x", 1.7, rows_per_second=shared)
+
+
+def largest_payment(bench: Bench) -> None:
+    wallet = sample.Wallet()
+    keys = [wallet.output_key(0, k % 2 or None, k) for k in range(K_MAX)]
+    random.Random(0).shuffle(keys)
+    tweak = sample.compressed(next(sample.tweaks()))
+    bench.con.execute("CREATE OR REPLACE TABLE payment AS SELECT ''::BLOB, 0, ? AS tweak, ? AS keys", [tweak, keys])
+    sql = "SELECT count(*) FROM sp_scan((FROM payment), ?, ?, labels := range({}), backend := 'cpu')"
+    for labels in [2, LABELS]:
+        seconds = bench.seconds(sql.format(labels), wallet.keys(), [(K_MAX,)])
+        bench.record(f"{K_MAX:,} outputs to the wallet, {labels:,} labels", seconds, "s", at_most=1)
+
+    asked: list[float] = []
+
+    def cancel() -> None:
+        asked.append(time.perf_counter())
+        bench.con.interrupt()
+
+    # By then the labels are derived, and the search for outputs is under way.
+    timer = threading.Timer(0.8 * seconds, cancel)
+    timer.start()
+    with contextlib.suppress(duckdb.InterruptException):
+        bench.con.execute(sql.format(LABELS), wallet.keys()).fetchall()
+        timer.cancel()
+    waited = time.perf_counter() - asked[0] if asked else None
+    timer.join()
+    bench.record(f"cancelling the search of {K_MAX:,} outputs", waited, "s", at_most=0.1)
