@@ -52,7 +52,7 @@ impl Unit {
 }
 
 /// The entry and unit that are a + b w modulo 8, at `[a][b]`.
-const RESIDUES: [[Option<(u8, Unit)>; 8]; 8] = {
+pub(crate) const RESIDUES: [[Option<(u8, Unit)>; 8]; 8] = {
     let mut residues = [[None; 8]; 8];
     let mut i = 0;
     while i < 48 {
@@ -96,7 +96,7 @@ pub fn recode_var(scalar: &[u8; 32]) -> Zeroizing<Vec<Digit>> {
 const HALF: U256 = U256::ONE.shl_vartime(255);
 
 /// Short a and b, in two's complement, with a + b lambda = `scalar` (mod n).
-fn split(scalar: &U256) -> Zeroizing<[U256; 2]> {
+pub(crate) fn split(scalar: &U256) -> Zeroizing<[U256; 2]> {
     // U - V w is a factor of n in Z[w], and is zero when w is lambda. We subtract its nearest multiple.
     const U: U256 = U256::from_u128(0x3086d221a7d46bcde86c90e49284eb15);
     const V: U256 = U256::from_u128(0xe4437ed6010e88286f547fa90abfe4c3);

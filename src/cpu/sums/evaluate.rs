@@ -1,4 +1,4 @@
-//! Computes [`Sums`]: a row's terms share their doublings, and a group of rows shares each inversion.
+//! Computes [`Sums`], a group of rows at a time, so that they share each inversion.
 
 use std::ops::Range;
 
@@ -8,18 +8,17 @@ use zeroize::Zeroizing;
 
 use super::point::Jacobian;
 use super::reference::reduce;
-use super::{ScalarBytes, Sum, Sums};
+use super::{ScalarBytes, Sum, Sums, multiply};
 use crate::affine::Inverter;
 use crate::field::Field;
 use crate::kernel::Task;
-use crate::recode::{TABLE, TABLE_STEPS, Unit, recode_var};
-use crate::{Affine, Fe, Kernel, generator, scanner};
+use crate::{Fe, Kernel, generator, scanner};
 
 /// Enough rows to make an inversion cheap, and few enough for their tables to stay in the cache.
 const GROUP: usize = 256;
 
-/// The multiples of one point that [`recode_var`]'s digits name, each with beta times its x.
-type Table = [(Affine, Fe); TABLE.len()];
+/// With fewer rows, an inversion at each step costs more than the lanes save.
+const FEWEST_IN_LANES: usize = 32;
 
 impl Sums {
     /// Writes the answer for each of `rows`, in variable time.
@@ -39,90 +38,54 @@ struct Group<'a> {
 impl Task for Group<'_> {
     type Output = ();
 
-    /// Square roots and multiples of G follow one schedule, so they use the field's lanes.
     fn run<F: Field>(self) {
         let Self { sums, rows, answers } = self;
-        let terms = sums.terms(rows.clone());
+        let (terms, in_lanes) = (sums.terms(rows.clone()), rows.len() >= FEWEST_IN_LANES);
         let points = scanner::decode::<F>(&sums.points[terms.clone()], &sums.forms[terms.clone()]);
         let inverses = inverses(sums.divisors.get(rows.clone()).unwrap_or_default());
         let divided = |scalar: &ScalarBytes, i: usize| -> ScalarBytes {
             inverses.get(i).map_or(reduce(scalar), |inverse| reduce(scalar) * inverse).to_bytes().into()
         };
 
-        let tables = if sums.scalars.is_empty() { Vec::new() } else { tables(&points) };
-        let mut addends = Vec::new();
-        let total_of = |(i, row): (usize, usize)| {
-            let mut total = Jacobian::default();
-            addends.clear();
-            for term in sums.terms(row..row + 1) {
-                let point = points[term - terms.start]?;
-                match sums.scalars.get(term) {
-                    None => total.add(&point),
-                    Some(scalar) => addends.extend(recode_var(&divided(scalar, i)).iter().map(|digit| {
-                        (digit.position, times(digit.unit, &tables[term - terms.start][usize::from(digit.entry)]))
-                    })),
+        let own = |row: usize| sums.terms(row..row + 1).map(|term| term - terms.start);
+        let mut totals: Vec<Jacobian> = match sums.scalars.get(terms.clone()).filter(|scalars| !scalars.is_empty()) {
+            None => rows.clone().map(|row| own(row).filter_map(|term| points[term]).sum()).collect(),
+            Some(given) => {
+                let mut scalars = Zeroizing::new(Vec::with_capacity(given.len()));
+                for (i, row) in rows.clone().enumerate() {
+                    scalars.extend(own(row).map(|term| divided(&given[term], i)));
+                }
+                let tables = multiply::tables(&points);
+                if in_lanes && rows.clone().all(|row| own(row).len() == 1) {
+                    multiply::each::<F>(&tables, &scalars)
+                } else {
+                    rows.clone().map(|row| multiply::total(own(row).map(|i| (&tables[i], &scalars[i])))).collect()
                 }
             }
-            Some(if addends.is_empty() { total } else { horner(&mut addends) })
         };
-        let mut totals: Vec<Option<Jacobian>> = rows.clone().enumerate().map(total_of).collect();
 
-        if let Some(bases) = sums.bases.get(rows) {
+        if let Some(bases) = sums.bases.get(rows.clone()) {
             let bases: Zeroizing<Vec<_>> = Zeroizing::new(bases.iter().zip(0..).map(|(k, i)| divided(k, i)).collect());
-            let bases = generator::multiply(&mut Inverter::<F>::new(bases.len().div_ceil(F::LANES)), &bases, None);
-            for (total, base) in totals.iter_mut().zip(bases.iter()) {
-                if let (Some(total), Some(base)) = (total, base) {
-                    total.add(base);
-                }
+            if in_lanes {
+                let bases = generator::multiply(&mut Inverter::<F>::new(bases.len().div_ceil(F::LANES)), &bases, None);
+                totals.iter_mut().zip(bases.iter()).for_each(|(total, base)| total.extend(*base));
+            } else {
+                totals.iter_mut().zip(bases.iter()).for_each(|(total, base)| total.extend(generator::terms_var(base)));
             }
         }
 
-        let mut inverses: Vec<_> = totals.iter().map(|total| total.unwrap_or_default().z).collect();
+        let mut inverses: Vec<_> = totals.iter().map(|total| total.z).collect();
         Fe::invert_all_var(&mut inverses);
-        for ((answer, total), inverse) in answers.iter_mut().zip(totals).zip(inverses) {
-            *answer = match total {
-                None => Sum::Invalid,
-                Some(total) if total.z.is_zero() => Sum::Infinity,
-                Some(total) => Sum::Point(total.to_affine(inverse).to_raw()),
+        for (((answer, row), total), inverse) in answers.iter_mut().zip(rows).zip(totals).zip(inverses) {
+            *answer = if own(row).any(|term| points[term].is_none()) {
+                Sum::Invalid
+            } else if total.z.is_zero() {
+                Sum::Infinity
+            } else {
+                Sum::Point(total.to_affine(inverse).to_raw())
             };
         }
     }
-}
-
-#[inline]
-fn times(unit: Unit, &(Affine { x, y }, beta_x): &(Affine, Fe)) -> Affine {
-    Affine { x: [x, beta_x, -(x + beta_x)][usize::from(unit.rotation)], y: [y, -y][usize::from(unit.negate)] }
-}
-
-/// The sum of 2^position * point.
-fn horner(addends: &mut [(u8, Affine)]) -> Jacobian {
-    addends.sort_unstable_by_key(|&(position, _)| std::cmp::Reverse(position));
-    let mut sum = Jacobian::default();
-    for (i, (position, point)) in addends.iter().enumerate() {
-        sum.add(point);
-        for _ in addends.get(i + 1).map_or(0, |next| next.0)..*position {
-            sum.double();
-        }
-    }
-    sum
-}
-
-/// A missing point gets a table of zeros, which a shared inversion passes over.
-fn tables(points: &[Option<Affine>]) -> Vec<Table> {
-    let entry = |point: Affine| (point, point.x * Fe::BETA);
-    let mut tables: Vec<Table> = points.iter().map(|point| [entry(point.unwrap_or_default()); TABLE.len()]).collect();
-    for (step, unit) in TABLE_STEPS.into_iter().enumerate() {
-        let operands = |table: &Table| (table[step].0, times(unit, &table[0]));
-        let mut runs: Vec<_> = tables.iter().map(operands).map(|(p, q)| q.x - p.x).collect();
-        Fe::invert_all_var(&mut runs);
-        for (table, inverse) in tables.iter_mut().zip(runs) {
-            let (p, q) = operands(table);
-            let slope = (q.y - p.y) * inverse;
-            let x = slope.square() - p.x - q.x;
-            table[step + 1] = entry(Affine { x, y: slope * (p.x - x) - p.y });
-        }
-    }
-    tables
 }
 
 /// The inverse of each divisor modulo n.

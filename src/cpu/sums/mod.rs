@@ -1,6 +1,7 @@
 //! Sums of multiples of points, the one computation behind every variable-time curve function.
 
 mod evaluate;
+mod multiply;
 mod point;
 pub mod reference;
 #[cfg(test)]

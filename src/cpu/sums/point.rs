@@ -40,7 +40,24 @@ impl Jacobian {
 
     /// `inverse` is 1 / z.
     pub fn to_affine(self, inverse: Fe) -> Affine {
+        if self.z == Fe::ONE {
+            return Affine { x: self.x, y: self.y };
+        }
         let square = inverse.square();
         Affine { x: self.x * square, y: self.y * square * inverse }
+    }
+}
+
+impl Extend<Affine> for Jacobian {
+    fn extend<I: IntoIterator<Item = Affine>>(&mut self, points: I) {
+        points.into_iter().for_each(|point| self.add(&point));
+    }
+}
+
+impl std::iter::Sum<Affine> for Jacobian {
+    fn sum<I: Iterator<Item = Affine>>(points: I) -> Self {
+        let mut sum = Self::default();
+        sum.extend(points);
+        sum
     }
 }

@@ -5,10 +5,10 @@ use k256::{ProjectivePoint, Scalar};
 use super::*;
 use crate::Kernel;
 use crate::reference::encode;
-use crate::testing::Draw;
+use crate::testing::{Draw, lambda};
 
 /// Points and scalars come from small pools, with either sign, so that sums often double and cancel.
-fn rows(draw: &mut Draw, count: usize, [scalars, bases, divisors]: [bool; 3]) -> Sums {
+fn rows(draw: &mut Draw, terms: Range<usize>, [scalars, bases, divisors]: [bool; 3]) -> Sums {
     let pool = [Scalar::ZERO, Scalar::ONE, -Scalar::ONE, draw.scalar()];
     let logarithms = [Scalar::ONE, pool[3], -pool[3], draw.scalar()];
     let points = logarithms.map(|k| encode(&ProjectivePoint::mul_by_generator(&k).to_affine()).unwrap());
@@ -17,8 +17,8 @@ fn rows(draw: &mut Draw, count: usize, [scalars, bases, divisors]: [bool; 3]) ->
         None => draw.integer().to_be_bytes(),
     };
     let mut sums = Sums::default();
-    for _ in 0..count {
-        for _ in 0..draw.0.usize(..4) {
+    for _ in 0..400 {
+        for _ in 0..draw.0.usize(terms.clone()) {
             let mut point = points[draw.0.usize(..4)];
             if draw.0.u8(..16) == 0 {
                 point[draw.0.usize(..2) * 32..][..32].copy_from_slice(&draw.integer().to_le_bytes());
@@ -36,15 +36,35 @@ fn rows(draw: &mut Draw, count: usize, [scalars, bases, divisors]: [bool; 3]) ->
 #[test]
 fn every_shape_of_row_agrees_with_k256() {
     let mut draw = Draw::new(6);
-    for columns in [[false; 3], [true, false, false], [false, true, false], [true, true, false], [true; 3]] {
-        let sums = rows(&mut draw, 400, columns);
+    let shapes = [[false; 3], [true, false, false], [false, true, false], [true, true, false], [true; 3]];
+    for (columns, terms) in shapes.map(|columns| (columns, 0..4)).into_iter().chain([([true; 3], 1..2)]) {
+        let sums = rows(&mut draw, terms, columns);
         let expected: Vec<_> = (0..sums.len()).map(|row| reference::sum(&sums, row)).collect();
         assert!(expected.contains(&Sum::Invalid) && expected.contains(&Sum::Infinity));
         let kernels = Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported());
-        for (kernel, range) in kernels.flat_map(|kernel| [0..0, 7..8, 3..400].map(|range| (kernel, range))) {
+        for (kernel, range) in kernels.flat_map(|kernel| [0..0, 7..8, 10..40, 3..400].map(|range| (kernel, range))) {
             let mut answers = vec![Sum::default(); range.len()];
             sums.evaluate_var(kernel, range.clone(), &mut answers);
             assert_eq!(answers, expected[range]);
         }
+    }
+}
+
+#[test]
+fn products_in_lanes_agree_with_k256() {
+    let mut draw = Draw::new(7);
+    let small = (0..81u64).map(|i| Scalar::from(i % 9) - Scalar::from(4u64) + lambda() * Scalar::from(i / 9));
+    let drawn: Vec<_> = (0..1000).map(|_| draw.scalar()).collect();
+    let mut sums = Sums::default();
+    for scalar in Draw::edge_scalars().into_iter().chain(small).chain(drawn) {
+        sums.push_point((encode(&draw.point().to_affine()).unwrap(), Form::Full));
+        sums.scalars.push(scalar.to_bytes().into());
+        sums.end_row();
+    }
+    let expected: Vec<_> = (0..sums.len()).map(|row| reference::sum(&sums, row)).collect();
+    for kernel in Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported()) {
+        let mut answers = vec![Sum::default(); sums.len()];
+        sums.evaluate_var(kernel, 0..sums.len(), &mut answers);
+        assert_eq!(answers, expected);
     }
 }

@@ -27,7 +27,7 @@ fn push(sums: &mut Sums, formula: Formula, terms: &[(Unchecked, Scalar)], base: 
         sums.push_point(*point);
         sums.scalars.extend(formula.has_scalars().then(|| <[u8; 32]>::from(scalar.to_bytes())));
     }
-    let divisor = scalar(!sums.len());
+    let divisor = scalar(sums.len() + (1 << 31));
     sums.bases.extend(formula.has_bases().then(|| <[u8; 32]>::from(base.to_bytes())));
     sums.divisors.extend(formula.has_divisors().then(|| <[u8; 32]>::from(divisor.to_bytes())));
     sums.end_row();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use sha2::{Digest, Sha256};
 use ufsecp_cpu::sums::Sums;
@@ -15,6 +15,7 @@ use super::vector::Points;
 use crate::engine::{self, NoDevice, Operation};
 use crate::ops::scan::Scan;
 use crate::settings;
+use crate::sync::{PerProcess, lock};
 
 /// A vector with more wallets than this has too few rows for each to pay for a launch.
 const MOST_WALLETS_ON_A_DEVICE: usize = 16;
@@ -212,8 +213,9 @@ impl<E: Elements> Payments<E> {
 /// The one operation for this wallet, so that the vectors of all threads join into launches. It lasts only while a
 /// thread holds it, so no scan key outlives its query.
 fn shared(fingerprint: Fingerprint, make: impl FnOnce() -> Arc<Scan>) -> Arc<Scan> {
-    static IN_USE: Mutex<Vec<(Fingerprint, Weak<Scan>)>> = Mutex::new(Vec::new());
-    let mut in_use = IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+    type InUse = Vec<(Fingerprint, Weak<Scan>)>;
+    static IN_USE: PerProcess<Mutex<InUse>> = PerProcess::new();
+    let mut in_use = lock(IN_USE.get());
     in_use.retain(|(_, scan)| scan.strong_count() > 0);
     in_use.iter().filter(|entry| entry.0 == fingerprint).find_map(|entry| entry.1.upgrade()).unwrap_or_else(|| {
         let scan = make();

@@ -97,12 +97,16 @@ impl Operation for Evaluate {
         batch.len()
     }
 
+    fn cost(&self) -> f64 {
+        if self.formula == Formula::Terms { MAX_TERMS as f64 / 2.0 } else { 1.0 }
+    }
+
     fn cpu(&self, batch: &Sums, rows: Range<usize>, answers: &mut [Sum]) {
         batch.evaluate_var(settings::current().kernel(), rows, answers);
     }
 
     fn cpu_slice(&self, batch: &Sums, rows: Range<usize>) -> usize {
-        let terms = if self.formula.has_scalars() { 256 } else { 1024 };
+        let terms = if self.formula.has_scalars() { 512 } else { 1024 };
         let limit = batch.terms(rows.clone()).start + terms;
         batch.ends[rows].partition_point(|&end| end as usize <= limit).clamp(1, terms)
     }

@@ -93,7 +93,7 @@ fn combine(args: &Chunk, out: &mut Writer) -> Result<()> {
 fn msm(args: &Chunk, out: &mut Writer) -> Result<()> {
     let (points, scalars) = (List::new(&args[0])?, List::new(&args[1])?);
     let pairs = (0..args.rows()).map(|row| points.lists.get(row).zip(scalars.lists.get(row)));
-    let cores = Cores { database: 0, threads: 1 };
+    let cores = Cores { database: args.database().id(), threads: args.database().threads() };
     write(out, Format::Compressed, lists::msm(pairs, points.elements, scalars.elements, cores)?)
 }
 
