@@ -74,12 +74,20 @@ class Draw(random.Random):
         return [[self.spoil(value) for value in make(self)] for _ in range(count)]
 
 
+def create_given(con, rows, **types):
+    """Makes the table `given`. One JSON text a column binds far faster than a list of values does."""
+    select = ", ".join(
+        f"unnest(?::JSON::{kind.replace('BLOB', 'TEXT')}[])::{kind} AS {name}" for name, kind in types.items()
+    )
+    escaped = lambda data: "".join(f"\\x{byte:02x}" for byte in data)  # noqa: E731
+    columns = [json.dumps(column, default=escaped) for column in zip(*rows, strict=True)]
+    con.execute(f"CREATE OR REPLACE TABLE given AS SELECT {select}", columns)
+
+
 def ask(backend, call, rows, on_device=True):
     """The result of `call` for each row of columns a, b, ..., which hold bytes, lists of bytes or None."""
-    columns = list(zip("abc", zip(*rows, strict=True), strict=False))
-    kinds = ["BLOB[][]" if any(isinstance(value, list) for value in values) else "BLOB[]" for _, values in columns]
-    select = ", ".join(f"unnest(?::{kind}) AS {name}" for kind, (name, _) in zip(kinds, columns, strict=True))
-    backend.con.execute(f"CREATE OR REPLACE TABLE given AS SELECT {select}", [list(values) for _, values in columns])
+    kind = "BLOB[]" if isinstance(rows[0][0], list) else "BLOB"
+    create_given(backend.con, rows, **dict.fromkeys("abc"[: len(rows[0])], kind))
     sql = f"SELECT secp256k1_{call} FROM given"
     return [result for (result,) in (backend.compute(sql) if on_device else backend.con.execute(sql).fetchall())]
 
@@ -359,11 +367,7 @@ def test_scan_silent_payments_and_key_match_with_keys_that_differ_by_row(backend
         tweak, output = (draw.form(times_g(k)) if good else b"\2" + be(5) for k in (tweak, log))
         rows.append([prefixes, [be(scan), times_g(spend).format(), tweak], points, output])
         expected.append((paid is not None if good else None,) * 2)
-    backend.con.execute(
-        """CREATE TABLE given AS SELECT unnest(?::BIGINT[][]) AS prefixes, unnest(?::BLOB[][]) AS keys,
-                  unnest(?::BLOB[][]) AS labels, unnest(?::BLOB[]) AS output""",
-        [list(column) for column in zip(*rows, strict=True)],
-    )
+    create_given(backend.con, rows, prefixes="BIGINT[]", keys="BLOB[]", labels="BLOB[]", output="BLOB")
     sql = """SELECT scan_silent_payments(prefixes, keys, labels), secp256k1_xonly_key_match(prefixes, output, labels)
              FROM given"""
     assert (backend.compute(sql) if wallets <= 16 else backend.con.execute(sql).fetchall()) == expected

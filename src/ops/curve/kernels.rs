@@ -16,7 +16,7 @@ pub static PROGRAM: Program = Program {
     name: "curve",
     sources: &[shared::LAYERS, include_str!("../../../kernels/scalar.cl"), include_str!("../../../kernels/curve.cl")],
     variants: shared::VARIANTS,
-    slots: 4,
+    slots: 8,
     slot_size: Size { input: 3 << 20, scratch: 10 << 20, output: 9 << 17 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
