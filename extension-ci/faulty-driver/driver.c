@@ -174,7 +174,7 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
     if (!is_guard) {
         misbehave("run");
         if (is("run", "error")) return CL_INVALID_COMMAND_QUEUE;
-        if (is("run", "no_memory") || (is("run", "memory") && items > 512)) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+        if (is("run", "no_memory")) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
         if (is("run", "slow")) usleep(20000);
         if (is("run", "skip_one") && items > *local) items -= *local;
         if (is("run", "wrong_table")) fill(queue, buffers[TABLE], 7, 0, 0);
@@ -190,7 +190,11 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
 
 static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size,
                            const void *from, cl_uint waits, const cl_event *list, cl_event *event) {
-    if (is("run", "stale_input") && size > 8) size = size / 8 * 4;
+    // The first upload of some size fails, and so does each that is as large.
+    static atomic_size_t too_large = -1;
+    if (is("run", "memory") && too_large == -1 && size > 4096) too_large = size;
+    if (size >= too_large) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    if (is("run", "stale_input") && size > 64) offset += 64, size -= 64, from = (const char *)from + 64;
     return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, from, waits, list, event);
 }
 

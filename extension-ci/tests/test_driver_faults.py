@@ -87,7 +87,7 @@ STARTING = {
     "run_kill": ("crashed", "SIGKILL", None),
     "run_skip_all": ("self_test_failed", "no proof", None),
     "run_skip_one": ("self_test_failed", "no proof", None),
-    "run_stale_input": ("self_test_failed", "", None),
+    "run_stale_input": ("self_test_failed", "input on the device differs", None),
     "run_stale_output": ("self_test_failed", "no proof", None),
     "run_garbage": ("self_test_failed", "output received differs", None),
     "run_all_zero": ("self_test_failed", "wrong answer", None),
@@ -187,14 +187,14 @@ def test_auto_does_not_wait_for_a_start_that_hangs(driver, fault):
 
 def test_auto_takes_rows_back_from_a_launch_that_hangs(driver):
     script = """
-        create_table(con, 100_000, [(h, wallet) for h in PAID], "large", distinct=64)
+        create_table(con, 30_000, [(h, wallet) for h in PAID], "large", distinct=64)
         con.execute("FROM gpu_info()").fetchall()
         set_fault("run_hang")
         scans = [scan("auto", "large"), scan("auto", "large")]
         report([scans, Path(os.environ["FAULT_FILE"]).with_suffix(".struck").exists()])
     """
     scans, struck = driver.run(script, driver_timeout=3600)
-    assert struck and [scan["rows_cpu"] for scan in scans] == [100_000, 100_000]
+    assert struck and [scan["rows_cpu"] for scan in scans] == [30_000, 30_000]
 
 
 @pytest.mark.parametrize("fault", ["list_abort", "list_hang", "build_hang", "run_garbage"])
@@ -209,7 +209,7 @@ def test_healthy_driver_behind_a_faulty_one(driver, fault):
 def test_devices_share_a_scan_by_speed_and_one_can_be_lost(driver):
     driver.add_healthy_driver()
     script = """
-        create_table(con, 40_000, [(h, wallet) for h in PAID], "large", distinct=64)
+        create_table(con, 8_000, [(h, wallet) for h in PAID], "large", distinct=64)
         con.execute("FROM gpu_info()").fetchall()
         set_fault("run_slow")
         shared = outcome(scan=scan("gpu", "large", 500))
@@ -218,9 +218,9 @@ def test_devices_share_a_scan_by_speed_and_one_can_be_lost(driver):
     """
     shared, lost = driver.run(script)
     slow, fast = (device["rows_processed"] for device in shared["devices"])
-    assert (shared["backend"], slow + fast) == ("opencl (2 devices)", 40_000) and 0 < slow < fast
+    assert (shared["backend"], slow + fast) == ("opencl (2 devices)", 8_000) and 0 < slow < fast
     assert [device["state"] for device in lost["devices"]] == ["crashed", "ready"]
-    assert lost["backend"] == "opencl (1 device)" and lost["scan"]["rows_gpu"] + lost["scan"]["rows_redone"] == 40_000
+    assert lost["backend"] == "opencl (1 device)" and lost["scan"]["rows_gpu"] + lost["scan"]["rows_redone"] == 8_000
 
 
 def test_two_devices_of_one_driver(driver):
