@@ -263,3 +263,14 @@ def test_signatures_are_judged_rightly_on_a_faulty_device(driver, fault):
     (device,) = result["devices"]
     assert result["verdicts"] == [[True, False] * 20] * 2
     assert (device["state"], device["rows_processed"]) == ("ready", 40) and "curve kernels" in device["reason"]
+
+
+@pytest.mark.parametrize("fault", ["list_abort", "list_no_device", "limits_no_compiler", "context_error"])
+def test_retry_finds_a_repaired_driver(driver, fault):
+    script = """
+        before = outcome()
+        set_fault("")
+        report([before["backend"], con.sql("SELECT state FROM gpu_info(retry := true)").fetchall(), scan("gpu")])
+    """
+    before, after, scan = driver.run(script, fault)
+    assert before.startswith("cpu (") and (after, scan["rows_gpu"]) == ([["ready"]], ROWS)

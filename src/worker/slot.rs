@@ -102,7 +102,7 @@ impl Slot {
         let mut events = Vec::new();
         if let Err(failure) = self.enqueue(run, &mut events).and_then(|()| self.wait(&events)) {
             // The host may reuse the shared memory as soon as it has the answer.
-            self.queue.finish().ok();
+            events.last().map(Event::wait);
             std::mem::forget(events);
             return Err(failure);
         }
@@ -169,10 +169,13 @@ impl Slot {
                 std::thread::sleep((started.elapsed() / 16).max(Duration::from_micros(30)));
             }
         }
-        self.queue.finish().during("clFinish")?;
-        events.iter().try_for_each(|event| match status(event)? {
-            code if code < 0 => Err(failure("a queued command", code)),
-            _ => Ok(()),
-        })
+        // Rusticl's clFinish returns at once after a clFlush, in Mesa 22.
+        let waited = events.last().map_or(Ok(()), Event::wait).during("clWaitForEvents");
+        for event in events {
+            if let code @ ..0 = status(event)? {
+                return Err(failure("a queued command", code));
+            }
+        }
+        waited
     }
 }
