@@ -14,7 +14,9 @@ import zipfile
 from collections.abc import Iterable
 from ctypes import CFUNCTYPE, byref, c_bool, c_char_p, c_uint8, c_void_p
 from pathlib import Path
+from typing import TypeVar
 
+T = TypeVar("T")
 BIGINT = 5
 # An extension whose entry point calls back into Python, since only an extension is shown the API table.
 STUB = "_Bool (*hook)(void *, void *); _Bool probe_init_c_api(void *info, void *access) { return hook(info, access); }"
@@ -28,7 +30,7 @@ def byte(address: int) -> int:
     return c_uint8.from_address(address).value
 
 
-def only(what: str, candidates: Iterable[int]) -> int:
+def only(what: str, candidates: Iterable[T]) -> T:
     found = list(candidates)
     assert len(found) == 1, f"{what}: expected one candidate, found {found}"
     return found[0]
@@ -100,8 +102,8 @@ class DuckDB:
         self.query(f"LOAD '{stub}'")
         return only("duckdb_vector_copy_sel", slots)
 
-    def in_out(self) -> tuple[int, int]:
-        """Runs an in-out function over three correlated columns. Returns `callbacks` and `projected`."""
+    def in_out(self) -> tuple[int, tuple[int, int]]:
+        """Runs an in-out function over three correlated columns. Returns `callbacks` and `operator`."""
         function, bigint = self.call("create_table_function"), self.call("create_logical_type", BIGINT)
         # Four of the callbacks are DuckDB's adapters, which no data pointer is near.
         code = ctypes.cast(self.library.duckdb_create_table_function, c_void_p).value or 0
@@ -114,7 +116,7 @@ class DuckDB:
             )
 
         callbacks = next(filter(holds_callbacks, range(0, 400, 8)))
-        projected: set[int] = set()
+        fields: set[tuple[int, int]] = set()
 
         def run(execution: int, data: int, _input: int, _output: int) -> int:
             assert word(execution) == self.context, "the client has moved in an ExecutionContext"
@@ -124,8 +126,10 @@ class DuckDB:
             operator = only("the operator", (it for it in operators if b"PhysicalTableInOutFunction" in class_of(it)))
             before = [word(pipeline + 32), *operators][operators.index(operator)]
             assert word(word(operator + 16) + 8) == before, "an operator's children have moved"
-            bind_data = next(at for at in range(operator, operator + 2048, 8) if word(at) == word(data))
-            projected.add(next(at for at in range(8, 128, 8) if word(bind_data + at + 8) - word(bind_data + at) == 24))
+            # Padding can hold a stale copy of the pointer, but not one that the three columns' vector follows.
+            for at in (at for at in range(0, 1024, 8) if word(operator + at) == word(data)):
+                sizes = {to: word(operator + to + 8) - word(operator + to) for to in range(at + 8, at + 128, 8)}
+                fields.update((at, to) for to, size in sizes.items() if size == 24)
             return 0
 
         callback = CFUNCTYPE(None, c_void_p)
@@ -139,7 +143,7 @@ class DuckDB:
         (c_void_p * 2).from_address(function + callbacks + 40)[:] = [None, ctypes.cast(body, c_void_p).value]
         self.call("register_table_function", self.connection, function)
         self.query("FROM (SELECT range x, range + 1 y, range * 2 z FROM range(3)), probe(x + y + z)")
-        return callbacks, only("projected_input", projected)
+        return callbacks, only("bind_data and projected_input", fields)
 
 
 def find_library(release: str, folder: Path) -> Path:
@@ -161,9 +165,9 @@ def main() -> None:
         duck = DuckDB(find_library(release, Path(folder)))
         version = ctypes.string_at(duck.call("library_version")).decode()
         threads, boxed, copy_sel = duck.threads(), str(duck.boxed()).lower(), duck.copy_sel(Path(folder))
-        callbacks, projected = duck.in_out()
+        callbacks, operator = duck.in_out()
         duck.check_interrupt()
-    offsets = f"callbacks: {callbacks}, threads: {threads}, copy_sel: {copy_sel}, projected: {projected}"
+    offsets = f"callbacks: {callbacks}, threads: {threads}, copy_sel: {copy_sel}, operator: {operator}"
     print(f'Layout {{ version: "{version}", {offsets}, boxed: {boxed} }},')
     print("Add the row, add the release to extension-ci/duckdb-versions.txt, and run `make test`.", file=sys.stderr)
 

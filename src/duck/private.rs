@@ -25,18 +25,18 @@ pub struct Layout {
     threads: usize,
     /// The index of `duckdb_vector_copy_sel` in the API table.
     copy_sel: usize,
-    /// Of `projected_input` from `bind_data` in a `PhysicalTableInOutFunction`.
-    projected: usize,
+    /// Of `bind_data` and of `projected_input` in a `PhysicalTableInOutFunction`.
+    operator: (usize, usize),
     /// Whether a `LogicalType` is one pointer, and a `Vector` keeps its `VectorType` in its buffer.
     boxed: bool,
 }
 
 const VERIFIED: &[Layout] = &[
-    Layout { version: "v1.4.4", callbacks: 264, threads: 328, copy_sel: 458, projected: 32, boxed: false },
-    Layout { version: "v1.5.6", callbacks: 264, threads: 176, copy_sel: 544, projected: 32, boxed: false },
+    Layout { version: "v1.4.4", callbacks: 264, threads: 328, copy_sel: 458, operator: (656, 688), boxed: false },
+    Layout { version: "v1.5.6", callbacks: 264, threads: 176, copy_sel: 544, operator: (696, 728), boxed: false },
     // What JDBC 2.0.0.1 holds.
-    Layout { version: "v2.0.0", callbacks: 176, threads: 304, copy_sel: 544, projected: 64, boxed: true },
-    Layout { version: "v2.0.1", callbacks: 176, threads: 304, copy_sel: 544, projected: 64, boxed: true },
+    Layout { version: "v2.0.0", callbacks: 176, threads: 304, copy_sel: 544, operator: (640, 704), boxed: true },
+    Layout { version: "v2.0.1", callbacks: 176, threads: 304, copy_sel: 544, operator: (640, 704), boxed: true },
 ];
 
 /// The rows above, and the offsets below that are the same in all of them, hold for this platform's C++ library.
@@ -253,19 +253,19 @@ impl Host {
     pub unsafe fn place(&self) -> Result<Place> {
         let [_, execution, init, _] = ARGUMENTS.get();
         // SAFETY: word 2 of an `ExecutionContext` is its `Pipeline`, which has its source at 32 and a vector of
-        // operators at 40. The in-out operators all keep their bind data at one offset, so reading them in step finds
-        // ours before any is read past that.
+        // operators at 40. A `TableFunctionInitInput` starts with the bind data, which tells our operator from others.
         unsafe {
             let pipeline = Some(field::<Ptr>(execution, 16)).filter(|pipeline| !pipeline.is_null());
             let pipeline = pipeline.ok_or("DuckDB runs the function outside a pipeline")?;
             let [first, end] = field::<[*const Operator; 2]>(pipeline, 40);
             let operators: Vec<_> = (0..end.offset_from_unsigned(first)).map(|index| *first.add(index)).collect();
-            let in_outs = || operators.iter().enumerate().filter(|(_, it)| it.is("PhysicalTableInOutFunction"));
-            let bind_data: Ptr = field(init, 0);
-            let holder = |at| Some((at, in_outs().find(|(_, it)| field::<Ptr>(it.0, at) == bind_data)?));
-            let found = (0..2048).step_by(8).find_map(holder);
-            let (at, (index, &operator)) = found.ok_or("the function is not among its pipeline's operators")?;
-            let [first, end] = field::<[Ptr; 2]>(operator.0, at + self.layout.projected);
+            let (bind_data, projected_input) = self.layout.operator;
+            let is_ours = |it: &Operator| {
+                it.is("PhysicalTableInOutFunction") && field::<Ptr>(it.0, bind_data) == field::<Ptr>(init, 0)
+            };
+            let index = operators.iter().position(is_ours).ok_or("the function is not in its own pipeline")?;
+            let operator = operators[index];
+            let [first, end] = field::<[Ptr; 2]>(operator.0, projected_input);
             let is_limited = operators[..index].iter().any(|it| it.is("PhysicalStreamingLimit"));
             Ok(Place {
                 client: Client(field(execution, 0)),
