@@ -237,8 +237,10 @@ impl Registry {
     pub fn forget_failures(&mut self) {
         self.search();
         for (index, entry) in self.drivers.iter_mut().enumerate() {
-            let units = || self.devices.iter().filter(|device| device.driver == index).flat_map(|device| &device.units);
-            let has_failure = units().any(|unit| matches!(unit.phase, Phase::Failed(_)));
+            let has_failure = self.devices.iter().filter(|device| device.driver == index).any(|device| {
+                device.target.info.unusable.is_some()
+                    || device.units.iter().any(|unit| matches!(unit.phase, Phase::Failed(_)))
+            });
             if matches!(entry.listing, Listing::Failed(_))
                 || has_failure && matches!(entry.listing, Listing::Registered)
             {

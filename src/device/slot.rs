@@ -122,8 +122,10 @@ impl Slot {
         let Launch { used, mut steps, .. } = launch;
         self.dirty = dirty.max(used);
         steps.push(guard_step("launch_checksum", &[used.input, used.output]));
+        let packing = started.elapsed();
         let mut timing = self.exchange(steps, used)?;
         timing.wall = started.elapsed();
+        tracing::trace!(words = used.input, ?packing, on_device = ?(timing.wall - packing), "launch");
         Ok((&self.memory.words()[self.buffers.output_range()][..used.output], timing))
     }
 

@@ -82,6 +82,7 @@ fn fly(pieces: &[Piece], slot: &mut Slot) {
     let started = Instant::now();
     let result = pieces[0].work.run_on_device(pieces, slot);
     let rows: usize = pieces.iter().map(|piece| piece.rows.len()).sum();
+    tracing::trace!(rows, pieces = pieces.len(), with_checks = ?started.elapsed(), "launch");
     let can_shrink = matches!(&result, Err(fault) if fault.kind == Kind::OutOfMemory && rows > FEWEST_ROWS);
     match &result {
         Err(_) if can_shrink => slot.count_fault(),
