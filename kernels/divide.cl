@@ -14,7 +14,7 @@ HELPER signed30 signed30_of(u256 a) {
     signed30 r;
     r.limb[0] = words[0] & LOW30;
 #pragma unroll
-    for (int i = 1; i < 8; i++) r.limb[i] = (words[i - 1] >> (32 - 2 * i) | words[i] << (2 * i)) & LOW30;
+    for (int i = 1; i < 8; i++) r.limb[i] = FUNNEL(words[i], words[i - 1], 32 - 2 * i) & LOW30;
     r.limb[8] = words[7] >> 16;
     return r;
 }
@@ -95,6 +95,6 @@ HELPER u256 divide_var(u256 numerator, u256 denominator, u256 modulus) {
     d = signed30_mix(1, d, -(d.limb[8] >> 16) - 1, m);
     d = signed30_mix(1, d, d.limb[8] < 0, m);
     d = signed30_mix(1, d, d.limb[8] < 0, m);
-#define WORD(i) (uint)d.limb[i] >> (2 * i) | (uint)d.limb[i + 1] << (30 - 2 * i)
+#define WORD(i) FUNNEL(d.limb[i + 1], (uint)d.limb[i] << 2, 2 * i + 2)
     return (u256)(WORD(0), WORD(1), WORD(2), WORD(3), WORD(4), WORD(5), WORD(6), WORD(7));
 }

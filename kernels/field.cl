@@ -68,8 +68,17 @@ HELPER fe fe_reduce(u512 a) {
     return fe_add_short(low, (fe)((uint)first, (uint)second, (uint)(second >> 32), 0, 0, 0, 0, 0));
 }
 
-HELPER fe fe_mul(fe a, fe b) { return fe_reduce(u256_mul(a, b)); }
-HELPER fe fe_square(fe a) { return fe_reduce(u256_square(a)); }
+CALLED fe fe_mul(fe a, fe b) { return fe_reduce(u256_mul(a, b)); }
+CALLED fe fe_square(fe a) { return fe_reduce(u256_square(a)); }
+
+// For the hottest loops. Only the PTX forms are short enough to repeat there.
+#ifdef USE_PTX
+#define fe_mul_hot(a, b) fe_reduce(u256_mul(a, b))
+#define fe_square_hot(a) fe_reduce(u256_square(a))
+#else
+#define fe_mul_hot fe_mul
+#define fe_square_hot fe_square
+#endif
 
 // An addition chain for (p + 1) / 4, whose bits are 223 ones, a zero, 22 ones and 00001100. A step squares so many
 // times, then multiplies by a, by the value before the squarings, by a^(2^22 - 1), which step 5 makes, or by nothing.
@@ -84,7 +93,7 @@ HELPER fe fe_sqrt(fe a) {
     ROLLED for (uint i = 0; i < 18; i++) {
         uint link = ROOT_CHAIN[i];
         fe factor = link & BY_SELF ? r : link & BY_22 ? ones22 : a;
-        ROLLED for (uint n = link & 0xff; n > 0; n--) r = fe_square(r);
+        ROLLED for (uint n = link & 0xff; n > 0; n--) r = fe_square_hot(r);
         if (i < 17) r = fe_mul(r, factor);
         if (i == 5) ones22 = r;
     }

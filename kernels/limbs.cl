@@ -13,13 +13,15 @@ HELPER bool u256_is_zero(u256 a) { return (a.s0 | a.s1 | a.s2 | a.s3 | a.s4 | a.
 
 // The low 256 bits of (top * 2^256 + a) >> bits, for 0 < bits < 32.
 HELPER u256 u256_shift_right(u256 a, uint top, uint bits) {
-    return a >> bits | (u256)(a.s1, a.s2, a.s3, a.s4, a.s5, a.s6, a.s7, top) << (32 - bits);
+    return (u256)(FUNNEL(a.s1, a.s0, bits), FUNNEL(a.s2, a.s1, bits), FUNNEL(a.s3, a.s2, bits),
+                  FUNNEL(a.s4, a.s3, bits), FUNNEL(a.s5, a.s4, bits), FUNNEL(a.s6, a.s5, bits),
+                  FUNNEL(a.s7, a.s6, bits), FUNNEL(top, a.s7, bits));
 }
 
 // Converts between limbs and 32 big-endian bytes that were loaded as little-endian words.
 HELPER u256 u256_swap_bytes(u256 a) {
     a = a.s76543210;
-    return a << 24 | (a & 0xff00u) << 8 | (a >> 8 & 0xff00u) | a >> 24;
+    return rotate(a & 0x00ff00ffu, (u256)(24)) | rotate(a & 0xff00ff00u, (u256)(8));
 }
 
 #ifndef USE_PTX
@@ -44,51 +46,62 @@ HELPER u256 u256_sub(u256 a, u256 b, uint *borrow) {
     return a;
 }
 
-// One step of a row of products. (2^32 - 1)^2 + 2 * (2^32 - 1) still fits 64 bits.
-#define MAC(r, x, y) t = (ulong)(x) * (y) + r + (t >> 32); r = (uint)t;
-#define END_ROW(r) r = (uint)(t >> 32); t = 0;
-#define MUL_ROW(y, r0, r1, r2, r3, r4, r5, r6, r7, r8)                                                          \
-    MAC(r0, a.s0, y) MAC(r1, a.s1, y) MAC(r2, a.s2, y) MAC(r3, a.s3, y)                                         \
-    MAC(r4, a.s4, y) MAC(r5, a.s5, y) MAC(r6, a.s6, y) MAC(r7, a.s7, y) END_ROW(r8)
-// Scalars, since Rusticl copies a whole vector for each component that is assigned.
-#define PRODUCT_LIMBS                                                                                           \
-    uint r0 = 0, r1 = 0, r2 = 0, r3 = 0, r4 = 0, r5 = 0, r6 = 0, r7 = 0, r8, r9, ra, rb, rc, rd, re, rf;        \
-    ulong t = 0;
-#define PRODUCT (u512)(r0, r1, r2, r3, r4, r5, r6, r7, r8, r9, ra, rb, rc, rd, re, rf)
+// Products are summed column by column. A product's high half is at most 2^32 - 2, so the sum has overflowed exactly
+// when its high half has fallen. This form needs no zero-extension, which costs a GPU an instruction each time.
+#define MAC(i, j)                                                                                               \
+    before = (uint)(t >> 32);                                                                                   \
+    t += (ulong)a.s##i * b.s##j;                                                                                \
+    overflows += (uint)(t >> 32) < before;
+#define COLUMN(r) uint r = (uint)t; t = upsample(overflows, (uint)(t >> 32)); overflows = 0;
 
 HELPER u512 u256_mul(u256 a, u256 b) {
-    PRODUCT_LIMBS
-    MUL_ROW(b.s0, r0, r1, r2, r3, r4, r5, r6, r7, r8)
-    MUL_ROW(b.s1, r1, r2, r3, r4, r5, r6, r7, r8, r9)
-    MUL_ROW(b.s2, r2, r3, r4, r5, r6, r7, r8, r9, ra)
-    MUL_ROW(b.s3, r3, r4, r5, r6, r7, r8, r9, ra, rb)
-    MUL_ROW(b.s4, r4, r5, r6, r7, r8, r9, ra, rb, rc)
-    MUL_ROW(b.s5, r5, r6, r7, r8, r9, ra, rb, rc, rd)
-    MUL_ROW(b.s6, r6, r7, r8, r9, ra, rb, rc, rd, re)
-    MUL_ROW(b.s7, r7, r8, r9, ra, rb, rc, rd, re, rf)
-    return PRODUCT;
+    ulong t = 0;
+    uint before, overflows = 0;
+    MAC(0, 0) COLUMN(r0)
+    MAC(0, 1) MAC(1, 0) COLUMN(r1)
+    MAC(0, 2) MAC(1, 1) MAC(2, 0) COLUMN(r2)
+    MAC(0, 3) MAC(1, 2) MAC(2, 1) MAC(3, 0) COLUMN(r3)
+    MAC(0, 4) MAC(1, 3) MAC(2, 2) MAC(3, 1) MAC(4, 0) COLUMN(r4)
+    MAC(0, 5) MAC(1, 4) MAC(2, 3) MAC(3, 2) MAC(4, 1) MAC(5, 0) COLUMN(r5)
+    MAC(0, 6) MAC(1, 5) MAC(2, 4) MAC(3, 3) MAC(4, 2) MAC(5, 1) MAC(6, 0) COLUMN(r6)
+    MAC(0, 7) MAC(1, 6) MAC(2, 5) MAC(3, 4) MAC(4, 3) MAC(5, 2) MAC(6, 1) MAC(7, 0) COLUMN(r7)
+    MAC(1, 7) MAC(2, 6) MAC(3, 5) MAC(4, 4) MAC(5, 3) MAC(6, 2) MAC(7, 1) COLUMN(r8)
+    MAC(2, 7) MAC(3, 6) MAC(4, 5) MAC(5, 4) MAC(6, 3) MAC(7, 2) COLUMN(r9)
+    MAC(3, 7) MAC(4, 6) MAC(5, 5) MAC(6, 4) MAC(7, 3) COLUMN(ra)
+    MAC(4, 7) MAC(5, 6) MAC(6, 5) MAC(7, 4) COLUMN(rb)
+    MAC(5, 7) MAC(6, 6) MAC(7, 5) COLUMN(rc)
+    MAC(6, 7) MAC(7, 6) COLUMN(rd)
+    MAC(7, 7) COLUMN(re)
+    return (u512)(r0, r1, r2, r3, r4, r5, r6, r7, r8, r9, ra, rb, rc, rd, re, (uint)t);
 }
 
 HELPER u512 u256_square(u256 a) {
-    PRODUCT_LIMBS
-    MAC(r1, a.s0, a.s1) MAC(r2, a.s0, a.s2) MAC(r3, a.s0, a.s3) MAC(r4, a.s0, a.s4)
-    MAC(r5, a.s0, a.s5) MAC(r6, a.s0, a.s6) MAC(r7, a.s0, a.s7) END_ROW(r8)
-    MAC(r3, a.s1, a.s2) MAC(r4, a.s1, a.s3) MAC(r5, a.s1, a.s4) MAC(r6, a.s1, a.s5)
-    MAC(r7, a.s1, a.s6) MAC(r8, a.s1, a.s7) END_ROW(r9)
-    MAC(r5, a.s2, a.s3) MAC(r6, a.s2, a.s4) MAC(r7, a.s2, a.s5) MAC(r8, a.s2, a.s6) MAC(r9, a.s2, a.s7) END_ROW(ra)
-    MAC(r7, a.s3, a.s4) MAC(r8, a.s3, a.s5) MAC(r9, a.s3, a.s6) MAC(ra, a.s3, a.s7) END_ROW(rb)
-    MAC(r9, a.s4, a.s5) MAC(ra, a.s4, a.s6) MAC(rb, a.s4, a.s7) END_ROW(rc)
-    MAC(rb, a.s5, a.s6) MAC(rc, a.s5, a.s7) END_ROW(rd)
-    MAC(rd, a.s6, a.s7) END_ROW(re)
-    rf = 0;
-    // Doubles two limbs of the cross products and adds a square.
-    uint shifted_out = 0, doubled;
-#define DOUBLE_LIMB(r) doubled = r << 1 | shifted_out; shifted_out = r >> 31; r = doubled;
+    u256 b = a;
+    ulong t = 0;
+    uint before, overflows = 0;
+    MAC(0, 1) COLUMN(r1)
+    MAC(0, 2) COLUMN(r2)
+    MAC(0, 3) MAC(1, 2) COLUMN(r3)
+    MAC(0, 4) MAC(1, 3) COLUMN(r4)
+    MAC(0, 5) MAC(1, 4) MAC(2, 3) COLUMN(r5)
+    MAC(0, 6) MAC(1, 5) MAC(2, 4) COLUMN(r6)
+    MAC(0, 7) MAC(1, 6) MAC(2, 5) MAC(3, 4) COLUMN(r7)
+    MAC(1, 7) MAC(2, 6) MAC(3, 5) COLUMN(r8)
+    MAC(2, 7) MAC(3, 6) MAC(4, 5) COLUMN(r9)
+    MAC(3, 7) MAC(4, 6) COLUMN(ra)
+    MAC(4, 7) MAC(5, 6) COLUMN(rb)
+    MAC(5, 7) COLUMN(rc)
+    MAC(6, 7) COLUMN(rd)
+    // Doubles two limbs of these cross products, and adds a square.
+    uint r0 = 0, re = (uint)t, rf = 0, below = 0, doubled;
+    t = 0;
+#define DOUBLE_LIMB(r) doubled = FUNNEL(r, below, 31); below = r; r = doubled;
 #define DIAGONAL(x, low, high)                                                                                  \
-    DOUBLE_LIMB(low) DOUBLE_LIMB(high) MAC(low, x, x) t = (t >> 32) + high; high = (uint)t;
+    DOUBLE_LIMB(low) t = (ulong)(x) * (x) + low + (t >> 32); low = (uint)t;                                     \
+    DOUBLE_LIMB(high) t = (t >> 32) + high; high = (uint)t;
     DIAGONAL(a.s0, r0, r1) DIAGONAL(a.s1, r2, r3) DIAGONAL(a.s2, r4, r5) DIAGONAL(a.s3, r6, r7)
     DIAGONAL(a.s4, r8, r9) DIAGONAL(a.s5, ra, rb) DIAGONAL(a.s6, rc, rd) DIAGONAL(a.s7, re, rf)
-    return PRODUCT;
+    return (u512)(r0, r1, r2, r3, r4, r5, r6, r7, r8, r9, ra, rb, rc, rd, re, rf);
 }
 
 // a.lo + a.hi * (2^32 + small) for small < 2^16: the low 256 bits, and the rest, which is below 2^33, in `top`.

@@ -54,10 +54,10 @@ HELPER affine affine_scale(const affine p, fe s) {
 
 // Right for every point. 3M + 4S.
 HELPER jacobian point_double(const jacobian p) {
-    fe xx = fe_square(p.x), yy = fe_square(p.y), z = fe_mul(p.y, p.z);
-    fe slope = fe_add(xx, fe_half(xx)), v = fe_mul(p.x, yy);
-    fe x = fe_sub(fe_sub(fe_square(slope), v), v);
-    return jacobian_of(x, fe_sub(fe_mul(slope, fe_sub(v, x)), fe_square(yy)), z);
+    fe xx = fe_square_hot(p.x), yy = fe_square_hot(p.y), z = fe_mul_hot(p.y, p.z);
+    fe slope = fe_add(xx, fe_half(xx)), v = fe_mul_hot(p.x, yy);
+    fe x = fe_sub(fe_sub(fe_square_hot(slope), v), v);
+    return jacobian_of(x, fe_sub(fe_mul_hot(slope, fe_sub(v, x)), fe_square_hot(yy)), z);
 }
 
 // The sum of p and a point on the line through p of slope rise / (run * p.z). That point's x is p's own if `tangent`.

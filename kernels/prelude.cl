@@ -11,19 +11,33 @@
 #pragma clang diagnostic ignored "-Wpsabi"
 #endif
 
+// Clover's translator to SPIR-V aborts on OpenCL's atomic functions under LLVM 15, and accepts Clang's own.
+#if __OPENCL_C_VERSION__ < 120 && defined(__SPIR__) && __clang_major__ >= 15
+#define atomic_add __sync_fetch_and_add
+#define atomic_or __sync_fetch_and_or
+#endif
+
 // A bare `inline` emits no definition under C99 rules, which fails AMD's linker, and OpenCL C 1.1 rejects `static`.
 #if __OPENCL_C_VERSION__ >= 120
 #define HELPER static inline INLINED
+#define CALLED static NOT_INLINED
 #else
 #define HELPER INLINED
+#define CALLED NOT_INLINED
 #endif
 
-// A call on a GPU sends its arguments through memory. On a processor it costs little, and shortens the build tenfold.
-#if defined(__x86_64__) || defined(__aarch64__)
+// On a GPU, a HELPER is always inlined, since a call would pass its structs through memory. A CALLED function never is:
+// a loop that outgrows the instruction cache (32 KB on NVIDIA and AMD) runs at half speed, and builds slowly too.
+#if defined(PLAIN) || defined(__x86_64__) || defined(__aarch64__)
 #define INLINED
+#define NOT_INLINED
 #else
 #define INLINED __attribute__((always_inline))
+#define NOT_INLINED __attribute__((noinline))
 #endif
+
+// Bits n to n + 31 of high:low. Written with two shifts, it becomes an intrinsic that Oclgrind cannot run.
+#define FUNNEL(high, low, n) ((uint)(upsample((uint)(high), (uint)(low)) >> (n)))
 
 // Goes before a loop whose body is too large to repeat. A compiler that does not know the pragma ignores it.
 #define ROLLED _Pragma("unroll 1")

@@ -13,7 +13,7 @@ __constant uint SHA256_K[64] = {
     0x19a4c116, 0x1e376c08, 0x2748774c, 0x34b0bcb5, 0x391c0cb3, 0x4ed8aa4a, 0x5b9cca4f, 0x682e6ff3,
     0x748f82ee, 0x78a5636f, 0x84c87814, 0x8cc70208, 0x90befffa, 0xa4506ceb, 0xbef9a3f7, 0xc67178f2};
 
-#define ROTATE_RIGHT(x, n) ((x) >> (n) | (x) << (32 - (n)))
+#define ROTATE_RIGHT(x, n) rotate(x, 32u - (n))
 
 // One round, which then replaces w0 by the schedule's word 16 places on.
 #define SHA256_ROUND(i, a, b, c, d, e, f, g, h, w0, w1, w9, w14)                                                \

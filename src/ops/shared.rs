@@ -14,7 +14,7 @@ pub const VARIANTS: &[Variant] = &[
         needs: Some("cl_nv_device_attribute_query"),
     },
     Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None },
-    Variant { name: "plain", defines: "", options: "", needs: None },
+    Variant { name: "plain", defines: "#define PLAIN", options: "", needs: None },
 ];
 
 /// The source that every program starts with.
@@ -71,7 +71,7 @@ pub fn fill_table(launch: &mut Launch) {
 
 /// About how many work-items the device computes at one time.
 pub fn lanes(limits: &Limits) -> usize {
-    limits.compute_units.max(1) as usize * if limits.is_cpu { 1 } else { GROUP }
+    limits.compute_units.max(1) as usize * if limits.is_cpu || is_tiny(limits) { 1 } else { GROUP }
 }
 
 /// Adds a step that writes the inverses of `count` field elements at scratch offset `from` to scratch offset `to`.
