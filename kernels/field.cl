@@ -26,12 +26,18 @@ HELPER bool fe_is_zero(fe a) { return a.s7 + 1 <= 1 && (u256_is_zero(a) || u256_
 
 HELPER bool fe_is_odd(fe a) { return fe_canonical(a).s0 & 1; }
 
-// a + b, for b < 2^96 - C. A sum that wraps is below b, so adding C to it changes three limbs at most.
+// The lowest three limbs.
+#define SHORT(a) ((fe)(a.s012, 0, 0, 0, 0, 0))
+
+// a + b, for b < 2^66. Only 2^-30 of sums carry past three limbs. One that wraps is below b, so adding C to it does not.
 HELPER fe fe_add_short(fe a, fe b) {
     uint carry;
-    a = u256_add(a, b, &carry);
-    fe wrapped = u256_add(a, (fe)(-carry & C_LOW, carry, 0, 0, 0, 0, 0, 0), &carry);
-    return (fe)(wrapped.s012, a.s3, a.hi);
+    fe low = u256_add(SHORT(a), b, &carry);
+    if (RARELY(low.s3)) {
+        a = u256_add(a, b, &carry);
+        low = u256_add(a, FE_C & -carry, &carry);
+    }
+    return (fe)(low.s012, a.s3, a.hi);
 }
 
 HELPER fe fe_add(fe a, fe b) {
@@ -42,11 +48,14 @@ HELPER fe fe_add(fe a, fe b) {
 
 // A difference that wraps twice is at least 2^256 - C, so taking C from it changes two limbs at most.
 HELPER fe fe_sub(fe a, fe b) {
-    uint borrow;
-    a = u256_sub(a, b, &borrow);
-    a = u256_sub(a, FE_C & borrow, &borrow);
-    fe wrapped = u256_sub(a, FE_C & borrow, &borrow);
-    return (fe)(wrapped.s01, a.s23, a.hi);
+    uint wrapped, borrow;
+    a = u256_sub(a, b, &wrapped);
+    fe low = u256_sub((fe)(a.s01, 0, 0, 0, 0, 0, 0), FE_C & wrapped, &borrow);
+    if (RARELY(low.s2)) {
+        a = u256_sub(a, FE_C, &borrow);
+        low = u256_sub(a, FE_C & borrow, &borrow);
+    }
+    return (fe)(low.s01, a.s23, a.hi);
 }
 
 HELPER fe fe_negate(fe a) { return fe_sub(U256(0), a); }

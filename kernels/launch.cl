@@ -19,6 +19,7 @@
 // Work-item i of `items` takes words i, i + items, ... of `count`.
 HELPER uint weighted_sum(__global const uint *words, uint count, uint items) {
     uint sum = 0;
+#pragma unroll 8
     for (uint i = get_global_id(0); i < count; i += items) sum += words[i] * (2 * i + 1);
     return sum;
 }

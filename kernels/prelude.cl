@@ -41,3 +41,9 @@
 
 // Goes before a loop whose body is too large to repeat. A compiler that does not know the pragma ignores it.
 #define ROLLED _Pragma("unroll 1")
+
+#if defined(__clang__) && !defined(PLAIN)
+#define RARELY(condition) __builtin_expect((condition) != 0, 0)
+#else
+#define RARELY(condition) (condition)
+#endif

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::curve::{self, Formula};
-use super::{primitives, scan};
+use super::{primitives, scan, shared};
 use crate::device::{Fault, Program, Size, Slot};
 use crate::engine::{self, Operation, Segment};
 
@@ -74,6 +74,11 @@ pub fn measure<O: Operation>(op: &O, batch: &O::Batch, slot: &mut Slot) -> Resul
         rows *= 2;
         speed = timed_launch(op, batch, rows, slot)?;
     }
+    // In a scan, the next launch takes up the compute units that finish first. Here each gets an equal share instead.
+    let lanes = shared::lanes(slot.limits());
+    if speed.rows >= 8 * lanes {
+        rows = speed.rows / lanes * lanes;
+    }
     let mut speeds = (0..5).map(|_| timed_launch(op, batch, rows, slot)).collect::<Result<Vec<_>, _>>()?;
     speeds.sort_by_key(Speed::time);
     Ok(speeds.swap_remove(2))
@@ -86,6 +91,7 @@ fn timed_launch<O: Operation>(op: &O, batch: &O::Batch, mut rows: usize, slot: &
     if !size.fits(slot.room()) {
         return Err(Fault::wrong("the case does not fit the device's memory".into()));
     }
+    rows = rows.saturating_sub(known.answers.len());
     let mut segments = Vec::new();
     let mut piece = O::rows(batch);
     while piece.min(rows) > 0 {

@@ -1,0 +1,160 @@
+"""Every program must pass every OpenCL compiler that can be had without a GPU."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import POCL_ICD, ROOT, dicts, need, run
+
+VENDORS = Path("/etc/OpenCL/vendors")
+AMD_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode")
+OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+SLOW = {"UFSECP_BUILD_TIMEOUT": 550, "UFSECP_DRIVER_TIMEOUT": 550}
+
+
+@pytest.fixture(scope="module")
+def tool():
+    """extension-ci/kernels.rs, built."""
+    build = [need("cargo"), "build", "--manifest-path", ROOT / "Cargo.toml", "--example", "kernels"]
+    messages = map(json.loads, run([*build, "--message-format", "json"]).stdout.splitlines())
+    return next(message["executable"] for message in messages if message.get("executable"))
+
+
+@pytest.fixture(scope="module")
+def sources(tool, tmp_path_factory):
+    """Gives the whole text of one variant of every program, as files."""
+    folder = tmp_path_factory.mktemp("sources")
+    run([tool, "dump", folder])
+
+    def of_variant(variant):
+        files = sorted(folder.glob(f"*.{variant}.cl"))
+        assert files
+        return files
+
+    return of_variant
+
+
+def edited(file, folder, edit):
+    text = file.read_text()
+    assert edit(text) != text
+    copy = folder / file.name
+    copy.write_text(edit(text))
+    return copy
+
+
+def devices(output):
+    return re.findall(r"built on (.*) in ", output.stdout)
+
+
+def test_no_kernel_file_escapes_the_gates(sources):
+    texts = [file.read_text() for file in sources("portable")]
+    kernels = {file.name: file.read_text() for file in (ROOT / "kernels").glob("*.cl")}
+    assert [name for name, kernel in kernels.items() if not any(kernel in text for text in texts)] == []
+
+
+def test_pocl_runs_every_variant_that_it_is_offered(con, sources):
+    need(POCL_ICD)
+    assert con.execute("SELECT platform FROM gpu_info()").fetchall() == [("Portable Computing Language",)]
+    rows = dicts(con, "FROM gpu_self_test()")
+    assert [row for row in rows if not (row["passed"] and row["cases"] > 0)] == []
+    tested = {f"{row['program']}.{row['variant']}.cl" for row in rows}
+    assert tested == {file.name for file in sources("portable") + sources("plain")}
+
+
+# The instructions of kernels/ptx.cl, as NVIDIA's manual defines them.
+PTX_MODEL = """
+#define WITH_CARRY(r, sum) do { ulong wide = (sum); r = (uint)wide; flag = (uint)(wide >> 32) & 1; } while (0)
+#define MUL_WIDE(low, high, a, b) do { ulong wide = (ulong)(a) * (b); low = wide; high = wide >> 32; } while (0)
+#define ADD_CC(r, a, b) WITH_CARRY(r, (ulong)(a) + (b))
+#define ADDC_CC(r, a, b) WITH_CARRY(r, (ulong)(a) + (b) + flag)
+#define ADDC(r, a, b) r = (a) + (b) + flag
+#define SUB_CC(r, a, b) WITH_CARRY(r, (ulong)(a) - (b))
+#define SUBC_CC(r, a, b) WITH_CARRY(r, (ulong)(a) - (b) - flag)
+#define SUBC(r, a, b) r = (a) - (b) - flag
+#define MAD_LO_CC(r, a, b, c) ADD_CC(r, (a) * (b), c)
+#define MADC_LO_CC(r, a, b, c) ADDC_CC(r, (a) * (b), c)
+#define MADC_HI_CC(r, a, b, c) ADDC_CC(r, mul_hi(a, b), c)
+"""
+
+
+def test_the_ptx_carry_chains_are_right_on_a_model_of_their_instructions(tool, sources, tmp_path):
+    def model(text):
+        chains = (ROOT / "kernels/limbs_ptx.cl").read_text()
+        # A function finds the flag set, so a chain that does not start properly gives wrong results.
+        with_flag = re.sub(r"(?m)^HELPER .*\{$", r"\g<0> uint flag = 1;", chains)
+        return text.replace((ROOT / "kernels/ptx.cl").read_text(), PTX_MODEL).replace(chains, with_flag)
+
+    [file] = [file for file in sources("nvidia-ptx") if file.name.startswith("primitives.")]
+    output = run([tool, "check", edited(file, tmp_path, model)], OCL_ICD_VENDORS=need(POCL_ICD), **SLOW)
+    assert "field multiply: 16384 cases" in output.stdout
+
+
+def test_a_wrong_carry_fails_the_checks(tool, sources, tmp_path):
+    [file] = [file for file in sources("portable") if file.name.startswith("primitives.")]
+    # This drops the second wrap of a sum, which no random value ever needs.
+    wrong = edited(file, tmp_path, lambda text: text.replace("(fe)(wrapped.s012, a.s3, a.hi)", "a"))
+    assert "field add: " in run([tool, "check", wrong], 1, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stderr
+
+
+def test_rusticl_runs_them(tool, sources):
+    files = sources("portable")
+    icd = need(VENDORS / "rusticl.icd")
+    output = run([tool, "check", *files], OCL_ICD_VENDORS=icd, RUSTICL_ENABLE="llvmpipe", **SLOW)
+    assert [device.split()[0] for device in devices(output)] == ["llvmpipe"] * len(files)
+
+
+def oclgrind(tool, file, log):
+    """What Oclgrind finds wrong in the program's self-test, which reaches every kernel."""
+    checks = {"OCLGRIND_CHECK_API": 1, "OCLGRIND_DATA_RACES": 1, "OCLGRIND_LOG": log}
+    output = run([tool, "start", file], OCL_ICD_VENDORS=need(OCLGRIND), **checks, **SLOW)
+    assert devices(output) == ["Oclgrind Simulator"]
+    return log.read_text()
+
+
+def test_oclgrind_finds_nothing(tool, sources, tmp_path):
+    for file in sources("portable"):
+        assert oclgrind(tool, file, tmp_path / f"{file.name}.log") == ""
+
+
+def test_clover_builds_them_as_opencl_c_1_1(sources):
+    for file in sources("plain"):
+        command = [sys.executable, Path(__file__).with_name("build_only.py"), file]
+        output = run(command, OCL_ICD_VENDORS=need(VENDORS / "mesa.icd"), LP_CL=1)
+        assert re.match(r"Clover: llvmpipe.*: OpenCL C 1\.1", output.stdout)
+
+
+def amd(file, processor, folder, status=0):
+    target = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={processor}", f"--rocm-device-lib-path={need(AMD_LIBRARIES)}"]
+    options = ["-x", "cl", "-cl-std=CL1.2", "-O3", "-Werror", "-Rpass-analysis=kernel-resource-usage"]
+    need("ld.lld-15")
+    return run([need("clang-15"), *options, *target, file, "-o", folder / "linked"], status).stderr
+
+
+@pytest.mark.parametrize("processor", ["gfx90c", "gfx1030"])
+def test_amd_compiles_and_links_them_without_spills(sources, processor, tmp_path, capsys):
+    for file in sources("portable"):
+        remarks = amd(file, processor, tmp_path)
+        assert f"amdgcn-amd-amdhsa--{processor}".encode() in (tmp_path / "linked").read_bytes()
+        usage = re.findall(r"(?s)Function Name: (\w+).*? VGPRs: (\d+).*?VGPRs Spill: (\d+)", remarks)
+        with capsys.disabled():
+            print(f"\n{processor} registers, {file.name}:", *(f"{name} {n}" for name, n, _ in usage if n != "0"))
+        assert usage
+        assert [(name, spills) for name, _, spills in usage if spills != "0"] == []
+
+
+def test_the_amd_gate_fails_on_a_bare_inline_helper(sources, tmp_path):
+    def bare(text):
+        return re.sub(r"(?m)^#define (HELPER|CALLED) .*", r"#define \1 inline", text)
+
+    [file] = [file for file in sources("portable") if file.name.startswith("scan.")]
+    assert "undefined hidden symbol" in amd(edited(file, tmp_path, bare), "gfx90c", tmp_path, status=1)
+
+
+def test_intel_compiles_them(sources, tmp_path):
+    for file in sources("portable"):
+        options = ["-device", "tgllp", "-options", "-cl-std=CL1.2", "-out_dir", tmp_path]
+        assert "Build succeeded" in run([need("ocloc"), "compile", "-file", file, *options]).stdout
+        assert [binary for binary in tmp_path.glob(f"{file.stem}*Gen12LP*.bin") if binary.stat().st_size > 0]
