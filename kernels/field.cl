@@ -29,7 +29,8 @@ HELPER bool fe_is_odd(fe a) { return fe_canonical(a).s0 & 1; }
 // The lowest three limbs.
 #define SHORT(a) ((fe)(a.s012, 0, 0, 0, 0, 0))
 
-// a + b, for b < 2^66. Only 2^-30 of sums carry past three limbs. One that wraps is below b, so adding C to it does not.
+// a + b, for b < 2^66. At most 2^-30 of sums carry past three limbs. A sum that wraps is below b, so adding C to it
+// changes three limbs at most.
 HELPER fe fe_add_short(fe a, fe b) {
     uint carry;
     fe low = u256_add(SHORT(a), b, &carry);

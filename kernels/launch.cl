@@ -14,7 +14,8 @@
 // The last act of every work-item below `items`. A step's counters then sum to nonce * items^2, which a launch that
 // skipped work, or a stale buffer, does not supply.
 #define PROVE()                                                                                                \
-    atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) % PROOF_LANES, nonce * (2 * (uint)get_global_id(0) + 1))
+    atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) % PROOF_LANES,                               \
+               nonce * (2 * (uint)get_global_id(0) + 1))
 
 // Work-item i of `items` takes words i, i + items, ... of `count`.
 HELPER uint weighted_sum(__global const uint *words, uint count, uint items) {

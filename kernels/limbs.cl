@@ -75,26 +75,26 @@ HELPER u512 u256_mul(u256 a, u256 b) {
     return (u512)(r0, r1, r2, r3, r4, r5, r6, r7, r8, r9, ra, rb, rc, rd, re, (uint)t);
 }
 
+// The cross products' columns are short, so rows are faster here. (2^32 - 1)^2 + 2 * (2^32 - 1) still fits 64 bits.
+#define ROW_MAC(r, i, j) t = (ulong)a.s##i * a.s##j + r + (t >> 32); r = (uint)t;
+#define END_ROW(r) uint r = (uint)(t >> 32); t = 0;
+
 HELPER u512 u256_square(u256 a) {
-    u256 b = a;
+    uint r0 = 0, r1 = 0, r2 = 0, r3 = 0, r4 = 0, r5 = 0, r6 = 0, r7 = 0, rf = 0;
     ulong t = 0;
-    uint before, overflows = 0;
-    MAC(0, 1) COLUMN(r1)
-    MAC(0, 2) COLUMN(r2)
-    MAC(0, 3) MAC(1, 2) COLUMN(r3)
-    MAC(0, 4) MAC(1, 3) COLUMN(r4)
-    MAC(0, 5) MAC(1, 4) MAC(2, 3) COLUMN(r5)
-    MAC(0, 6) MAC(1, 5) MAC(2, 4) COLUMN(r6)
-    MAC(0, 7) MAC(1, 6) MAC(2, 5) MAC(3, 4) COLUMN(r7)
-    MAC(1, 7) MAC(2, 6) MAC(3, 5) COLUMN(r8)
-    MAC(2, 7) MAC(3, 6) MAC(4, 5) COLUMN(r9)
-    MAC(3, 7) MAC(4, 6) COLUMN(ra)
-    MAC(4, 7) MAC(5, 6) COLUMN(rb)
-    MAC(5, 7) COLUMN(rc)
-    MAC(6, 7) COLUMN(rd)
+    ROW_MAC(r1, 0, 1) ROW_MAC(r2, 0, 2) ROW_MAC(r3, 0, 3) ROW_MAC(r4, 0, 4)
+        ROW_MAC(r5, 0, 5) ROW_MAC(r6, 0, 6) ROW_MAC(r7, 0, 7) END_ROW(r8)
+    ROW_MAC(r3, 1, 2) ROW_MAC(r4, 1, 3) ROW_MAC(r5, 1, 4) ROW_MAC(r6, 1, 5)
+        ROW_MAC(r7, 1, 6) ROW_MAC(r8, 1, 7) END_ROW(r9)
+    ROW_MAC(r5, 2, 3) ROW_MAC(r6, 2, 4) ROW_MAC(r7, 2, 5) ROW_MAC(r8, 2, 6)
+        ROW_MAC(r9, 2, 7) END_ROW(ra)
+    ROW_MAC(r7, 3, 4) ROW_MAC(r8, 3, 5) ROW_MAC(r9, 3, 6) ROW_MAC(ra, 3, 7)
+        END_ROW(rb)
+    ROW_MAC(r9, 4, 5) ROW_MAC(ra, 4, 6) ROW_MAC(rb, 4, 7) END_ROW(rc)
+    ROW_MAC(rb, 5, 6) ROW_MAC(rc, 5, 7) END_ROW(rd)
+    ROW_MAC(rd, 6, 7) END_ROW(re)
     // Doubles two limbs of these cross products, and adds a square.
-    uint r0 = 0, re = (uint)t, rf = 0, below = 0, doubled;
-    t = 0;
+    uint below = 0, doubled;
 #define DOUBLE_LIMB(r) doubled = FUNNEL(r, below, 31); below = r; r = doubled;
 #define DIAGONAL(x, low, high)                                                                                  \
     DOUBLE_LIMB(low) t = (ulong)(x) * (x) + low + (t >> 32); low = (uint)t;                                     \

@@ -62,9 +62,9 @@ HELPER jacobian point_double(const jacobian p) {
 
 // The sum of p and a point on the line through p of slope rise / (run * p.z). That point's x is p's own if `tangent`.
 HELPER jacobian point_along(const jacobian p, fe rise, fe run, bool tangent) {
-    fe z = fe_mul(p.z, run), run2 = fe_square(run), run3 = fe_mul(run2, run), v = fe_mul(p.x, run2);
-    fe x = fe_sub(fe_sub(fe_sub(fe_square(rise), tangent ? U256(0) : run3), v), v);
-    return jacobian_of(x, fe_sub(fe_mul(rise, fe_sub(v, x)), fe_mul(p.y, run3)), z);
+    fe z = fe_mul_hot(p.z, run), run2 = fe_square_hot(run), run3 = fe_mul_hot(run2, run), v = fe_mul_hot(p.x, run2);
+    fe x = fe_sub(fe_sub(fe_sub(fe_square_hot(rise), tangent ? U256(0) : run3), v), v);
+    return jacobian_of(x, fe_sub(fe_mul_hot(rise, fe_sub(v, x)), fe_mul_hot(p.y, run3)), z);
 }
 
 // p + q, where p is neither q nor infinity; in those cases z is zero. 8M + 3S.

@@ -27,7 +27,7 @@
 #endif
 
 // On a GPU, a HELPER is always inlined, since a call would pass its structs through memory. A CALLED function never is:
-// a loop that outgrows the instruction cache (32 KB on NVIDIA and AMD) runs at half speed, and builds slowly too.
+// with every multiplication inlined, NVIDIA takes three times as long to build, and portable code runs slower too.
 #if defined(PLAIN) || defined(__x86_64__) || defined(__aarch64__)
 #define INLINED
 #define NOT_INLINED
@@ -42,6 +42,7 @@
 // Goes before a loop whose body is too large to repeat. A compiler that does not know the pragma ignores it.
 #define ROLLED _Pragma("unroll 1")
 
+// Keeps a branch that is almost never taken out of the straight path.
 #if defined(__clang__) && !defined(PLAIN)
 #define RARELY(condition) __builtin_expect((condition) != 0, 0)
 #else

@@ -1,5 +1,12 @@
 """The kernels alone, as `gpu_benchmark()` times them on the first device, after `gpu_self_test()` has passed there."""
 
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import ufsecp
 from harness import Bench
 
 #: The least rate with one label on an H100, by variant.
@@ -8,7 +15,36 @@ TARGETS = {"nvidia-ptx": 60e6, "portable": 35e6}
 SHARES = {"10 labels": (0.85, 1), "33-byte tweaks": (0.75, 1), "100,000 labels": (0.5, 1), "16 wallets": (1.7, 16)}
 
 
+RUSTICL = Path("/etc/OpenCL/vendors/rusticl.icd")
+
+START = """
+import time, ufsecp
+con = ufsecp.connect()
+started = time.monotonic()
+assert con.execute("FROM gpu_info() WHERE state = 'ready'").fetchall(), con.execute("FROM gpu_info()").fetchall()
+print(time.monotonic() - started)
+"""
+
+
+def start_up(bench: Bench, name: str, cold: float | None, warm: float | None, **changes: str) -> None:
+    """Times two new processes until the scan is ready. The drivers' own caches start empty too."""
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {variable: f"{folder}/{variable}" for variable in ("UFSECP_CACHE_DIR", "CUDA_CACHE_PATH")}
+        paths = {
+            "XDG_CACHE_HOME": folder,
+            "PYTHONPATH": os.pathsep.join([str(Path(ufsecp.__path__[0]).parent), *sys.path]),
+        }
+        for cache, limit in (("an empty", cold), ("a warm", warm)):
+            output = subprocess.check_output([sys.executable, "-c", START], env=os.environ | caches | paths | changes)
+            bench.record(f"{name} ready from {cache} cache", float(output), "s", at_most=limit)
+
+
 def run(bench: Bench) -> None:
+    if bench.devices:
+        start_up(bench, "device", 10 if bench.has_real_gpu else None, 2)
+    if bench.devices and not bench.has_real_gpu and RUSTICL.exists():
+        only_rusticl = {"OCL_ICD_VENDORS": str(RUSTICL), "RUSTICL_ENABLE": "llvmpipe", "UFSECP_DEVICES": "all"}
+        start_up(bench, "Rusticl", 30, None, **only_rusticl)
     if not bench.has_real_gpu:
         bench.record("not measured: kernels alone, with no GPU", None, "")
         return

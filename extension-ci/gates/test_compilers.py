@@ -95,7 +95,7 @@ def test_the_ptx_carry_chains_are_right_on_a_model_of_their_instructions(tool, s
 def test_a_wrong_carry_fails_the_checks(tool, sources, tmp_path):
     [file] = [file for file in sources("portable") if file.name.startswith("primitives.")]
     # This drops the second wrap of a sum, which no random value ever needs.
-    wrong = edited(file, tmp_path, lambda text: text.replace("(fe)(wrapped.s012, a.s3, a.hi)", "a"))
+    wrong = edited(file, tmp_path, lambda text: text.replace("FE_C & -carry", "U256(0)"))
     assert "field add: " in run([tool, "check", wrong], 1, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stderr
 
 

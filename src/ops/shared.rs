@@ -1,7 +1,8 @@
 //! What the programs have in common: their variants, the arithmetic layers, the generator's table and inversion.
 
-use k256::ProjectivePoint;
-use ufsecp_cpu::reference;
+use k256::U256;
+use k256::elliptic_curve::bigint::Encoding;
+use ufsecp_cpu::generator;
 
 use crate::device::{Launch, Limits, Variant};
 
@@ -51,21 +52,19 @@ pub fn is_tiny(limits: &Limits) -> bool {
 
 pub fn table_words(limits: &Limits) -> usize {
     let bits = window_bits(limits);
-    (256u32.div_ceil(bits) << (bits - 1)) as usize * 2 * FE
+    ((256 / bits) << (bits - 1)) as usize * 2 * FE
 }
 
 /// One step for each window, so that none is long enough for a display's watchdog.
 pub fn fill_table(launch: &mut Launch) {
     let bits = window_bits(launch.limits());
-    let windows = 256u32.div_ceil(bits);
-    let (bases, words) = launch.input(windows as usize * 2 * FE);
-    let mut base = ProjectivePoint::GENERATOR;
-    for entry in bytemuck::cast_slice_mut(words) {
-        *entry = reference::encode(&base.to_affine()).expect("the group's order is odd");
-        base = (0..bits).fold(base, |point, _| point.double());
+    let scalars: Vec<_> = (0..256).map(|i| U256::ONE.shl_vartime(i).to_be_bytes()).collect();
+    let (powers, words) = launch.input(scalars.len() * 2 * FE);
+    for (entry, power) in bytemuck::cast_slice_mut(words).iter_mut().zip(generator::multiply_var(&scalars, None)) {
+        *entry = power.expect("the group's order is odd");
     }
-    for window in 0..windows {
-        launch.step("generator_fill", 1 << (bits - 1), GROUP, &[bases, window, bits]);
+    for window in 0..256 / bits {
+        launch.step("generator_fill", 1 << (bits - 1), GROUP, &[powers, window, bits]);
     }
 }
 
