@@ -86,6 +86,19 @@ pub(crate) fn unpack<F: Field>(packed: &[Point<F>], points: &mut [Option<Affine>
     });
 }
 
+/// Multiplies each point by lambda^`rotation`.
+pub(crate) fn rotate<F: Field>(points: &[Point<F>], rotation: u8, rotated: &mut [Point<F>]) {
+    if rotation == 0 {
+        return rotated.copy_from_slice(points);
+    }
+    in_lanes!({
+        let factor = F::splat(if rotation == 1 { Fe::BETA } else { -Fe::BETA - Fe::ONE });
+        for (rotated, point) in rotated.iter_mut().zip(points) {
+            (rotated.x, rotated.y) = (point.x.product(&factor), point.y);
+        }
+    });
+}
+
 /// For each x that the curve has, one of its two points.
 pub(crate) fn lift<F: Field>(xs: &[Option<Fe>]) -> Vec<Option<Affine>> {
     let mut points = Vec::with_capacity(xs.len());
@@ -209,11 +222,16 @@ impl<F: Field> Inverter<F> {
     /// Adds `terms`, or their negatives, to `sums`: 5 multiplications and 1 squaring a point.
     /// A lane where both have the same x goes to [`Self::zeros`].
     pub fn add(&mut self, sums: &mut [Point<F>], terms: &[Point<F>], negate: bool) {
+        self.add_signed(sums, terms, &[negate]);
+    }
+
+    /// [`Self::add`] with a sign for each vector. The last sign holds for all further ones.
+    pub fn add_signed(&mut self, sums: &mut [Point<F>], terms: &[Point<F>], negate: &[bool]) {
         self.start_chords(sums, terms, negate);
         self.finish(
             #[inline(always)]
             |i, inverse| {
-                let slope = chord(&sums[i], &terms[i], negate, inverse);
+                let slope = chord(&sums[i], &terms[i], negate[i.min(negate.len() - 1)], inverse);
                 follow(&mut sums[i], &slope, Some(&terms[i].x));
             },
         );
@@ -222,7 +240,7 @@ impl<F: Field> Inverter<F> {
     /// Doubles and then adds as [`Self::add`] does, in 9 multiplications and 2 squarings: 2S + T is (S + T) + S,
     /// and the y of S + T is not needed (Eisenträger, Lauter and Montgomery, 2003). Overwrites `terms`.
     pub fn double_add(&mut self, sums: &mut [Point<F>], terms: &mut [Point<F>], negate: bool) {
-        self.start_chords(sums, terms, negate);
+        self.start_chords(sums, terms, &[negate]);
         self.finish(
             #[inline(always)]
             |i, inverse| {
@@ -248,13 +266,15 @@ impl<F: Field> Inverter<F> {
     }
 
     #[inline(never)]
-    fn start_chords(&mut self, sums: &[Point<F>], terms: &[Point<F>], negate: bool) {
-        let sign = if negate { -Fe::ONE } else { Fe::ONE };
+    fn start_chords(&mut self, sums: &[Point<F>], terms: &[Point<F>], negate: &[bool]) {
         self.start(
             sums.len(),
-            sign,
+            Fe::ONE,
             #[inline(always)]
-            |i| terms[i].x.minus(&sums[i].x),
+            |i| {
+                let (to, from) = if negate[i.min(negate.len() - 1)] { (sums, terms) } else { (terms, sums) };
+                to[i].x.minus(&from[i].x)
+            },
         );
     }
 }

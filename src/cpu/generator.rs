@@ -95,12 +95,14 @@ pub fn multiply_var(scalars: &[[u8; 32]], offset: Option<Affine>) -> Vec<Option<
     points
 }
 
-/// [`multiply_var`] for as many scalars as `inverter` has lanes.
+/// [`multiply_var`] for as many scalars as `inverter` has lanes. If there are `offsets`, each is for an equal run.
 pub(crate) fn multiply<F: Field>(
     inverter: &mut Inverter<F>,
     scalars: &[[u8; 32]],
-    offset: Option<Affine>,
+    offsets: impl IntoIterator<Item = Affine>,
 ) -> Wiped<Option<Affine>> {
+    let offsets: Vec<_> = offsets.into_iter().collect();
+    let offset = |i: usize| offsets.get(i % scalars.len() * offsets.len() / scalars.len()).copied();
     let (table, width) = (TABLE.as_slice(), scalars.len().div_ceil(F::LANES));
     let mut digits = wiped(width * F::LANES);
     for (digits, scalar) in digits.iter_mut().zip(scalars.iter().cycle()) {
@@ -119,15 +121,17 @@ pub(crate) fn multiply<F: Field>(
             inverter.add(&mut sums, &terms, false);
         }
     }
-    if let Some(offset) = offset {
-        in_lanes!(terms.fill(gather(|_| offset)));
+    if !offsets.is_empty() {
+        in_lanes!(for (i, term) in terms.iter_mut().enumerate() {
+            *term = gather(|lane| offset(i * F::LANES + lane).unwrap_or_default());
+        });
         inverter.add(&mut sums, &terms, false);
     }
     let mut points = wiped(scalars.len());
     unpack(&sums, &mut points);
     for i in inverter.zeros.drain(..).filter(|&i| i < scalars.len()) {
         let add = |sum: Option<Affine>, term| sum.map_or(Some(term), |sum| sum.add_var(term));
-        points[i] = terms_var(&scalars[i]).fold(offset, add);
+        points[i] = terms_var(&scalars[i]).fold(offset(i), add);
     }
     points
 }

@@ -36,7 +36,7 @@ impl Kernel {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => is_x86_feature_detected!("avx2"),
             #[cfg(target_arch = "x86_64")]
-            Self::Ifma => is_x86_feature_detected!("avx512ifma") && is_x86_feature_detected!("avx512vbmi"),
+            Self::Ifma => is_x86_feature_detected!("avx512ifma"),
             #[cfg(not(target_arch = "x86_64"))]
             _ => false,
         }
@@ -55,12 +55,12 @@ impl Kernel {
         }
     }
 
-    /// About how long a server core takes for one lane's field multiplication. It only sizes slices of work.
+    /// About how long a busy server's thread takes for one lane's field multiplication. It only sizes slices of work.
     pub(crate) fn picoseconds(self) -> usize {
         match self {
-            Self::Portable => 14_000,
-            Self::Avx2 => 8_000,
-            Self::Ifma => 3_000,
+            Self::Portable => 18_000,
+            Self::Avx2 => 12_000,
+            Self::Ifma => 5_000,
         }
     }
 

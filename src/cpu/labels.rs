@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use crate::affine::{Affine, Inverter, Point, Wiped, chord, gather, lift, pack, wiped};
+use crate::affine::{Affine, Inverter, Point, chord, gather, lift, pack, wiped};
 use crate::field::{Fe, Field};
 use crate::{RawPoint, Rows};
 
@@ -12,9 +12,6 @@ use crate::{RawPoint, Rows};
 const BATCH: usize = 1024;
 /// A row with more outputs than this has them sorted, if it is searched more often than this.
 const FEW: usize = 32;
-
-/// A wallet's output point for each row. `None` is infinity.
-pub(crate) type Outputs = Wiped<Option<Affine>>;
 
 #[inline(always)]
 pub(crate) fn prefix(x: Fe) -> u64 {
@@ -121,8 +118,10 @@ pub(crate) fn match_sums<F: Field>(
 
 /// Calls `hit` with a wallet's index and a row's offset in `range` whenever the wallet's point, plus or minus a point
 /// whose x the row lists, has one of the wallet's label prefixes. A listed x that is the point's own is passed over.
+/// `wallet_points` has the first wallet's point for each row, then the second's, and so on.
 pub(crate) fn match_differences<F: Field>(
-    wallets: &[(Outputs, &HashSet<u64>)],
+    wallet_points: &[Option<Affine>],
+    labels: &[&HashSet<u64>],
     rows: &Rows,
     range: Range<usize>,
     mut hit: impl FnMut(usize, usize),
@@ -138,7 +137,8 @@ pub(crate) fn match_differences<F: Field>(
         // Lanes without an output hold the generator, so those without a point must hold something else.
         let filler = Point { x: Fe::BETA * Affine::GENERATOR.x, ..Affine::GENERATOR };
         pack::<F>(&outputs, &mut terms);
-        for (wallet, (by_row, labels)) in wallets.iter().enumerate().filter(|(_, wallet)| !wallet.1.is_empty()) {
+        let wallets = wallet_points.chunks(range.len()).zip(labels).enumerate();
+        for (wallet, (by_row, labels)) in wallets.filter(|(_, (_, labels))| !labels.is_empty()) {
             for (i, point) in points.iter_mut().enumerate() {
                 *point = owners.get(i).and_then(|&row| by_row[row]).or(Some(filler));
             }

@@ -16,11 +16,12 @@ mod field;
 pub mod generator;
 mod kernel;
 mod labels;
+mod many_keys;
+mod one_key;
 pub mod recode;
 pub mod reference;
 mod rows;
 mod scanner;
-mod shared;
 pub mod sums;
 #[cfg(test)]
 mod testing;

@@ -9,8 +9,9 @@ use crate::affine::{Affine, Inverter, Wiped, lift, wiped};
 use crate::field::{Fe, Field};
 use crate::kernel::Task;
 use crate::labels::{Listed, match_differences, match_sums, prefix, raw_prefix};
-use crate::shared::{Multiples, Schedule, pieces};
-use crate::{Form, Kernel, RawPoint, Rows, generator, reference};
+use crate::many_keys::{Plan, Powers};
+use crate::recode::{Digit, recode_var};
+use crate::{Form, Kernel, RawPoint, Rows, generator, one_key, reference};
 
 /// The answer for a row whose tweak is not a point of the curve.
 pub const INVALID: u32 = 1 << 31;
@@ -46,7 +47,8 @@ pub struct Scanner {
 }
 
 struct Prepared {
-    schedule: Schedule,
+    digits: Zeroizing<Vec<Digit>>,
+    plan: Plan,
     spend_key: Affine,
     /// For [`Matching::Prefixes`].
     label_points: Vec<Affine>,
@@ -54,10 +56,12 @@ struct Prepared {
     label_prefixes: HashSet<u64>,
 }
 
-/// Up to this many rows, multiplying each alone is faster than the 170 inversions that a batch shares.
+/// Up to this many products, computing each alone is faster than the 170 inversions that a batch shares.
 const FEW_ROWS: usize = 4;
-/// What a call of [`Scanner::scan`] should last on a server core, in nanoseconds.
-const SLICE_TIME: usize = 12_000_000;
+/// Wallets go in step until they have this many points, so that an inversion is cheap and they stay in the cache.
+const POINTS: usize = 1280;
+/// What a call of [`Scanner::scan`] should last, in nanoseconds.
+const SLICE_TIME: usize = 16_000_000;
 
 impl Scanner {
     /// With no wallets it only tells valid tweaks from invalid ones.
@@ -66,8 +70,10 @@ impl Scanner {
         let checked = |key: &RawPoint| Affine::from_raw(key).expect("a wallet's points are on the curve");
         let prepare = |wallet: &Wallet| {
             let labels = |way| if matching == way { wallet.labels.iter() } else { [].iter() };
+            let digits = recode_var(&wallet.scan_key);
             Prepared {
-                schedule: Schedule::new(&wallet.scan_key, pieces(wallets.len())),
+                plan: Plan::new(&digits),
+                digits,
                 spend_key: checked(&wallet.spend_key),
                 label_points: labels(Matching::Prefixes).map(checked).collect(),
                 label_prefixes: labels(Matching::Keys).map(raw_prefix).collect(),
@@ -102,8 +108,8 @@ impl Scanner {
     /// How many leading rows of `range`, at least one, make a call of [`Self::scan`] that is efficient and short.
     pub fn slice(&self, kernel: Kernel, rows: &Rows, range: Range<usize>) -> usize {
         // Costs are in field multiplications.
-        let (wallets, pieces, labels) = (self.wallets.len(), pieces(self.wallets.len()), self.label_points());
-        let per_row = 1300 - 1200 / pieces + wallets * (330 + 900 / pieces) + 7 * labels;
+        let wallets = self.wallets.len();
+        let per_row = 750 + 630 * wallets + 7 * self.label_points();
         let per_output = match self.matching {
             Matching::Prefixes => 4,
             Matching::Keys => 270 + 30 * wallets,
@@ -117,10 +123,40 @@ impl Scanner {
         even_part(range.len(), most).next_multiple_of(lanes).clamp(1, most)
     }
 
-    /// The most rows that share their inversions. Their tables take at most 4 MiB.
+    /// The most rows to scan at once. Their tables take at most 4 MiB.
     fn batch_rows(&self, kernel: Kernel) -> usize {
-        let rows = if kernel == Kernel::Ifma { 2048 } else { 1024 };
-        rows * 3 / pieces(self.wallets.len()).max(3)
+        match (self.wallets.len(), kernel) {
+            (0..=1, Kernel::Ifma) => 2048,
+            (0..=1, _) => 1024,
+            (_, Kernel::Avx2) => 208,
+            _ => 384,
+        }
+    }
+
+    /// The first wallet's output point for each tweak, then the second's, and so on. `None` is infinity.
+    fn output_points<F: Field>(&self, tweaks: &[Option<Affine>]) -> Wiped<Option<Affine>> {
+        let (wallets, rows) = (self.wallets.len(), tweaks.len());
+        let powers = (wallets > 1 && rows * wallets > FEW_ROWS).then(|| Powers::<F>::new(tweaks));
+        let together = even_part(wallets, POINTS.div_ceil(rows)).max(1);
+        let (mut outputs, mut inverter) =
+            (wiped(wallets * rows), Inverter::<F>::new((together * rows).div_ceil(F::LANES)));
+        let groups = self.wallets.chunks(together).zip(self.prepared.chunks(together));
+        for ((wallets, prepared), outputs) in groups.zip(outputs.chunks_mut(together * rows)) {
+            let plans = prepared.iter().map(|wallet| &wallet.plan);
+            let shared = powers.as_ref().and_then(|powers| powers.multiply(plans)).unwrap_or_else(|| {
+                let mut shared = wiped(outputs.len());
+                for ((wallet, prepared), shared) in wallets.iter().zip(prepared).zip(shared.chunks_mut(rows)) {
+                    shared.copy_from_slice(&match rows {
+                        ..=FEW_ROWS => multiply_each(tweaks, wallet),
+                        _ => one_key::multiply::<F>(tweaks, &prepared.digits),
+                    });
+                }
+                shared
+            });
+            let spend_keys = prepared.iter().map(|wallet| wallet.spend_key);
+            outputs.copy_from_slice(&generator::multiply(&mut inverter, &hash(&shared), spend_keys));
+        }
+        outputs
     }
 
     fn label_points(&self) -> usize {
@@ -147,28 +183,19 @@ impl Task for Batch<'_> {
         let Self { scanner, rows, range } = self;
         let tweaks = decode::<F>(&rows.tweaks[range.clone()], &rows.forms[range.clone()]);
         let listed = Listed::new(rows, range.clone(), scanner.wallets.len() + scanner.label_points());
-        let mut inverter = Inverter::<F>::new(tweaks.len().div_ceil(F::LANES));
-        let mut multiples = (tweaks.len() > FEW_ROWS && !scanner.wallets.is_empty())
-            .then(|| Multiples::new(&mut inverter, &tweaks, pieces(scanner.wallets.len())));
-        let mut outputs = Vec::new();
+        let outputs = scanner.output_points::<F>(&tweaks);
         let mut answers = vec![0; tweaks.len()];
-        for (i, (wallet, prepared)) in scanner.wallets.iter().zip(&scanner.prepared).enumerate() {
-            let shared = (multiples.as_mut())
-                .and_then(|multiples| multiples.multiply(&mut inverter, &prepared.schedule))
-                .unwrap_or_else(|| multiply_each(&tweaks, wallet));
-            let points = generator::multiply(&mut inverter, &hash(&shared), Some(prepared.spend_key));
+        for (i, (points, prepared)) in outputs.chunks(tweaks.len()).zip(&scanner.prepared).enumerate() {
             for (row, point) in points.iter().enumerate() {
                 answers[row] |= u32::from(point.is_some_and(|point| listed.contains(row, prefix(point.x)))) << i;
             }
             if !prepared.label_points.is_empty() {
-                match_sums::<F>(&points, &prepared.label_points, &listed, |row| answers[row] |= 1 << i);
-            }
-            if scanner.matching == Matching::Keys {
-                outputs.push((points, &prepared.label_prefixes));
+                match_sums::<F>(points, &prepared.label_points, &listed, |row| answers[row] |= 1 << i);
             }
         }
-        if outputs.iter().any(|(_, labels)| !labels.is_empty()) {
-            match_differences::<F>(&outputs, rows, range, |wallet, row| answers[row] |= 1 << wallet);
+        let labels: Vec<_> = scanner.prepared.iter().map(|wallet| &wallet.label_prefixes).collect();
+        if labels.iter().any(|labels| !labels.is_empty()) {
+            match_differences::<F>(&outputs, &labels, rows, range, |wallet, row| answers[row] |= 1 << wallet);
         }
         for (answer, _) in answers.iter_mut().zip(&tweaks).filter(|(_, tweak)| tweak.is_none()) {
             *answer = INVALID;

@@ -213,6 +213,21 @@ fn long_ranges_and_slices_on_a_small_stack() {
 }
 
 #[test]
+fn wallets_in_several_groups_and_single_rows() {
+    let mut draw = Draw::new(20);
+    let wallets: Vec<_> = (0..MAX_WALLETS).map(|_| random_wallet(&mut draw, 1)).collect();
+    let mut rows = Rows::default();
+    wallets.iter().cycle().take(45).for_each(|wallet| push_payment(&mut draw, &mut rows, Some(wallet), 1));
+    let expected: Vec<_> = (0..45).map(|row| 1 << (row % MAX_WALLETS)).collect();
+    for matching in BOTH {
+        let all = Scanner::new(wallets.clone(), matching);
+        assert_answers(&all, &rows, 0, &expected);
+        assert_answers(&all, &rows, 30, &expected[30..31]);
+        assert_answers(&Scanner::new(wallets[..2].to_vec(), matching), &rows, 0, &[1, 2]);
+    }
+}
+
+#[test]
 fn slices_shrink_as_rows_get_dearer() {
     let mut draw = Draw::new(17);
     let mut wallet = random_wallet(&mut draw, 1);

@@ -22,8 +22,6 @@ pub(crate) trait Multiplier: Words<Array<Fe> = [Fe; 8]> + bytemuck::Zeroable {
     fn add_low(self, a: Self, b: Self) -> Self;
     /// Adds the high 52 bits of the same product.
     fn add_high(self, a: Self, b: Self) -> Self;
-    /// The eight bits from `bit` up. On Intel cores a shift would take the multiplier's port.
-    fn byte_at(self, bit: usize) -> Self;
 }
 
 #[derive(Clone, Copy)]
@@ -110,11 +108,11 @@ impl<W: Multiplier> Radix52<W> {
         &self.0
     }
 
-    /// Takes limbs below 2^60, and leaves all carries in the last one.
+    /// Leaves all carries in the last one.
     #[inline(always)]
     fn carried(mut limbs: [W; 5]) -> Self {
         unroll!(i in 0..4 => {
-            limbs[i + 1] = limbs[i + 1].add(limbs[i].byte_at(BITS));
+            limbs[i + 1] = limbs[i + 1].add(limbs[i].shr(BITS));
             limbs[i] = limbs[i].and(W::splat(mask(BITS)));
         });
         Self(limbs)
@@ -126,9 +124,9 @@ impl<W: Multiplier> Radix52<W> {
         // Column 5 has the weight 2^260. A column that is folded needs no mask, as the multiplier ignores its carry.
         let (fold, last) = (W::splat(FOLD << 4), c[9]);
         accumulate(&mut c, 4, last, fold);
-        unroll!(i in 0..3 => c[i + 6] = c[i + 6].add(c[i + 5].byte_at(BITS)));
+        unroll!(i in 0..3 => c[i + 6] = c[i + 6].add(c[i + 5].shr(BITS)));
         let high = [c[5], c[6], c[7], c[8]];
-        c[4] = c[4].add_low(high[3].byte_at(BITS), fold);
+        c[4] = c[4].add_low(high[3].shr(BITS), fold);
         unroll!(i in 0..4 => accumulate(&mut c, 3 - i, high[3 - i], fold));
         if N > 0 {
             unroll!(i in 0..5 => c[i] = c[i].add(W::splat(BIAS[i])));
@@ -137,8 +135,8 @@ impl<W: Multiplier> Radix52<W> {
             let term = term.tight();
             unroll!(i in 0..5 => c[i] = c[i].sub(term[i]));
         }
-        // Column 4 is below 11 * 2^52, so one byte holds all that lies past 2^256.
-        let first = c[0].add_low(c[4].byte_at(LAST_BITS), W::splat(FOLD));
+        // Column 4 is below 11 * 2^52, so what lies past 2^256 folds into 41 bits.
+        let first = c[0].add_low(c[4].shr(LAST_BITS), W::splat(FOLD));
         Self::carried([first, c[1], c[2], c[3], c[4].and(W::splat(mask(LAST_BITS)))])
     }
 }
@@ -149,7 +147,7 @@ pub(super) mod native {
 
     use super::{Fe, Multiplier, Radix52, Words};
 
-    /// Only [`Kernel::run`](crate::Kernel) names this type, after it has detected IFMA and VBMI.
+    /// Only [`Kernel::run`](crate::Kernel) names this type, after it has detected IFMA.
     pub(crate) type Ifma = Radix52<Zmm>;
 
     #[derive(Clone, Copy)]
@@ -161,21 +159,18 @@ pub(super) mod native {
     impl Multiplier for Zmm {
         #[inline(always)]
         fn run<R>(work: impl FnOnce() -> R) -> R {
-            #[target_feature(enable = "avx512ifma,avx512vbmi")]
+            #[target_feature(enable = "avx512ifma")]
             #[inline(never)]
             fn enabled<R>(work: impl FnOnce() -> R) -> R {
                 work()
             }
-            // SAFETY: this type is used only after both features were detected.
+            // SAFETY: this type is used only after IFMA was detected.
             unsafe { enabled(work) }
         }
 
         intrinsics! {
             fn add_low(self, a: Self, b: Self) -> Self { Self(_mm512_madd52lo_epu64(self.0, a.0, b.0)) }
             fn add_high(self, a: Self, b: Self) -> Self { Self(_mm512_madd52hi_epu64(self.0, a.0, b.0)) }
-            fn byte_at(self, bit: usize) -> Self {
-                Self(_mm512_maskz_multishift_epi64_epi8(0x0101_0101_0101_0101, Self::splat(bit as u64).0, self.0))
-            }
         }
     }
 

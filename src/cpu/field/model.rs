@@ -27,12 +27,6 @@ impl Multiplier for [u64; 8] {
     fn add_high(self, a: Self, b: Self) -> Self {
         from_fn(|i| self[i] + (product(a[i], b[i]) >> 52) as u64)
     }
-
-    /// Fails where the instruction would drop higher bits.
-    #[inline(never)]
-    fn byte_at(self, bit: usize) -> Self {
-        self.map(|word| u8::try_from(word >> bit).unwrap().into())
-    }
 }
 
 impl Words for [u64; 8] {
