@@ -1,31 +1,42 @@
 //! Finds positions by prefix.
 
-/// Nearly every look-up misses, so a bit set answers most. The rest are a binary search, whatever a sender chose.
+/// Nearly every look-up misses, and a Bloom filter answers those from one word. The rest are a binary search, so no
+/// choice of outputs makes a look-up slow.
 pub struct Index {
     sorted: Vec<(u64, u32)>,
-    /// One bit for each value of a prefix's top bits.
-    seen: Vec<u64>,
-    shift: u32,
+    /// A power of two of words, with at most four prefixes to a word on average: about 1 miss in 200 gets through.
+    filter: Vec<u64>,
 }
 
 impl Index {
     pub fn new(prefixes: impl Iterator<Item = u64>) -> Self {
         let mut sorted: Vec<_> = prefixes.zip(0..).collect();
-        sorted.sort_unstable();
-        let mut seen = vec![0; sorted.len().next_power_of_two()];
-        let shift = 64 - 6 - seen.len().ilog2();
-        for (prefix, _) in &sorted {
-            let bit = (prefix >> shift) as usize;
-            seen[bit / 64] |= 1 << (bit % 64);
+        sorted.sort_unstable_by_key(|entry| entry.0);
+        let mut filter = vec![0; sorted.len().div_ceil(4).next_power_of_two()];
+        for &(prefix, _) in &sorted {
+            let (word, bits) = place(prefix, filter.len());
+            filter[word] |= bits;
         }
-        Self { sorted, seen, shift }
+        Self { sorted, filter }
     }
 
-    /// Every position that has this prefix, rising.
+    /// Never false for a prefix that is there.
+    #[inline(always)]
+    pub fn may_have(&self, prefix: u64) -> bool {
+        let (word, bits) = place(prefix, self.filter.len());
+        self.filter[word] & bits == bits
+    }
+
+    /// Every position that has this prefix.
     pub fn find(&self, prefix: u64) -> impl Iterator<Item = usize> {
-        let bit = (prefix >> self.shift) as usize;
-        let sorted = if self.seen[bit / 64] >> (bit % 64) & 1 == 1 { &self.sorted[..] } else { &[] };
-        let from_first = &sorted[sorted.partition_point(|entry| entry.0 < prefix)..];
+        let from_first = &self.sorted[self.sorted.partition_point(|entry| entry.0 < prefix)..];
         from_first.iter().take_while(move |entry| entry.0 == prefix).map(|entry| entry.1 as usize)
     }
+}
+
+/// A prefix is as good as a hash already.
+#[inline(always)]
+fn place(prefix: u64, words: usize) -> (usize, u64) {
+    let bit = |field: u32| 1 << (prefix >> (6 * field) & 63);
+    ((prefix >> 24) as usize & (words - 1), bit(0) | bit(1) | bit(2) | bit(3))
 }

@@ -100,7 +100,7 @@ impl Search {
     pub fn step(&mut self, payments: &mut Vec<Payment>) {
         let Some(mut round) = self.round.take() else { return };
         let before = payments.len();
-        if round.tried == 0 {
+        if round.tried == 0 && !round.is_paid {
             self.report(&round, round.point, None, payments);
         }
         let mut is_over = false;
@@ -136,7 +136,7 @@ impl Search {
         let (start, labels) = (round.tried, self.wallet.label_points());
         round.tried = labels.len().min(start + SUMS_PER_STEP);
         for (i, prefix) in chords::prefixes_var(round.addend(), &labels[start..round.tried], false) {
-            if self.by_prefix.find(prefix).next().is_some() {
+            if self.by_prefix.may_have(prefix) && self.by_prefix.find(prefix).next().is_some() {
                 round.shortlist.insert(start + i);
             }
         }
@@ -152,7 +152,9 @@ impl Search {
         let (start, labels) = (round.tried, self.wallet.label_index());
         round.tried = self.lifted.len().min(start + SUMS_PER_STEP);
         for (_, prefix) in chords::prefixes_var(round.addend(), &self.lifted[start..round.tried], true) {
-            round.shortlist.extend(labels.find(prefix));
+            if labels.may_have(prefix) {
+                round.shortlist.extend(labels.find(prefix));
+            }
         }
         round.tried == self.lifted.len()
     }
