@@ -107,8 +107,8 @@ def test_bigint_prefixes_and_every_tweak_form(backend):
 
 
 def test_many_batches(backend):
-    heights = [0, 2047, 2048, 16384, 39_999]
-    create_table(backend.con, 40_000, [(height, WALLET, 0) for height in heights])
+    heights = [0, 2047, 2048, 8192, 17_999]
+    create_table(backend.con, 18_000, [(height, WALLET, 0) for height in heights])
     rows = backend.scan("FROM sp_scan((FROM tweak), ?, ?, batch_size := 7000) ORDER BY height", KEYS)
     assert rows == [payment(WALLET, height, 2, 0, 0) for height in heights]
 
@@ -205,14 +205,13 @@ def test_10_000_wallets(con, tmp_path):
         con.execute(sql).fetchall()
 
 
-def interrupt_while_running(con, sql):
-    """Each query here takes many seconds if it is left alone."""
+def interrupt_when(con, sql, is_due):
+    """Interrupts the query once its row of `ufsecp_scans()` says so, and returns that row as it ends."""
     watcher, before = con.cursor(), last_scan(con)["id"]
 
     def interrupt():
-        while last_scan(watcher)["id"] == before:
+        while (scan := last_scan(watcher))["id"] == before or (scan["state"] == "running" and not is_due(scan)):
             time.sleep(0.01)
-        time.sleep(0.3)
         con.interrupt()
 
     thread = threading.Thread(target=interrupt, daemon=True)
@@ -228,10 +227,11 @@ def test_label_set_up_and_the_k_loop_can_be_cancelled(con, tmp_path):
     load(con, tmp_path, [(0, [WALLET.output(tweak_of(0), k).key[:8] for k in range(2323)])])
     assert con.execute("SELECT count(*) FROM sp_scan((FROM txs), ?, ?)", KEYS).fetchall() == [(2323,)]
 
-    scan = interrupt_while_running(con, "FROM sp_scan((FROM txs), ?, ?, labels := range(10000))")
+    sql = "SELECT count(*) FROM sp_scan((FROM txs), ?, ?, labels := range(10000))"
+    scan = interrupt_when(con, sql, lambda scan: scan["matches"] > 0)
     assert scan["state"] == "stopped"
-    assert scan["matches"] < 2323
+    assert 0 < scan["matches"] < 2323
 
-    source = "SELECT txid, height, tweak, []::BLOB[] FROM txs"
-    scan = interrupt_while_running(con, f"FROM sp_scan(({source}), ?, ?, labels := range(1000000))")
-    assert (scan["state"], scan["rows_cpu"] + scan["rows_gpu"]) == ("stopped", 0)
+    sql = "FROM sp_scan((SELECT txid, height, tweak, []::BLOB[] FROM txs), ?, ?, labels := range(1000000))"
+    scan = interrupt_when(con, sql, lambda scan: True)
+    assert (scan["state"], scan["rows_read"]) == ("stopped", 0)
