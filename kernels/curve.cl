@@ -113,7 +113,8 @@ KERNEL(curve_gather) {
 }
 
 // Adds G times the scalar at args.s2, over the divisor at args.s3, with windows of args.s4 bits. The output is a raw
-// point for each row, all zeros for infinity, or all ones when a term was not on the curve.
+// point for each row, all zeros for infinity, or all ones when a term was not on the curve. So is a result that is
+// off the curve, as nearly any slip in field arithmetic leaves it, and the host then redoes the row.
 KERNEL(curve_finish) {
     uint row = get_global_id(0);
     if (row >= items) return;
@@ -122,8 +123,9 @@ KERNEL(curve_finish) {
     if (args.s2 != ABSENT) sum = generator_add(sum, scalar_load(input, args.s2, args.s3, row), table, args.s4);
 
     affine p = affine_of(sum.x, sum.y);
-    if (!fe_equal(sum.z, U256(1))) p = affine_scale(p, divide_var(U256(1), sum.z, FE_P));
+    if (!fe_equal(sum.z, U256(1))) p = affine_scale(p, fe_invert(sum.z));
     p = affine_of(fe_canonical(p.x), fe_canonical(p.y));
+    if (!affine_decode(&p, 0)) p.x = p.y = ~U256(0);
     if (fe_is_zero(sum.z)) p.x = p.y = U256(0);
     if (args.s1 != ABSENT && !VALID[row]) p.x = p.y = ~U256(0);
     affine_store(output, row, p);

@@ -90,6 +90,12 @@ impl Sums {
 
 impl Drop for Sums {
     fn drop(&mut self) {
-        self.scalars.iter_mut().chain(&mut self.bases).for_each(Zeroize::zeroize);
+        for column in [&mut self.scalars, &mut self.bases] {
+            // Whole words, since each store is volatile.
+            let (head, words, tail) = bytemuck::pod_align_to_mut::<u8, u64>(column.as_flattened_mut());
+            head.zeroize();
+            words.iter_mut().zeroize();
+            tail.zeroize();
+        }
     }
 }

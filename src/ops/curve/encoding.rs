@@ -1,9 +1,5 @@
 //! The byte forms of points and scalars.
 
-use k256::elliptic_curve::Curve;
-use k256::elliptic_curve::bigint::{Encoding, Zero};
-use k256::elliptic_curve::subtle::ConstantTimeLess;
-use k256::{Secp256k1, U256};
 use sha2::{Digest, Sha256};
 use ufsecp_cpu::sums::ScalarBytes;
 use ufsecp_cpu::{Form, RawPoint};
@@ -12,6 +8,7 @@ use ufsecp_cpu::{Form, RawPoint};
 pub type Unchecked = (RawPoint, Form);
 
 /// Reads a SEC1 or raw point.
+#[inline]
 pub fn point(bytes: &[u8]) -> Option<Unchecked> {
     match (bytes, bytes.len()) {
         (_, 64) => Some((bytes.try_into().ok()?, Form::Full)),
@@ -23,6 +20,7 @@ pub fn point(bytes: &[u8]) -> Option<Unchecked> {
 }
 
 /// Reads an x-only key, as the point with that x and this y.
+#[inline]
 pub fn x_only(bytes: &[u8], y: Form) -> Option<Unchecked> {
     (bytes.len() == 32).then(|| (raw(bytes, &[]), y))
 }
@@ -44,20 +42,35 @@ fn reversed(bytes: &[u8; 32]) -> [u8; 32] {
     bytemuck::cast([3, 2, 1, 0].map(|i| words[i].swap_bytes()))
 }
 
-/// Reads a scalar that is under n, in constant time.
+/// n, as its high and low halves.
+const ORDER: (u128, u128) = (u128::MAX - 1, 0xbaaedce6_af48a03b_bfd25e8c_d0364141);
+
 #[inline]
-pub fn scalar_bytes(bytes: &[u8]) -> Option<ScalarBytes> {
-    let bytes = ScalarBytes::try_from(bytes).ok()?;
-    bool::from(U256::from_be_bytes(bytes).ct_lt(&Secp256k1::ORDER)).then_some(bytes)
+fn halves(bytes: &ScalarBytes) -> (u128, u128) {
+    let [high, low] = bytemuck::cast(*bytes);
+    (u128::from_be_bytes(high), u128::from_be_bytes(low))
 }
 
-/// Reads a scalar from 1 to n - 1, in constant time.
+/// Reads a scalar that is under n, in variable time.
+#[inline]
+pub fn scalar_bytes(bytes: &[u8]) -> Option<ScalarBytes> {
+    ScalarBytes::try_from(bytes).ok().filter(|bytes| halves(bytes) < ORDER)
+}
+
+/// Reads a scalar from 1 to n - 1, in variable time.
 #[inline]
 pub fn nonzero_scalar_bytes(bytes: &[u8]) -> Option<ScalarBytes> {
-    scalar_bytes(bytes).filter(|&bytes| !bool::from(U256::from_be_bytes(bytes).is_zero()))
+    scalar_bytes(bytes).filter(|bytes| halves(bytes) != (0, 0))
+}
+
+/// Whether a scalar is above n / 2.
+#[inline]
+pub fn is_high(scalar: &ScalarBytes) -> bool {
+    halves(scalar) > (ORDER.0 >> 1, ORDER.1 >> 1)
 }
 
 /// The big-endian x.
+#[inline]
 pub fn x(point: &RawPoint) -> [u8; 32] {
     reversed(&bytemuck::cast_ref::<_, [[u8; 32]; 2]>(point)[0])
 }
@@ -84,6 +97,7 @@ impl Format {
     ];
 
     /// Returns the part of `buffer` that holds the point.
+    #[inline]
     pub fn write<'a>(self, point: &RawPoint, buffer: &'a mut [u8; 65]) -> &'a [u8] {
         buffer[1..33].copy_from_slice(&x(point));
         match self {

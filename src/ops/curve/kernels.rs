@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use ufsecp_cpu::sums::{Sum, Sums};
-use ufsecp_cpu::{Affine, RawPoint};
 
 use super::known;
 use super::operation::{Evaluate, Formula};
@@ -38,9 +37,9 @@ impl Kernels<Self> for Evaluate {
         self.known.get_or_init(|| known::answers(self.formula))
     }
 
-    /// A device is believed only when it gives a point of the curve, which a slip in field arithmetic does not.
+    /// A device never makes a row NULL or false by itself. A result that is off the curve comes back as invalid.
     fn must_recheck(&self, answer: &Sum) -> bool {
-        answer.point().and_then(Affine::from_raw).is_none()
+        answer.point().is_none()
     }
 
     fn overhead(&self) -> Size {
@@ -103,14 +102,11 @@ impl Kernels<Self> for Evaluate {
     }
 
     fn unpack(&self, _segments: &[Segment<Self>], output: &[u32], answers: &mut [Sum]) {
-        let points: &[RawPoint] = bytemuck::cast_slice(&output[..answers.len() * POINT]);
-        for (answer, &point) in answers.iter_mut().zip(points) {
-            *answer = if point == [0; 64] {
-                Sum::Infinity
-            } else if point == [0xff; 64] {
-                Sum::Invalid
-            } else {
-                Sum::Point(point)
+        for (answer, words) in answers.iter_mut().zip(output.as_chunks::<POINT>().0) {
+            *answer = match words[0] {
+                0 if *words == [0; POINT] => Sum::Infinity,
+                u32::MAX if *words == [u32::MAX; POINT] => Sum::Invalid,
+                _ => Sum::Point(bytemuck::cast(*words)),
             };
         }
     }

@@ -25,11 +25,11 @@ pub trait Elements {
     fn get(&mut self, index: usize) -> Option<&[u8]>;
 }
 
-/// The point of each row, computed on the calling thread.
+/// The answer for each row, computed on the calling thread.
 pub(super) fn evaluate(sums: &Sums) -> Points {
     let mut answers = vec![Sum::default(); sums.len()];
     sums.evaluate_var(settings::current().kernel(), 0..sums.len(), &mut answers);
-    answers.iter().map(|sum| sum.point().copied()).collect()
+    answers
 }
 
 /// The sum of each list of points. It costs too little to pay for a trip to a device.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
 use sha2::{Digest, Sha256};
-use ufsecp_cpu::sums::Sums;
+use ufsecp_cpu::sums::{Sum, Sums};
 use ufsecp_cpu::{Form, INVALID, Matching, RawPoint, Rows, Scanner, Wallet};
 use zeroize::Zeroizing;
 
@@ -57,7 +57,7 @@ impl<E: Elements> Labels<E> {
         let given: Vec<_> = list.filter_map(|index| encoding::point(self.elements.get(index)?)).collect();
         let changed = given != self.given;
         if changed {
-            self.points = checked(given.iter().copied().map(Some)).into_iter().flatten().collect();
+            self.points = checked(given.iter().copied().map(Some)).iter().filter_map(Sum::point).copied().collect();
             self.given = given;
         }
         changed
@@ -89,7 +89,7 @@ impl<E: Elements> KeyMatches<E> {
 
     /// A row that is never pushed, or whose point is malformed, is NULL.
     pub fn push(&mut self, row: usize, prefixes: impl Iterator<Item = u64>, labels: Range<usize>) {
-        let Some(point) = self.points[row] else { return };
+        let Sum::Point(point) = self.points[row] else { return };
         let mut prefixes: Vec<_> = prefixes.collect();
         self.answers[row] = Some(prefixes.contains(&prefix(&point)));
         if self.answers[row] == Some(false) {
@@ -109,7 +109,7 @@ impl<E: Elements> KeyMatches<E> {
     fn settle(&mut self) {
         let (sums, mut next) = (evaluate(&std::mem::take(&mut self.sums)), 0);
         for (row, labels, prefixes) in self.waiting.drain(..) {
-            let mut points = sums[next..next + labels].iter().flatten();
+            let mut points = sums[next..next + labels].iter().filter_map(Sum::point);
             self.answers[row] = Some(points.any(|point| prefixes.binary_search(&prefix(point)).is_ok()));
             next += labels;
         }
@@ -175,7 +175,7 @@ impl<E: Elements> Payments<E> {
             return *place;
         }
         let scan_key = Zeroizing::new(nonzero_scalar_bytes(scan_key)?);
-        let place = checked([Some(given)])[0].map(|spend_key| {
+        let place = checked([Some(given)])[0].point().copied().map(|spend_key| {
             let fingerprint = self.labelled.clone().chain_update(spend_key).chain_update(&scan_key).finalize().into();
             *self.places.entry(fingerprint).or_insert_with(|| {
                 let wallet = Wallet { scan_key: scan_key.clone(), spend_key, labels: self.labels.points.clone() };

@@ -4,12 +4,12 @@
 
 use k256::elliptic_curve::BatchNormalize;
 use k256::elliptic_curve::ops::MulByGenerator;
-use k256::{AffinePoint, ProjectivePoint, Scalar};
+use k256::{AffinePoint, NonZeroScalar, ProjectivePoint, Scalar};
 use ufsecp_cpu::reference::{decode, encode};
-use ufsecp_cpu::sums::reference::reduce;
+use ufsecp_cpu::sums::Sum;
 use zeroize::Zeroizing;
 
-use super::encoding::{self, nonzero_scalar_bytes};
+use super::encoding;
 use super::vector::{Points, Rows, for_each};
 
 /// `secret * G`.
@@ -26,12 +26,12 @@ pub fn multiply(rows: impl Rows<2>) -> Points {
 }
 
 fn scalar(secret: &[u8]) -> Option<Zeroizing<Scalar>> {
-    Some(Zeroizing::new(reduce(&Zeroizing::new(nonzero_scalar_bytes(secret)?))))
+    NonZeroScalar::try_from(secret).ok().map(|scalar| Zeroizing::new(*scalar))
 }
 
 /// `product` never gives infinity, since the group's order is prime.
 fn products<const N: usize>(rows: impl Rows<N>, product: impl Fn([&[u8]; N]) -> Option<ProjectivePoint>) -> Points {
-    let mut points = vec![None; rows.count()];
+    let mut points = vec![Sum::Invalid; rows.count()];
     // A projective z tells something of the scalar, and an ECDH result is itself a secret.
     let (mut places, mut products) = (Vec::new(), Zeroizing::new(Vec::with_capacity(rows.count())));
     for_each(rows, |row, arguments| {
@@ -41,7 +41,10 @@ fn products<const N: usize>(rows: impl Rows<N>, product: impl Fn([&[u8]; N]) -> 
     });
     if !products.is_empty() {
         let affine: Zeroizing<Vec<AffinePoint>> = Zeroizing::new(ProjectivePoint::batch_normalize(products.as_slice()));
-        places.into_iter().zip(affine.iter()).for_each(|(row, point)| points[row] = encode(point));
+        places
+            .into_iter()
+            .zip(affine.iter())
+            .for_each(|(row, point)| points[row] = encode(point).map_or(Sum::Infinity, Sum::Point));
     }
     points
 }

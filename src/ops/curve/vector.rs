@@ -15,8 +15,8 @@ pub trait Rows<const N: usize> {
     fn get(&mut self, row: usize) -> Option<[&[u8]; N]>;
 }
 
-/// One point or NULL for each row.
-pub type Points = Vec<Option<RawPoint>>;
+/// One answer for each row. A malformed row is invalid.
+pub type Points = Vec<Sum>;
 
 /// Calls `read` on each row that has all its arguments.
 pub(super) fn for_each<const N: usize>(mut rows: impl Rows<N>, mut read: impl FnMut(usize, [&[u8]; N]) -> Option<()>) {
@@ -58,16 +58,10 @@ impl<T> Vector<T> {
         self.notes.push(note);
     }
 
-    /// Calls `found` for each row whose answer is a point.
-    pub fn run(self, mut found: impl FnMut(T, &RawPoint)) -> Result<(), NoDevice> {
-        if !self.sums.is_empty() {
-            for (note, sum) in self.notes.into_iter().zip(&engine::run(self.formula.operation(), self.sums)?) {
-                if let Sum::Point(point) = sum {
-                    found(note, point);
-                }
-            }
-        }
-        Ok(())
+    /// The notes and the answers, in the order of the pushes.
+    fn run(self) -> Result<(Vec<T>, Points), NoDevice> {
+        let answers = if self.sums.is_empty() { Vec::new() } else { engine::run(self.formula.operation(), self.sums)? };
+        Ok((self.notes, answers))
     }
 }
 
@@ -77,9 +71,28 @@ pub(super) fn points<const N: usize>(
     rows: impl Rows<N>,
     read: impl Fn([&[u8]; N]) -> Option<Operands>,
 ) -> Result<Points, NoDevice> {
-    let mut points = vec![None; rows.count()];
-    let mut vector = Vector::new(formula, rows.count());
+    let count = rows.count();
+    let mut vector = Vector::new(formula, count);
     for_each(rows, |row, arguments| read(arguments).map(|operands| vector.push(operands, row)));
-    vector.run(|row, point| points[row] = Some(*point))?;
+    let (places, answers) = vector.run()?;
+    if places.len() == count {
+        return Ok(answers);
+    }
+    let mut points = vec![Sum::Invalid; count];
+    places.into_iter().zip(answers).for_each(|(row, answer)| points[row] = answer);
     Ok(points)
+}
+
+/// Whether each of `count` rows has an answer that is a point and passes `test`. A note is the row and its r.
+pub(super) fn verdicts(
+    vector: Vector<(usize, ScalarBytes)>,
+    count: usize,
+    test: impl Fn(&RawPoint, &ScalarBytes) -> bool,
+) -> Result<Vec<bool>, NoDevice> {
+    let mut valid = vec![false; count];
+    let (notes, answers) = vector.run()?;
+    for ((row, r), answer) in notes.iter().zip(&answers) {
+        valid[*row] |= answer.point().is_some_and(|point| test(point, r));
+    }
+    Ok(valid)
 }

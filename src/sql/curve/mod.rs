@@ -55,8 +55,8 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 
 fn write(out: &mut Writer, format: Format, points: Points) -> Result<()> {
     let mut buffer = [0; 65];
-    for (row, point) in points.iter().enumerate() {
-        out.set(row, point.as_ref().map(|point| format.write(point, &mut buffer)));
+    for (row, sum) in points.iter().enumerate() {
+        out.set(row, sum.point().map(|point| format.write(point, &mut buffer)));
     }
     Ok(())
 }
@@ -71,8 +71,8 @@ fn serialize(args: &Chunk, out: &mut Writer) -> Result<()> {
     let formats: Vec<_> =
         (0..args.rows()).map(|row| names.get(row).map(named).transpose()).collect::<Result<_, _>>()?;
     let mut buffer = [0; 65];
-    for (row, (point, format)) in keys::decode(Columns::new(args)?)?.iter().zip(formats).enumerate() {
-        out.set(row, point.as_ref().zip(format).map(|(point, format)| format.write(point, &mut buffer)));
+    for (row, (sum, format)) in keys::decode(Columns::new(args)?)?.iter().zip(formats).enumerate() {
+        out.set(row, sum.point().zip(format).map(|(point, format)| format.write(point, &mut buffer)));
     }
     Ok(())
 }
