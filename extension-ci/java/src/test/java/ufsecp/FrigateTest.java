@@ -82,7 +82,7 @@ class FrigateTest {
     @ParameterizedTest
     @ValueSource(strings = {"auto", "cpu", "gpu"})
     void aCancelledScanIsInterruptedAndTheNextOneIsRight(String backend) throws Exception {
-        Traffic.cancel(index, WALLET, backend);
+        Traffic.cancel(index, WALLET, backend, Integer.MAX_VALUE);
         assertEquals("stopped", index.text("SELECT state" + NEWEST));
         assertEquals("-1.0", index.text("SELECT ufsecp_progress(?)", (Object) WALLET.scanKey()));
         assertEquals(index.payments(WALLET, 0, 999), index.scan(WALLET, 0, 999, backend));

@@ -82,7 +82,7 @@ final class Traffic {
     private void request(Wallet wallet, Random random) throws Exception {
         String backend = BACKENDS.get(random.nextInt(BACKENDS.size()));
         if (random.nextInt(10) == 0) {
-            count("progress polls", cancel(index, wallet, backend));
+            count("progress polls", cancel(index, wallet, backend, random.nextInt(20)));
             count("scans cancelled", 1);
             return;
         }
@@ -95,8 +95,11 @@ final class Traffic {
         count("payments found", expected.size());
     }
 
-    /** Starts a scan that would not end, polls it until it has advanced, and cancels it. Returns the polls made. */
-    static int cancel(Index index, Wallet wallet, String backend) throws Exception {
+    /**
+     * Starts a scan that would not end, and cancels it once it has advanced, or once it is running and has been polled
+     * {@code patience} times. Returns the polls made.
+     */
+    static int cancel(Index index, Wallet wallet, String backend, int patience) throws Exception {
         return index.read(connection -> {
             // The total is far too low, and progress must stay below 100 all the same.
             try (PreparedStatement scan = Index.prepareScan(connection, "endless", wallet, 0, 999, backend);
@@ -105,7 +108,7 @@ final class Traffic {
                 new Thread(result).start();
                 int polls = 0;
                 try {
-                    for (double last = -1; last <= 0 && !result.isDone(); polls++) {
+                    for (double last = -1; (last < 0 || last == 0 && polls < patience) && !result.isDone(); polls++) {
                         Thread.sleep(5);
                         double now = progress(poller, wallet);
                         assertTrue(last <= now && now < 100, "progress went from " + last + " to " + now);
