@@ -84,9 +84,10 @@ def scan(options: argparse.Namespace) -> None:
         print(json.dumps([dict(zip(Payment._fields, row, strict=True)) for row in rows], indent=1))
     else:
         csv.writer(sys.stdout, lineterminator="\n").writerows([Payment._fields, *rows])
+    blank = result.rows_read - result.rows_gpu - result.rows_cpu - result.rows_invalid
     print(
         f"{len(rows):,} found in {result.rows_read:,} rows ({result.rows_gpu:,} on a GPU, {result.rows_cpu:,} on the"
-        f" CPU, {result.rows_invalid:,} invalid) in {time.perf_counter() - start:.1f} s",
+        f" CPU, {result.rows_invalid:,} invalid, {blank:,} without a tweak) in {time.perf_counter() - start:.1f} s",
         file=sys.stderr,
     )
 

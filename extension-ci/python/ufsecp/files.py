@@ -16,6 +16,8 @@ FORMATS = {
     ".jsonl": "json",
     ".ndjson": "json",
 }
+# No type is guessed from a sample: the rest of the file could differ.
+READ_OPTIONS = {"parquet": "", "csv": ", header = true, all_varchar = true", "json": ", sample_size = -1"}
 COLUMNS = {"txid": ["txid"], "height": ["height"], "tweak": ["tweak", "tweak_key"], "outputs": ["outputs"]}
 # An element of a list, however it was printed: [a, b], {a,b}, ["a", "b"], a b, a;b or a|b.
 ELEMENT = r"""[^\s,;|\[\]{}"'']+"""
@@ -45,15 +47,17 @@ def expand(names: Iterable[str | Path]) -> list[Path]:
 
 
 def _read(connection: DuckDBPyConnection, path: Path) -> DuckDBPyRelation:
-    literal = glob.escape(str(path))
-    match _format(path):
-        case "parquet":
-            return connection.read_parquet(literal)
-        case "csv":
-            return connection.read_csv(literal, header=True, all_varchar=True)
-        case "json":
-            return connection.read_json(literal, sample_size=2**62)
-    raise InputError(f"the name must end in one of {', '.join(FORMATS)}")
+    form = _format(path)
+    if form is None:
+        raise InputError(f"the name must end in one of {', '.join(FORMATS)}")
+    literal = glob.escape(str(path)).replace("'", "''")
+    return connection.sql(f"FROM read_{form}('{literal}'{READ_OPTIONS[form]})")
+
+
+def _whole_number(text: str) -> str:
+    """A plain cast would round 295.125, which is how some spreadsheets write 295125."""
+    return rf"""CASE WHEN regexp_full_match({text}, '[-+]?\d+(\.00?)?') THEN {text}::BIGINT
+        WHEN lower({text}) NOT IN ('', 'null') THEN error('the height ' || {text} || ' is not a whole number') END"""
 
 
 def _outputs(file: DuckDBPyRelation, column: str, kind: str) -> str:
@@ -86,7 +90,7 @@ def transactions(connection: DuckDBPyConnection, path: Path) -> DuckDBPyRelation
         if role == "outputs":
             column = _outputs(file, column, kind)
         elif role == "height":
-            column = f"nullif(trim({column}::VARCHAR), '')::BIGINT" if "INT" not in kind else column
+            column = column if "INT" in kind else _whole_number(f"trim({column}::VARCHAR, ' \"')")
         elif kind != "BLOB":
             # DuckDB exports a BLOB to CSV and JSON as text with \x escapes.
             text = f"({column} || '')" if kind != "JSON" else f"({column} ->> '$')"

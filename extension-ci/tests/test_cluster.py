@@ -1,0 +1,89 @@
+"""Scans spread over a real Dask cluster of processes on this machine."""
+
+import os
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import duckdb
+import pytest
+from distributed import LocalCluster, Security
+
+from support import environment, need, run
+from ufsecp.files import InputError
+from ufsecp.scan import Wallet as Keys
+from ufsecp.scan import scan_files
+from wallets import Wallet, create_table
+
+WALLET = Wallet(2)
+KEYS = Keys(WALLET.scan_key.hex(), WALLET.spend_key.hex())
+FILES, ROWS_A_FILE = 6, 4_000
+PAID = list(range(11, FILES * ROWS_A_FILE, 1_500))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder, con = tmp_path_factory.mktemp("parquet"), duckdb.connect()
+    create_table(con, FILES * ROWS_A_FILE, [(height, WALLET) for height in PAID])
+    for i in range(FILES):
+        con.execute(f"COPY (FROM tweak WHERE height // {ROWS_A_FILE} = {i}) TO '{folder}/{i}.parquet'")
+    return folder
+
+
+def local_cluster(workers, **options):
+    return LocalCluster(
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0", **options
+    )
+
+
+def is_scanning():
+    import ufsecp
+
+    return ufsecp.connect().execute("FROM ufsecp_scans() WHERE state = 'running'").fetchall() and os.getpid()
+
+
+def test_a_worker_killed_in_the_middle_of_a_scan_loses_no_row(folder):
+    alone = scan_files(folder, KEYS, backend="cpu")
+    assert [payment.height for payment in alone.payments] == PAID
+    with local_cluster(2) as cluster, cluster.get_client() as client, ThreadPoolExecutor() as pool:
+        scan = pool.submit(scan_files, folder, KEYS, backend="gpu", cluster=cluster.scheduler_address)
+        while not (busy := [pid for pid in client.run(is_scanning).values() if pid]):
+            assert not scan.done(), scan.result()
+            time.sleep(0.01)
+        os.kill(busy[0], signal.SIGKILL)
+        spread = scan.result()
+    assert spread.payments == alone.payments
+    assert spread.rows_read == spread.rows_gpu == FILES * ROWS_A_FILE
+
+
+def test_a_failed_task_names_its_file_and_logs_no_key(tmp_path, capfd):
+    (tmp_path / "broken.parquet").write_text("PAR1")
+    with local_cluster(1, silence_logs=False) as cluster, pytest.raises(InputError, match=r"broken\.parquet"):
+        scan_files(tmp_path, KEYS, cluster=cluster.scheduler_address)
+    logs = capfd.readouterr().err
+    assert "broken.parquet" in logs and KEYS.scan_key[:16] not in logs
+
+
+def test_the_command_reaches_a_cluster_over_tls(folder, tmp_path):
+    key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
+    new_key = ["-newkey", "rsa:2048", "-nodes", "-keyout", key]
+    run([need("openssl"), "req", "-x509", *new_key, "-subj", "/CN=dask", "-out", certificate])
+    roles = {
+        f"tls_{role}_{part}": file
+        for role in ("client", "scheduler", "worker")
+        for part, file in (("key", key), ("cert", certificate))
+    }
+    with local_cluster(1, security=Security(True, tls_ca_file=certificate, **roles)) as cluster:
+        assert cluster.scheduler_address.startswith("tls://")
+        scan = ["scan", folder / "0.parquet", "--spend-key", KEYS.spend_key, "--cluster", cluster.scheduler_address]
+        done = run(
+            [sys.executable, "-m", "ufsecp", *scan],
+            PYTHONPATH=environment()["PYTHONPATH"],
+            UFSECP_SCAN_KEY=KEYS.scan_key,
+            DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=True,
+            DASK_DISTRIBUTED__COMM__TLS__CA_FILE=certificate,
+            DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT=certificate,
+            DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY=key,
+        )
+    assert [line.split(",")[1] for line in done.stdout.splitlines()] == ["height", *map(str, PAID[:3])]
