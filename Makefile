@@ -18,7 +18,7 @@ FOOTER := $(PYTHON) extension-ci/packaging/footer.py
 MAVEN := mvn --batch-mode --no-transfer-progress --file extension-ci/java/pom.xml -Drevision=$(VERSION)
 
 .PHONY: release debug demo bench soak setup venv lint cross-check clean
-.PHONY: test test-rust test-sql test-python test-java
+.PHONY: test test-rust test-python test-java
 .NOTPARALLEL:
 
 release:
@@ -44,13 +44,12 @@ bench: release $(OLDEST_DUCKDB)
 	$(RUN) extension-ci/bench/run.py $(BENCH)
 	$(RUN) extension-ci/bench/chart.py build/bench.json build/bench.svg
 
-test: setup test-rust test-sql test-java test-python
+test: setup test-rust test-java test-python
 
 test-rust:
 	cargo test --workspace --locked
 
-test-sql: release venv
-
+# The SQL suite, the compiler gates, the faulty drivers, the packages and the manual.
 test-python: release dist venv $(JDBC_VERSIONS:%=build/jdbc/duckdb_jdbc-%.jar)
 	.venv/bin/pytest
 

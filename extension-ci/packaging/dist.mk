@@ -3,6 +3,9 @@
 PORTABLE := $(CURDIR)/build/portable
 PLATFORM = $(shell $(FOOTER) --print-platform)
 LINK := -- -C linker=$(CURDIR)/extension-ci/packaging/old-glibc-cc
+# As src/build.rs builds the worker.
+WORKER_PROFILE := --target-dir $(CARGO_TARGET_DIR)/worker --config 'profile.release.panic="abort"' \
+	--config 'profile.release.opt-level="s"'
 # A JDBC driver's first three numbers are those of the DuckDB inside it.
 REPOSITORY_VERSIONS := $(sort $(DUCKDB_VERSIONS) $(basename $(JDBC_VERSIONS)))
 
@@ -11,8 +14,8 @@ REPOSITORY_VERSIONS := $(sort $(DUCKDB_VERSIONS) $(basename $(JDBC_VERSIONS)))
 portable: export PATH := $(CURDIR)/.venv/bin:$(PATH)
 portable: venv
 	mkdir -p $(PORTABLE)
-	cargo rustc --release --locked -p ufsecp-worker --bin ufsecp-worker $(LINK)
-	cp -p $(CARGO_TARGET_DIR)/release/ufsecp-worker $(PORTABLE)/
+	cargo rustc --release --locked -p ufsecp-worker --bin ufsecp-worker $(WORKER_PROFILE) $(LINK)
+	cp -p $(CARGO_TARGET_DIR)/worker/release/ufsecp-worker $(PORTABLE)/
 	UFSECP_WORKER=$(PORTABLE)/ufsecp-worker cargo rustc --release --locked -p ufsecp --lib $(LINK)
 	$(FOOTER) $(CARGO_TARGET_DIR)/release $(PORTABLE)/$(EXTENSION)
 
