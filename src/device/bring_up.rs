@@ -10,7 +10,7 @@ use ufsecp_protocol::{Code, DeviceInfo, Limits, Reply, Request};
 use super::cache::{Cache, Key, Recorded};
 use super::drivers::Driver;
 use super::fault::{Fault, Kind};
-use super::slot::{Counters, Running};
+use super::running::{Counters, Running};
 use super::worker::{Deadline, Worker};
 use super::{Program, Size, Slot, Variant};
 use crate::settings;
@@ -251,6 +251,9 @@ impl BringUp {
         let answer =
             running.worker.request(&Request::Table { words: table_words as u32 }, "allocating buffers", deadline)?;
         answer.map_err(|failure| Fault::from_failure(&failure, Kind::Unusable))?;
+        // In service two full launches share the device. A timed slot stands for both.
+        let is_doubled = timed && count > 2 && 8 * room.scratch.max(room.input) as u64 <= running.limits.max_allocation;
+        let room = if is_doubled { room.map(|words| 2 * words) } else { room };
         let slots = (0..if timed { 1 } else { count }).map(|_| Slot::new(running, room, timed, deadline));
         let mut slots = slots.collect::<Result<Vec<_>, _>>()?;
         guarded(|| slots[0].run(self.program.fill_table).map(drop))?;

@@ -8,6 +8,7 @@ mod launch;
 mod program;
 mod registry;
 mod report;
+mod running;
 mod selection;
 mod slot;
 mod worker;

@@ -1,64 +1,20 @@
 //! One queue of one worker: runs a launch and proves that all of it ran.
 
 use std::hash::{BuildHasher, RandomState};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use ufsecp_protocol::os::SharedMemory;
 use ufsecp_protocol::{Buffers, Channel, Limits, PROOF_LANES, PROOF_WORDS, Reply, Run, Step};
 
 use super::fault::{Fault, Kind};
-use super::worker::{Deadline, Worker};
+use super::running::Running;
+use super::worker::Deadline;
 use super::{Launch, Size};
 
 /// The words that one work-item of the guard kernels covers.
 const WORDS_PER_ITEM: usize = 128;
-
-/// A device's counters since the process started.
-#[derive(Default)]
-pub struct Counters {
-    pub rows: AtomicU64,
-    pub faults: AtomicU64,
-}
-
-/// A worker with its program built, shared by its slots.
-pub struct Running {
-    pub worker: Worker,
-    pub device_name: String,
-    pub limits: Limits,
-    pub counters: Arc<Counters>,
-    /// Why it is out of service.
-    fault: OnceLock<Fault>,
-}
-
-impl Running {
-    pub(super) fn new(worker: Worker, device_name: String, limits: Limits, counters: Arc<Counters>) -> Self {
-        Self { worker, device_name, limits, counters, fault: OnceLock::new() }
-    }
-
-    /// Takes the worker out of service. The first reason stands.
-    pub(super) fn retire(&self, fault: Fault) -> bool {
-        let first = self.fault.set(fault).is_ok();
-        self.worker.kill();
-        first
-    }
-
-    fn fail(&self, fault: Fault) {
-        if self.retire(fault) {
-            self.counters.faults.fetch_add(1, Ordering::Relaxed);
-        }
-    }
-
-    pub(super) fn fault(&self) -> Option<&Fault> {
-        if self.fault.get().is_none()
-            && let Some(fault) = self.worker.ended("in service")
-        {
-            self.fail(fault);
-        }
-        self.fault.get()
-    }
-}
 
 /// How long a launch took.
 #[derive(Clone, Debug, Default)]
@@ -154,7 +110,6 @@ impl Slot {
             Some(_) => ("running its first launches", Kind::Wrong),
             None => ("running a launch", Kind::Call),
         };
-        let deadline = self.starting.unwrap_or_else(Deadline::driver);
         let nonce = self.random.u32(..) | 1;
         let run = Run {
             nonce,
@@ -169,9 +124,12 @@ impl Slot {
             vec![0; PROOF_WORDS]
         });
 
+        let turn = self.running.wait_for_turn(used.scratch as f64 / f64::from(self.buffers.scratch.max(1)));
+        let deadline = self.starting.unwrap_or_else(Deadline::driver);
         self.running.worker.send(&self.channel, &run, doing, deadline)?;
         let input_sum = checksum(&words[self.buffers.input_range()][..used.input]);
         let answer = self.running.worker.answer(&self.channel, doing, deadline)?;
+        drop(turn);
         let Reply::Ran(times) = answer.map_err(|failure| Fault::from_failure(&failure, error_kind))? else {
             return Err(Fault::new(Kind::Crash, "the worker did not answer the launch"));
         };
@@ -229,15 +187,31 @@ fn guard_step(kernel: &str, words: &[usize]) -> Step {
     Step { kernel: kernel.into(), items: items as u32, group: 64, args }
 }
 
-/// As `weighted_sum` in `kernels/launch.cl`.
+/// As `weighted_sum` in `kernels/launch.cl`, with no multiplication in the loop: summing a lane's running sums counts
+/// each word once for every block from its own to the last.
 fn checksum(words: &[u32]) -> u32 {
-    let term = |(i, word): (usize, &u32)| word.wrapping_mul((i as u32).wrapping_mul(2) | 1);
-    words.iter().enumerate().map(term).fold(0, u32::wrapping_add)
+    const LANES: usize = 16;
+    let (blocks, rest) = words.as_chunks::<LANES>();
+    let (mut sums, mut sums_of_sums) = ([0u32; LANES], [0u32; LANES]);
+    for block in blocks {
+        for lane in 0..LANES {
+            sums[lane] = sums[lane].wrapping_add(block[lane]);
+            sums_of_sums[lane] = sums_of_sums[lane].wrapping_add(sums[lane]);
+        }
+    }
+    let at_end = |words: &[u32]| {
+        let terms = (blocks.len() * LANES..).zip(words).map(|(i, word)| word.wrapping_mul((2 * i + 1) as u32));
+        terms.fold(0, u32::wrapping_add)
+    };
+    at_end(&sums).wrapping_add(at_end(rest)).wrapping_sub(total(&sums_of_sums).wrapping_mul(2 * LANES as u32))
+}
+
+fn total(words: &[u32]) -> u32 {
+    words.iter().copied().fold(0, u32::wrapping_add)
 }
 
 /// `added` is what this run added to the proof counters.
 fn verify(run: &Run, added: &[u32], input_sum: u32, output_sum: u32) -> Result<(), Fault> {
-    let total = |lanes: &[u32]| lanes.iter().copied().fold(0, u32::wrapping_add);
     let (checksums, steps) = added.split_at(PROOF_LANES);
     for (step, lanes) in run.steps.iter().zip(steps.chunks(PROOF_LANES)) {
         if total(lanes) != run.nonce.wrapping_mul(step.items).wrapping_mul(step.items) {
@@ -252,5 +226,18 @@ fn verify(run: &Run, added: &[u32], input_sum: u32, output_sum: u32) -> Result<(
         (false, _) => Err(Fault::wrong("the input on the device differs from the input sent".into())),
         (_, false) => Err(Fault::wrong("the output received differs from the output on the device".into())),
         _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn checksum_is_the_kernels_weighted_sum() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for length in (0..70).chain([100_003]) {
+            let words: Vec<u32> = (0..length).map(|_| random.u32(..)).collect();
+            let weighted: Vec<u32> = (0..).zip(&words).map(|(i, word)| word.wrapping_mul(2 * i + 1)).collect();
+            assert_eq!(super::checksum(&words), super::total(&weighted), "{length} words");
+        }
     }
 }

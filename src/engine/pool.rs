@@ -11,6 +11,8 @@ use crate::sync;
 
 /// A thread with nothing to do ends after this long.
 const LINGER: Duration = Duration::from_secs(2);
+/// A slice is not cut shorter than this to share it out.
+const FEWEST_ROWS: usize = 128;
 
 impl State {
     pub fn has_cpu_work(&self, queue: &Queue) -> bool {
@@ -42,9 +44,16 @@ impl State {
     /// The next slice of a job that has CPU work.
     fn take_slice(&mut self, position: usize) -> (Piece, Origin) {
         let queue = &mut self.jobs[position];
+        let cores = queue.job.plan.cores;
+        let busy = self.busy.get(&cores.database).filter(|_| !queue.job.is_inline).copied().unwrap_or(1);
+        // When little waits, the free cores each get a part. Much shorter slices would lose what rows share.
+        let behind = queue.cpu_only.iter().take(cores.threads).map(|(piece, _)| piece.rows.len()).sum::<usize>();
+        let open = queue.next().map_or(0, |next| (queue.waiting / next.cost).ceil() as usize);
+        let part = (behind + open).div_ceil(cores.threads.saturating_sub(busy) + 1);
+        let length = |Piece { work, rows }: &Piece| work.cpu_slice(rows.clone()).min(part.max(FEWEST_ROWS));
         let slice = match queue.cpu_only.pop_front() {
             Some((mut piece, origin)) => {
-                let slice = piece.take_front(piece.work.cpu_slice(piece.rows.clone()));
+                let slice = piece.take_front(length(&piece));
                 if !piece.rows.is_empty() {
                     queue.cpu_only.push_front((piece, origin));
                 }
@@ -54,8 +63,7 @@ impl State {
                 if queue.job.plan.backend == Backend::Gpu {
                     queue.job.fallback.get_or_init(|| "no device is in service, see gpu_info()".into());
                 }
-                let Piece { work, rows } = &queue.open[0];
-                (queue.take(0, work.cpu_slice(rows.clone())), Origin::Cpu)
+                (queue.take(0, length(&queue.open[0])), Origin::Cpu)
             }
         };
         self.send_to_back(position);

@@ -10,6 +10,8 @@ use crate::settings::Backend;
 /// Under `auto` the CPU leaves a job to a device that is this many times as fast. What it could add is less than it
 /// would cost the threads that read the input, and its last slice would hold up the end.
 const DOMINANCE: f64 = 4.0;
+/// The caller of a scalar function only waits, so it need only pick the faster side.
+const INLINE_DOMINANCE: f64 = 1.25;
 /// A device shares a job only if the CPU alone would take this many times as long as the launch.
 const MARGIN: f64 = 2.0;
 
@@ -86,7 +88,8 @@ impl State {
         let backlog: f64 = alike.map(|other| other.waiting).sum();
         let times =
             unit.meter(traits).seconds(queue.total.max(backlog)).zip(self.cpu_seconds(queue, traits, queue.total));
-        times.is_some_and(|(device, cpu)| DOMINANCE * device < cpu)
+        let dominance = if queue.job.is_inline { INLINE_DOMINANCE } else { DOMINANCE };
+        times.is_some_and(|(device, cpu)| dominance * device < cpu)
     }
 
     fn is_responsive(&self, unit: usize) -> bool {

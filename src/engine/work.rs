@@ -73,7 +73,6 @@ pub trait Work: Any + Send + Sync {
 
 pub struct Submitted<O: Operation> {
     op: Arc<O>,
-    batch: Arc<O::Batch>,
     traits: Traits,
     pub cancelled: AtomicBool,
     pub progress: Mutex<Progress<O>>,
@@ -81,6 +80,8 @@ pub struct Submitted<O: Operation> {
 }
 
 pub struct Progress<O: Operation> {
+    /// Let go with the last answer, so that its owner can reuse it at once.
+    batch: Option<Arc<O::Batch>>,
     pub answers: Vec<O::Answer>,
     pub origins: Vec<(Range<usize>, Origin)>,
     pub rows_left: usize,
@@ -90,14 +91,24 @@ pub struct Progress<O: Operation> {
 impl<O: Operation> Submitted<O> {
     pub fn new(op: &Arc<O>, batch: Arc<O::Batch>) -> Self {
         let rows = O::rows(&batch);
-        let progress =
-            Progress { answers: vec![O::Answer::default(); rows], origins: Vec::new(), rows_left: rows, panic: None };
+        let progress = Progress {
+            batch: Some(batch),
+            answers: vec![O::Answer::default(); rows],
+            origins: Vec::new(),
+            rows_left: rows,
+            panic: None,
+        };
         let (cancelled, finished) = Default::default();
-        Self { op: op.clone(), batch, traits: Traits::of(op), cancelled, progress: progress.into(), finished }
+        Self { op: op.clone(), traits: Traits::of(op), cancelled, progress: progress.into(), finished }
     }
 
     fn of(piece: &Piece) -> &Self {
         (&*piece.work as &dyn Any).downcast_ref().expect("one launch has one operation")
+    }
+
+    /// `None` once the CPU has answered the rows of a late launch.
+    fn batch(&self) -> Option<Arc<O::Batch>> {
+        lock(&self.progress).batch.clone()
     }
 
     fn deliver(&self, rows: Range<usize>, answers: &[O::Answer], origin: Origin) {
@@ -108,6 +119,7 @@ impl<O: Operation> Submitted<O> {
             progress.origins.push((rows, origin));
         }
         if progress.rows_left == 0 {
+            progress.batch = None;
             self.finished.notify_all();
         }
     }
@@ -133,13 +145,16 @@ impl<O: Operation> Work for Submitted<O> {
     }
 
     fn cpu_slice(&self, rows: Range<usize>) -> usize {
-        self.guarded(|| self.op.cpu_slice(&self.batch, rows.clone())).unwrap_or(1).clamp(1, rows.len())
+        self.guarded(|| Some(self.op.cpu_slice(&*self.batch()?, rows.clone())))
+            .flatten()
+            .unwrap_or(1)
+            .clamp(1, rows.len())
     }
 
     fn run_on_cpu(&self, rows: Range<usize>, origin: Origin) {
         self.guarded(|| {
             let mut answers = vec![O::Answer::default(); rows.len()];
-            self.op.cpu(&self.batch, rows.clone(), &mut answers);
+            self.op.cpu(&self.batch().expect("these rows have no answer yet"), rows.clone(), &mut answers);
             self.deliver(rows, &answers, origin);
         });
     }
@@ -149,14 +164,16 @@ impl<O: Operation> Work for Submitted<O> {
     }
 
     fn size(&self, rows: Range<usize>) -> Size {
-        self.guarded(|| Some(self.op.kernels()?.size(&self.batch, rows))).flatten().unwrap_or(Size::TOO_LARGE)
+        self.guarded(|| Some(self.op.kernels()?.size(&*self.batch()?, rows))).flatten().unwrap_or(Size::TOO_LARGE)
     }
 
     fn run_on_device(&self, pieces: &[Piece], slot: &mut Slot) -> Result<Option<Delivery>, Fault> {
-        let segment = |piece| Segment { batch: &*Self::of(piece).batch, rows: piece.rows.clone() };
+        let batches: Option<Vec<_>> = pieces.iter().map(|piece| Self::of(piece).batch()).collect();
+        let Some(batches) = batches else { return Ok(None) };
+        let segments =
+            batches.iter().zip(pieces).map(|(batch, piece)| Segment { batch: &**batch, rows: piece.rows.clone() });
         let is_wanted = || pieces.iter().any(|piece| !piece.work.is_cancelled());
-        let launch =
-            || verify::checked_launch(&*self.op, &pieces.iter().map(segment).collect::<Vec<_>>(), slot, is_wanted);
+        let launch = || verify::checked_launch(&*self.op, &segments.collect::<Vec<_>>(), slot, is_wanted);
         // The CPU can still answer these rows, so a panic here is the device path's fault and not the query's.
         let panicked = |panic: Box<dyn Any + Send>| Err(Fault::from_panic(Kind::Call, &*panic));
         let answers = catch_unwind(AssertUnwindSafe(launch)).unwrap_or_else(panicked)?;

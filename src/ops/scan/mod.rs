@@ -109,8 +109,9 @@ pub static PROGRAM: Program = Program {
         include_str!("../../../kernels/scan_match.cl"),
     ],
     variants: shared::VARIANTS,
-    slots: 3,
-    slot_size: Size { input: 10 << 20, scratch: 64 << 20, output: 1 << 20 },
+    // Two launches of about 135,000 rows are on a large GPU while three are packed or checked, within 1 GB.
+    slots: 5,
+    slot_size: Size { input: 6 << 20, scratch: 133 << 18, output: 1 << 18 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
     self_test: known::self_test,
