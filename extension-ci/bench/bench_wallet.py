@@ -12,12 +12,13 @@ from ufsecp import measure, sample
 
 LABELS = 100_000
 K_MAX = 2323
+MOST_ROWS = 2**24
+"""Each form of input takes a table of its own, which is slower to make than to scan."""
 
 
 def run(bench: Bench) -> None:
-    set_up = label_set_up(bench)
     for backend in bench.backends:
-        forms_and_labels(bench, backend, set_up)
+        forms_and_labels(bench, backend)
         wallets(bench, backend)
     largest_payment(bench)
 
@@ -31,17 +32,12 @@ def scan_seconds(bench: Bench, source: str, rows: int, backend: str, labels: int
     return seconds
 
 
-def label_set_up(bench: Bench) -> float:
-    """The time of a one-row scan, nearly all of which goes to deriving and indexing the labels."""
-    seconds = scan_seconds(bench, bench.table(1, outputs="keys"), 1, "cpu", LABELS)
-    bench.record(f"set-up of {LABELS:,} labels", seconds, "s", at_most=2)
-    return seconds
-
-
-def forms_and_labels(bench: Bench, backend: str, set_up: float) -> None:
-    rows = bench.rows(backend)
-    where = backend.upper()
-    peer = bench.scan_rate(backend)
+def forms_and_labels(bench: Bench, backend: str) -> None:
+    rows, where = min(bench.rows(backend), MOST_ROWS), backend.upper()
+    # Nearly all of a one-row scan goes to deriving and indexing the labels.
+    set_up = scan_seconds(bench, bench.table(1, outputs="keys"), 1, backend, LABELS)
+    bench.record(f"set-up of {LABELS:,} labels, {where}", set_up, "s", at_most=2)
+    peer = bench.scan_rate(backend, rows)
 
     def record(name: str, seconds: float, baseline: float, target: float | None) -> None:
         bench.record(f"{name}, {where}", rows / seconds / baseline, "x", target, rows_per_second=rows / seconds)
@@ -56,15 +52,14 @@ def forms_and_labels(bench: Bench, backend: str, set_up: float) -> None:
     one_label = scan_seconds(bench, table, rows, backend)
     many_labels = scan_seconds(bench, table, rows, backend, LABELS)
     record("sp_scan on full keys / ufsecp_scan", one_label, peer, None)
-    record(f"{LABELS:,} labels after set-up / one label", many_labels - set_up, rows / one_label, 0.5)
-    record(f"{LABELS:,} labels with set-up / one label", many_labels, rows / one_label, None)
+    record(f"{LABELS:,} labels, less set-up / one label", many_labels - set_up, rows / one_label, 0.5)
     bench.drop(table)
 
 
 def wallets(bench: Bench, backend: str) -> None:
     # Separate scans run at their best rate on the whole table; the shared one does more per row, so it gets less.
-    whole = bench.rows(backend)
-    table, rows = bench.table(whole), whole // 4
+    whole = min(bench.rows(backend), MOST_ROWS)
+    table, rows = bench.table(whole), whole // 2
     separate = whole / scan_seconds(bench, table, whole, backend, wallet=1) / sample.WALLETS
     names = ["name", "scan_key", "spend_key"]
     argument = [dict(zip(names, [str(w), *sample.Wallet(w).keys()], strict=True)) for w in range(sample.WALLETS)]

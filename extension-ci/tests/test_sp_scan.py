@@ -113,6 +113,14 @@ def test_many_batches(backend):
     assert rows == [payment(WALLET, height, 2, 0, 0) for height in heights]
 
 
+def test_positions_when_only_some_vectors_have_null_prefixes(con):
+    heights = [5, 2050, 4100]
+    create_table(con, 4200, [(height, WALLET) for height in heights])
+    source = "SELECT * REPLACE (if(height = 2050, [NULL] || outputs, outputs) AS outputs) FROM tweak"
+    rows = con.execute(f"SELECT height, output_index FROM sp_scan(({source}), ?, ?) ORDER BY 1", KEYS).fetchall()
+    assert rows == [(5, 2), (2050, 3), (4100, 2)]
+
+
 def test_more_payments_than_a_vector_holds(con, tmp_path):
     key = WALLET.output(tweak_of(0)).key
     load(con, tmp_path, [(0, [key] * 5000), (0, [key] * 3)])

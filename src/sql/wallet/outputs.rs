@@ -1,6 +1,7 @@
 //! The `outputs` column, on its way into a batch and back out for a hit.
 //!
-//! Each taproot output has a prefix and a note. Only those that came in full have a key.
+//! Each taproot output has a prefix and a note. Only those that came in full have a key. A note that is 0 or missing
+//! stands for a prefix from a list without gaps, so the commonest input costs no more than its prefixes.
 
 use std::ops::Range;
 
@@ -47,13 +48,12 @@ impl<'a> Reader<'a> {
     /// Adds one row's list. False if an element could not be read.
     #[inline]
     pub fn read(&mut self, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
-        let length = i32::try_from(list.len())?.cast_unsigned();
         match self {
             Self::Dense(prefixes) => {
                 batch.rows.prefixes.extend(prefixes[list].iter().map(|prefix| prefix.cast_unsigned()));
-                batch.notes.extend(1..length + 1);
             }
             Self::Sparse(prefixes) => {
+                batch.notes.resize(batch.rows.prefixes.len(), 0);
                 for (prefix, position) in list.zip(1..).filter_map(|(at, position)| Some((prefixes.get(at)?, position)))
                 {
                     push(batch, Output::Prefix(prefix as u64), position);
@@ -102,10 +102,10 @@ fn push(batch: &mut Batch, output: Output, position: u32) {
 /// The taproot outputs of a row.
 pub fn of_row(batch: &Batch, row: usize) -> Vec<Output> {
     let span = batch.rows.outputs(row..row + 1);
-    let keys_before = batch.notes[..span.start].iter().filter(|&note| note & HAS_KEY != 0).count();
+    let keys_before = batch.notes.iter().take(span.start).filter(|&note| note & HAS_KEY != 0).count();
     let mut keys = batch.rows.keys[keys_before..].iter().copied();
     let output = |at: usize| {
-        let key = if batch.notes[at] & HAS_KEY == 0 { None } else { keys.next() };
+        let key = if note(batch, at) & HAS_KEY == 0 { None } else { keys.next() };
         key.map_or(Output::Prefix(batch.rows.prefixes[at]), Output::Key)
     };
     span.map(output).collect()
@@ -113,5 +113,12 @@ pub fn of_row(batch: &Batch, row: usize) -> Vec<Output> {
 
 /// Where one of [`of_row`]'s outputs stood in the row's list, from 1.
 pub fn position(batch: &Batch, row: usize, output: usize) -> i32 {
-    (batch.notes[batch.rows.outputs(row..row + 1)][output] & !HAS_KEY).cast_signed()
+    match note(batch, batch.rows.outputs(row..row + 1).start + output) {
+        0 => output as i32 + 1,
+        note => (note & !HAS_KEY).cast_signed(),
+    }
+}
+
+fn note(batch: &Batch, at: usize) -> u32 {
+    batch.notes.get(at).copied().unwrap_or(0)
 }
