@@ -6,9 +6,11 @@ The arithmetic is plain Python, so that the expected payments owe nothing to the
 import hashlib
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import accumulate, islice
+from functools import cache, cached_property, partial
+from itertools import accumulate
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Literal
 
@@ -70,10 +72,10 @@ def _scalar(tag: str, message: bytes = b"") -> int:
 FIRST, STEP = _scalar("first tweak"), _scalar("tweak step")
 
 
-def tweaks() -> Iterator[Point]:
-    """(FIRST + i * STEP) * G for i = 0, 1, ... Each block is the last one moved along, with one shared inversion."""
+def tweaks(start: int = 0) -> Iterator[Point]:
+    """(FIRST + i * STEP) * G from i = start on. Each block is the last one moved along, with one shared inversion."""
     size = 1024
-    block = list(accumulate([times_g(STEP)] * (size - 1), _add, initial=times_g(FIRST)))
+    block = list(accumulate([times_g(STEP)] * (size - 1), _add, initial=times_g(FIRST + start * STEP)))
     stride = times_g(STEP * size)
     while True:
         yield from block
@@ -121,21 +123,27 @@ class Wallet:
         return sorted(height for row in PAYMENTS for height in range(row + self.number, rows, TILE))
 
 
-def create_tile(connection: DuckDBPyConnection, rows: int = TILE) -> None:
-    """Creates `tile`, the distinct transactions: i, txid, raw, compressed, keys, prefixes. Each has 1 to 3 outputs."""
+def _write_rows(folder: str, rows: range) -> None:
     paid = {
         row + number: Wallet(number).output_key(row + number, label).hex()
         for row, label in PAYMENTS.items()
         for number in range(WALLETS)
-        if row + number < rows
+        if row + number in rows
     }
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "tile.csv")
-        with path.open("w") as file:
-            for i, point in enumerate(islice(tweaks(), rows)):
-                noise = hashlib.shake_128(i.to_bytes(4, "big")).digest(32 * (2 + i % 3)).hex(" ", 32)
-                keys = noise[65:-64] + paid.get(i, noise[-64:])
-                file.write(f"{i},{noise[:64]},{raw(point).hex()},{compressed(point).hex()},{keys}\n")
+    with Path(folder, f"{rows.start:07}.csv").open("w") as file:
+        for i, point in zip(rows, tweaks(rows.start), strict=False):
+            noise = hashlib.shake_128(i.to_bytes(4, "big")).digest(32 * (2 + i % 3)).hex(" ", 32)
+            keys = noise[65:-64] + paid.get(i, noise[-64:])
+            file.write(f"{i},{noise[:64]},{raw(point).hex()},{compressed(point).hex()},{keys}\n")
+
+
+def create_tile(connection: DuckDBPyConnection, rows: int = TILE) -> None:
+    """Creates `tile`, the distinct transactions: i, txid, raw, compressed, keys, prefixes. Each has 1 to 3 outputs."""
+    first, *others = (range(start, min(start + 2**16, rows)) for start in range(0, rows, 2**16))
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        written = pool.map(partial(_write_rows, folder), others)
+        _write_rows(folder, first)
+        list(written)
         connection.execute(
             """CREATE OR REPLACE TABLE tile AS
             SELECT i, unhex(txid) AS txid, unhex(raw) AS raw, unhex(compressed) AS compressed,
@@ -143,7 +151,7 @@ def create_tile(connection: DuckDBPyConnection, rows: int = TILE) -> None:
                    [unhex(key[:16])::BIT::BIGINT FOR key IN split(outputs, ' ')] AS prefixes
             FROM read_csv(?, header = false, auto_detect = false, columns = {
                 i: 'INTEGER', txid: 'VARCHAR', raw: 'VARCHAR', compressed: 'VARCHAR', outputs: 'VARCHAR'})""",
-            [str(path)],
+            [f"{folder}/*.csv"],
         )
 
 
