@@ -92,6 +92,7 @@ def test_a_file_named_twice_is_scanned_once_and_height_is_optional(tmp_path):
         ("a.csv", as_csv(cell=lambda keys: "1.23457E+18"), "output"),
         ("a.csv", as_csv().replace(ROWS[0][2].hex(), "02"), "tweak"),
         ("a.csv", as_csv().replace(",20,", ",295.125,"), "295.125 is not a whole number"),
+        ("a.csv", as_csv() + "  \n", "more or fewer cells"),
         ("a.xlsx", "", "must end in one of"),
         ("a.parquet", "PAR1", "Parquet"),
     ],
@@ -132,6 +133,7 @@ def test_scan_prints_spendable_outputs_as_csv_or_json(folder):
 
 def test_skip_invalid_counts_the_rows_it_skips(folder):
     (folder / "a.csv").write_text(as_csv().replace(ROWS[0][2].hex(), "02"))
+    assert "--skip-invalid" in run([*SCAN, "a.csv", "--key-file=key"], status=1).stderr
     assert re.search(
         r"2 found in 3 rows .* 1 invalid", run([*SCAN, "a.csv", "--key-file=key", "--skip-invalid"]).stderr
     )

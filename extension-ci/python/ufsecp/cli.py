@@ -164,6 +164,8 @@ def main() -> int:
         options.run(options)
     except (InputError, OSError, duckdb.Error, measure.WrongResultError) as error:
         complain(f"ufsecp: {error}")
+        if "because strict" in str(error):
+            complain("--skip-invalid scans the rest.")
         return 1
     except (KeyboardInterrupt, EOFError):
         return 130

@@ -78,6 +78,8 @@ def _outputs(file: DuckDBPyRelation, column: str, kind: str) -> str:
 def transactions(connection: DuckDBPyConnection, path: Path) -> DuckDBPyRelation:
     """The file's txid, height, tweak and outputs, found by name. Only the height may be missing."""
     file = _read(connection, path)
+    if len(file.columns) == 1 and re.search("[,;\t]", file.columns[0]):
+        raise InputError("some line has more or fewer cells than the header; a list that holds commas needs quotes")
     selected = []
     for role, names in COLUMNS.items():
         found = [i for i, column in enumerate(file.columns) if column.strip().lower() in names]
