@@ -1,4 +1,8 @@
 //! The fast CPU path: one scan algorithm, generic over a field that holds one row in each SIMD lane.
+//!
+//! `scanner` takes a batch through four stages: decode the tweaks; multiply them by the scan keys (`one_key` or
+//! `many_keys`, on the digits of `recode`); hash and multiply G (`generator`); test the labels (`labels`). Every stage
+//! moves all its points by the same steps, so each step shares one inversion (`affine`).
 
 /// Evaluates an expression in a function that is compiled for the instructions of the field `F`.
 macro_rules! in_lanes {

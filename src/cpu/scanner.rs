@@ -58,6 +58,8 @@ struct Prepared {
 
 /// Up to this many products, computing each alone is faster than the 170 inversions that a batch shares.
 const FEW_ROWS: usize = 4;
+/// Up to this many wallets, sharing the doublings saves no more than it costs in memory traffic.
+const FEW_WALLETS: usize = 2;
 /// Wallets go in step until they have this many points, so that an inversion is cheap and they stay in the cache.
 const POINTS: usize = 1280;
 /// What a call of [`Scanner::scan`] should last, in nanoseconds.
@@ -109,7 +111,8 @@ impl Scanner {
     pub fn slice(&self, kernel: Kernel, rows: &Rows, range: Range<usize>) -> usize {
         // Costs are in field multiplications.
         let wallets = self.wallets.len();
-        let per_row = 750 + 630 * wallets + 7 * self.label_points();
+        let per_wallet = if wallets > FEW_WALLETS { 630 + 750 / wallets } else { 1100 };
+        let per_row = 280 + wallets * per_wallet + 7 * self.label_points();
         let per_output = match self.matching {
             Matching::Prefixes => 4,
             Matching::Keys => 270 + 30 * wallets,
@@ -126,8 +129,8 @@ impl Scanner {
     /// The most rows to scan at once. Their tables take at most 4 MiB.
     fn batch_rows(&self, kernel: Kernel) -> usize {
         match (self.wallets.len(), kernel) {
-            (0..=1, Kernel::Ifma) => 2048,
-            (0..=1, _) => 1024,
+            (..=FEW_WALLETS, Kernel::Ifma) => 2048,
+            (..=FEW_WALLETS, _) => 1024,
             (_, Kernel::Avx2) => 208,
             _ => 384,
         }
@@ -136,7 +139,7 @@ impl Scanner {
     /// The first wallet's output point for each tweak, then the second's, and so on. `None` is infinity.
     fn output_points<F: Field>(&self, tweaks: &[Option<Affine>]) -> Wiped<Option<Affine>> {
         let (wallets, rows) = (self.wallets.len(), tweaks.len());
-        let powers = (wallets > 1 && rows * wallets > FEW_ROWS).then(|| Powers::<F>::new(tweaks));
+        let powers = (wallets > FEW_WALLETS && rows * wallets > FEW_ROWS).then(|| Powers::<F>::new(tweaks));
         let together = even_part(wallets, POINTS.div_ceil(rows)).max(1);
         let (mut outputs, mut inverter) =
             (wiped(wallets * rows), Inverter::<F>::new((together * rows).div_ceil(F::LANES)));

@@ -105,7 +105,7 @@ fn edge_and_random_scan_keys_alone_and_in_company() {
     let mut draw = Draw::new(12);
     let keys: Vec<_> = Draw::edge_scalars().into_iter().chain((0..24).map(|_| draw.scalar())).collect();
     let wallets: Vec<_> = keys.into_iter().map(|key| wallet(&mut draw, key, 1)).collect();
-    for (i, group) in [1, 2, 4, MAX_WALLETS].into_iter().flat_map(|size| wallets.chunks(size)).enumerate() {
+    for (i, group) in [1, 2, 3, MAX_WALLETS].into_iter().flat_map(|size| wallets.chunks(size)).enumerate() {
         let mut rows = payments(&mut draw, &[], 5);
         group.iter().for_each(|wallet| push_payment(&mut draw, &mut rows, Some(wallet), 1));
         let answers = check(group, BOTH[i % 2], &rows);
