@@ -160,15 +160,14 @@ impl State {
         let meter = unit.meters.entry(pieces[0].work.traits().meter).or_default();
         let work = pieces.iter().map(work_of).sum();
         match result {
-            Ok(delivery) => {
-                if delivery.is_some() {
-                    meter.record(work, took.as_secs_f64());
-                }
+            Ok(Some(delivery)) => {
+                meter.record(work, took.as_secs_f64());
                 if unit.is_cpu && flight.overdue_at.is_some() {
                     unit.rests_until = Some(Instant::now() + took * REST * unit.feeders as u32);
                 }
-                return delivery.filter(|_| !flight.pieces.is_empty());
+                return (!flight.pieces.is_empty()).then_some(delivery);
             }
+            Ok(None) => self.give_to_cpu(flight.pieces, Origin::Cpu),
             Err((_, true)) => {
                 meter.ran_out_of_memory(work);
                 for (job, piece) in flight.pieces.into_iter().rev() {

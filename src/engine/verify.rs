@@ -7,7 +7,7 @@ use crate::device::{Fault, Kind, Size, Slot, Timing};
 
 /// Rows with known answers in each launch.
 const KNOWN_ROWS: usize = 8;
-/// Rows of each launch that the CPU rechecks whatever their answer.
+/// Neighbouring rows of each launch that the CPU rechecks whatever their answer.
 const SAMPLED_ROWS: usize = 2;
 /// Rows to recheck that lie this close are rechecked in one call, with those between them.
 const RECHECK_GAP: usize = 4;
@@ -85,18 +85,19 @@ pub fn checked_launch<O: Operation>(
     let rows = segments.iter().map(|segment| segment.rows.len()).sum();
     let mut planted: Vec<_> = choose_known(known).into_iter().map(|row| (fastrand::usize(..=rows), row)).collect();
     planted.sort_unstable();
-    let (mixed, _) = launch(op, &interleave(segments, known, &planted), slot)?;
+    let (mut answers, _) = launch(op, &interleave(segments, known, &planted), slot)?;
 
-    let mut answers = Vec::with_capacity(rows);
     for (earlier, &(position, row)) in planted.iter().enumerate() {
-        answers.extend_from_slice(&mixed[answers.len() + earlier..position + earlier]);
-        if mixed[position + earlier] != known.answers[row] {
+        if answers[position + earlier] != known.answers[row] {
             return Err(Fault::wrong(format!("a launch of {} gave a wrong answer for a known row", op.name())));
         }
+        let next = planted.get(earlier + 1).map_or(rows, |(next, _)| *next);
+        answers.copy_within(position + earlier + 1..next + earlier + 1, position);
     }
-    answers.extend_from_slice(&mixed[answers.len() + planted.len()..]);
+    answers.truncate(rows);
 
-    let sample: [usize; SAMPLED_ROWS] = std::array::from_fn(|_| fastrand::usize(..rows));
+    let start = fastrand::usize(..rows);
+    let sample: [usize; SAMPLED_ROWS] = std::array::from_fn(|i| (start + i) % rows);
     let mut first = 0;
     for segment in segments {
         let own = &answers[first..][..segment.rows.len()];
