@@ -13,6 +13,8 @@ use crate::sync;
 
 /// A slot that has been idle for this long is wiped.
 const WIPE_AFTER: Duration = Duration::from_millis(20);
+/// About how long a wipe takes.
+const WIPE_SECONDS: f64 = 0.02;
 /// How often an idle feeder looks whether its worker is still in service.
 const IDLE_CHECK: Duration = Duration::from_secs(1);
 /// Under `auto`, a device that runs on the host's own cores rests this many times as long as it worked.
@@ -52,8 +54,11 @@ fn serve(mut slot: Slot) {
                 last_used = Instant::now();
             }
         } else if slot.is_dirty() && last_used.elapsed() >= WIPE_AFTER {
+            // A driver can hang in a wipe too.
+            state.flights.push(Flight::new(id, Vec::new(), WIPE_SECONDS));
             drop(state);
             slot.wipe().unwrap_or_else(|fault| slot.fail(fault));
+            scheduler().state().take_flight();
         } else {
             let pause = if slot.is_dirty() { WIPE_AFTER } else { IDLE_CHECK };
             state = sync::wait(&scheduler().work_for_devices, state, pause);
@@ -91,8 +96,7 @@ fn fly(pieces: &[Piece], slot: &mut Slot) {
     }
 
     let mut state = scheduler().state();
-    let position = state.flights.iter().position(|flight| flight.feeder == std::thread::current().id());
-    let flight = state.flights.swap_remove(position.expect("this thread has boarded"));
+    let flight = state.take_flight();
     let delivery = state.land(flight, pieces, result.map_err(|fault| (fault, can_shrink)), started.elapsed(), slot);
     state.wake_pool();
     drop(state);
@@ -106,13 +110,13 @@ impl State {
     /// Takes the rows of one launch, from every job that waits with this operation, and records the flight.
     fn board(&mut self, unit: usize, traits: &Traits, overhead: Size, room: Size) -> Vec<Piece> {
         let mut rows_left = self.units[&unit].meter(traits).most_rows(traits.cost);
-        let (mut used, mut boarded, mut expected, mut first) = (overhead, Vec::new(), None::<f64>, None);
+        let (mut used, mut boarded, mut expected, mut first) = (overhead, Vec::new(), 0.0, None);
         for position in 0..self.jobs.len() {
             let queue = &self.jobs[position];
             let same_op = queue.next().is_some_and(|next| next.op == traits.op);
             let Some(grant) = same_op.then(|| self.grant(unit, queue)).flatten() else { continue };
             first.get_or_insert(position);
-            expected = grant.seconds.map(|seconds| seconds + expected.unwrap_or(0.0)).or(expected);
+            expected += grant.seconds;
             let (queue, mut granted, mut at) = (&mut self.jobs[position], grant.rows.min(rows_left), 0);
             while granted > 0 && at < queue.open.len() {
                 let Piece { work, rows } = queue.open[at].clone();
@@ -140,9 +144,7 @@ impl State {
 
         let pieces: Vec<Piece> = boarded.iter().map(|(_, piece): &(Arc<Shared>, Piece)| piece.clone()).collect();
         if !pieces.is_empty() {
-            let overdue_at =
-                expected.map(|seconds| Instant::now() + Duration::from_secs_f64((3.0 * seconds + 0.02).min(1.0)));
-            self.flights.push(Flight { feeder: std::thread::current().id(), unit, pieces: boarded, overdue_at });
+            self.flights.push(Flight::new(unit, boarded, expected));
         }
         pieces
     }
@@ -162,7 +164,7 @@ impl State {
         match result {
             Ok(Some(delivery)) => {
                 meter.record(work, took.as_secs_f64());
-                if unit.is_cpu && flight.overdue_at.is_some() {
+                if unit.is_cpu && flight.pieces.iter().all(|(job, _)| job.plan.backend == Backend::Auto) {
                     unit.rests_until = Some(Instant::now() + took * REST * unit.feeders as u32);
                 }
                 return (!flight.pieces.is_empty()).then_some(delivery);

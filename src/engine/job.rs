@@ -133,15 +133,17 @@ impl<O: Operation> Ticket<O> {
             if started.elapsed() >= timeout {
                 return false;
             }
-            if !self.patrol() {
-                let progress = lock(&self.work.progress);
-                if progress.rows_left > 0 {
-                    drop(sync::wait(
-                        &self.work.finished,
-                        progress,
-                        timeout.saturating_sub(started.elapsed()).min(PATROL),
-                    ));
-                }
+            if self.patrol() {
+                continue;
+            }
+            let mut progress = lock(&self.work.progress);
+            if progress.rows_left > 0 {
+                let pause = timeout.saturating_sub(started.elapsed()).min(PATROL);
+                progress = sync::wait(&self.work.finished, progress, pause);
+            }
+            // New measurements may have made the rows a device's.
+            if progress.rows_left > 0 && self.job.0.plan.backend == Backend::Auto {
+                scheduler().work_for_devices.notify_all();
             }
         }
         true

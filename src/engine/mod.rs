@@ -11,6 +11,8 @@ mod operation;
 mod pool;
 mod queue;
 mod route;
+#[cfg(test)]
+mod tests;
 mod verify;
 mod work;
 

@@ -2,12 +2,13 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::meter::{CpuMeter, DeviceMeter};
 use super::work::{MeterKey, Piece, Traits};
 use super::{Origin, Plan};
 use crate::device::Program;
+use crate::settings::Backend;
 use crate::sync::{PerProcess, lock};
 
 #[derive(Default)]
@@ -76,17 +77,23 @@ pub struct Unit {
 }
 
 pub struct Flight {
-    pub feeder: std::thread::ThreadId,
+    feeder: std::thread::ThreadId,
     pub unit: usize,
     /// Emptied when the CPU takes the rows back.
     pub pieces: Vec<(Arc<Shared>, Piece)>,
-    /// Under `auto`, when the CPU stops waiting for it.
-    pub overdue_at: Option<Instant>,
+    /// When jobs under `auto` stop counting on the device.
+    overdue_at: Instant,
 }
 
 impl Flight {
+    /// The calling feeder's launch, which should take this many seconds.
+    pub fn new(unit: usize, pieces: Vec<(Arc<Shared>, Piece)>, seconds: f64) -> Self {
+        let overdue_at = Instant::now() + Duration::from_secs_f64((3.0 * seconds + 0.02).min(1.0));
+        Self { feeder: std::thread::current().id(), unit, pieces, overdue_at }
+    }
+
     pub fn is_overdue(&self) -> bool {
-        self.overdue_at.is_some_and(|at| Instant::now() > at)
+        Instant::now() > self.overdue_at
     }
 }
 
@@ -143,9 +150,9 @@ impl State {
         self.jobs.extend(queue);
     }
 
-    /// Hands the CPU this job's rows in overdue launches, once it has nothing else to do for the job.
+    /// Under `auto`, hands the CPU this job's rows in overdue launches, once it has nothing else to do for the job.
     pub fn reclaim(&mut self, job: &Arc<Shared>) {
-        if self.queue(job).is_none_or(|queue| !queue.open.is_empty()) {
+        if job.plan.backend != Backend::Auto || self.queue(job).is_none_or(|queue| !queue.open.is_empty()) {
             return;
         }
         let holds_job = |flight: &&mut Flight| {
@@ -154,6 +161,12 @@ impl State {
         let late: Vec<_> =
             self.flights.iter_mut().filter(holds_job).flat_map(|flight| std::mem::take(&mut flight.pieces)).collect();
         self.give_to_cpu(late, Origin::Cpu);
+    }
+
+    /// Ends the calling feeder's flight.
+    pub fn take_flight(&mut self) -> Flight {
+        let position = self.flights.iter().position(|flight| flight.feeder == std::thread::current().id());
+        self.flights.swap_remove(position.expect("this thread has a flight"))
     }
 
     pub fn give_to_cpu(&mut self, pieces: Vec<(Arc<Shared>, Piece)>, origin: Origin) {

@@ -18,8 +18,8 @@ const MARGIN: f64 = 2.0;
 /// What a device may take from a job.
 pub struct Grant {
     pub rows: usize,
-    /// Under `auto`, how long the launch should take.
-    pub seconds: Option<f64>,
+    /// How long the launch should take. Infinite on a device whose speed is unknown.
+    pub seconds: f64,
 }
 
 impl Unit {
@@ -47,8 +47,8 @@ impl State {
         let meter = unit.meter(&traits);
         let most = meter.most_rows(traits.cost).min(queue.job.plan.batch_size);
         let waiting_rows = (queue.waiting / traits.cost).ceil();
-        let timed =
-            |rows: usize| Some(Grant { rows, seconds: meter.seconds((rows as f64).min(waiting_rows) * traits.cost) });
+        let seconds = |rows: usize| meter.seconds((rows as f64).min(waiting_rows) * traits.cost);
+        let timed = |rows: usize| Some(Grant { rows, seconds: seconds(rows).unwrap_or(f64::INFINITY) });
         // Devices share what waits by their speed, so that a slow one does not finish long after a fast one.
         let others = self.units.iter().filter(|(other, _)| **other != id && self.is_responsive(**other));
         let others_rate: f64 = others.filter_map(|(_, other)| other.meter(&traits).rate()).sum();
@@ -61,7 +61,7 @@ impl State {
 
         match queue.job.plan.backend {
             Backend::Cpu => None,
-            Backend::Gpu => Some(Grant { rows: share(others_rate), seconds: None }),
+            Backend::Gpu => timed(share(others_rate)),
             Backend::Auto if !self.is_responsive(id) => None,
             Backend::Auto if self.dominates(unit, queue, &traits) => {
                 timed(if others_rate > 0.0 { share(others_rate) } else { most })
@@ -69,9 +69,9 @@ impl State {
             Backend::Auto if unit.rests_until.is_some_and(|until| Instant::now() < until) => None,
             Backend::Auto => {
                 let cpu_seconds = self.cpu_seconds(queue, &traits, queue.waiting)?;
-                let is_worthwhile = |grant: &Grant| grant.seconds.is_some_and(|seconds| MARGIN * seconds < cpu_seconds);
+                let is_worthwhile = |grant: &Grant| MARGIN * grant.seconds < cpu_seconds;
                 let shared = timed((share(others_rate + queue.waiting / cpu_seconds) / 2).max(1));
-                let probe = meter.probe().map(|(rows, seconds)| Grant { rows: rows.min(most), seconds: Some(seconds) });
+                let probe = meter.probe().map(|(rows, seconds)| Grant { rows: rows.min(most), seconds });
                 shared.filter(is_worthwhile).or(probe.filter(is_worthwhile))
             }
         }

@@ -83,7 +83,8 @@ pub fn checked_launch<O: Operation>(
 ) -> Result<Option<Vec<O::Answer>>, Fault> {
     let known = kernels(op).known_answers();
     let rows = segments.iter().map(|segment| segment.rows.len()).sum();
-    let mut planted: Vec<_> = choose_known(known).into_iter().map(|row| (fastrand::usize(..=rows), row)).collect();
+    let mut planted: Vec<_> =
+        choose_known(kernels(op)).into_iter().map(|row| (fastrand::usize(..=rows), row)).collect();
     planted.sort_unstable();
     let (mut answers, _) = launch(op, &interleave(segments, known, &planted), slot)?;
 
@@ -124,17 +125,19 @@ pub fn checked_launch<O: Operation>(
     Ok(Some(answers))
 }
 
-/// Random known rows, with as many different answers as there are: a hit and a miss, or a pass and a refusal.
-fn choose_known<O: Operation>(known: &Known<O>) -> Vec<usize> {
-    let mut rows: Vec<usize> = (0..known.answers.len()).collect();
+/// Random known rows, with as many different answers as there are. Up to half are of the kind that gets rechecked, so
+/// that every launch has a hit and a miss, a valid row and an invalid one.
+fn choose_known<O: Operation>(kernels: &dyn Kernels<O>) -> Vec<usize> {
+    let answers = &kernels.known_answers().answers;
+    let mut rows: Vec<usize> = (0..answers.len()).collect();
     fastrand::shuffle(&mut rows);
-    let (mut distinct, mut repeats) = (Vec::<usize>::new(), Vec::new());
+    let (mut special, mut ordinary, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
     for row in rows {
-        let is_new =
-            distinct.len() < KNOWN_ROWS && distinct.iter().all(|&other| known.answers[other] != known.answers[row]);
-        if is_new { &mut distinct } else { &mut repeats }.push(row);
+        let kind = if kernels.must_recheck(&answers[row]) { &mut special } else { &mut ordinary };
+        let is_new = kind.len() < KNOWN_ROWS / 2 && kind.iter().all(|&other: &usize| answers[other] != answers[row]);
+        if is_new { kind } else { &mut repeats }.push(row);
     }
-    distinct.into_iter().chain(repeats).take(KNOWN_ROWS).collect()
+    [special, ordinary, repeats].concat().into_iter().take(KNOWN_ROWS).collect()
 }
 
 /// `planted` holds, in rising order, how many of the segments' rows go before each known row.
