@@ -39,7 +39,8 @@ def scan(backend, table="tweak", batch_size=300_000):
 
 def outcome(**more):
     assert host_state() == untouched
-    return {"devices": dicts(con, "FROM gpu_info()"), "backend": con.sql("SELECT ufsecp_backend()").fetchone()[0], **more}
+    (backend,) = con.sql("SELECT ufsecp_backend()").fetchone()
+    return {"devices": dicts(con, "FROM gpu_info()"), "backend": backend, **more}
 
 con, wallet, ROWS = connect(), Wallet(), 3000
 PAID = [0, 700, 1501, 2222, ROWS - 1]

@@ -160,7 +160,8 @@ def test_thousand_cycles_leak_nothing(driver, tmp_path):
             while any("ufsecp-cpu" in path.read_text() for path in Path("/proc/self/task").glob("*/comm")):
                 time.sleep(1)
             heap = mallinfo()
-            return [len(os.listdir("/proc/self/task")), len(os.listdir("/proc/self/fd")), workers()], heap.used + heap.mapped
+            threads, descriptors = (len(os.listdir(f"/proc/self/{{kind}}")) for kind in ("task", "fd"))
+            return [threads, descriptors, workers()], heap.used + heap.mapped
         report([cycles(150), cycles(1000)])
     """
     (resources_before, heap_before), (resources_after, heap_after) = driver.run(script)
