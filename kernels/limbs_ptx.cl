@@ -5,105 +5,65 @@
 
 #ifdef USE_PTX
 
-#define UNROLLED _Pragma("unroll")
 #define LIMBS(a) {a.s0, a.s1, a.s2, a.s3, a.s4, a.s5, a.s6, a.s7}
-#define JOIN(r, at) (u256)(r[at], r[at + 1], r[at + 2], r[at + 3], r[at + 4], r[at + 5], r[at + 6], r[at + 7])
-
-// Adds x[from], x[from + 2] and so on, each times y, to the pairs from sum[at] up. Leaves the carry in the flag.
-#define MAD_CHAIN(sum, at, x, from, y)                                                                          \
-    UNROLLED for (int k = 0; (from) + k < 8; k += 2) {                                                          \
-        if (k == 0) MAD_LO_CC(sum[at], x[from], y, sum[at]);                                                    \
-        else MADC_LO_CC(sum[(at) + k], x[(from) + k], y, sum[(at) + k]);                                        \
-        MADC_HI_CC(sum[(at) + k + 1], x[(from) + k], y, sum[(at) + k + 1]);                                     \
-    }
-
-// even += odd << 32, up to even[last]. Leaves the carry in the flag.
-#define MERGE(even, odd, last)                                                                                  \
-    ADD_CC(even[1], even[1], odd[0]);                                                                           \
-    UNROLLED for (int k = 2; k <= last; k++) ADDC_CC(even[k], even[k], odd[k - 1]);
+#define JOIN(r) (u256)((r)[0], (r)[1], (r)[2], (r)[3], (r)[4], (r)[5], (r)[6], (r)[7])
 
 HELPER u256 u256_add(u256 a, u256 b, uint *carry) {
-    uint x[8] = LIMBS(a), y[8] = LIMBS(b), out;
-    ADD_CC(x[0], x[0], y[0]);
-    UNROLLED for (int i = 1; i < 8; i++) ADDC_CC(x[i], x[i], y[i]);
-    ADDC(out, 0, 0);
-    *carry = out;
-    return JOIN(x, 0);
+    uint x[9] = LIMBS(a), y[9] = LIMBS(b);
+    ADD9(x, y)
+    *carry = x[8];
+    return JOIN(x);
 }
 
 HELPER u256 u256_sub(u256 a, u256 b, uint *borrow) {
-    uint x[8] = LIMBS(a), y[8] = LIMBS(b), out;
-    SUB_CC(x[0], x[0], y[0]);
-    UNROLLED for (int i = 1; i < 8; i++) SUBC_CC(x[i], x[i], y[i]);
-    SUBC(out, 0, 0);
-    *borrow = out;
-    return JOIN(x, 0);
+    uint x[9] = LIMBS(a), y[9] = LIMBS(b);
+    SUB9(x, y)
+    *borrow = x[8];
+    return JOIN(x);
 }
 
-// In each row one chain ends in a fresh pair, so it has no carry, and the other chain's carry joins that pair. No sum
-// exceeds the product so far, so that addition has no carry either.
+// In each row the first chain ends in a fresh pair, so it has no carry, and the second chain's carry joins that pair.
+// No sum exceeds the product so far, so that addition has no carry either.
+#define ODD_ROW(i) MAD4(even + i + 1, x + 1, y[i], none) MAD4(odd + i - 1, x, y[i], even[i + 8])
+#define EVEN_ROW(i) MAD4(odd + i, x + 1, y[i], none) MAD4(even + i, x, y[i], odd[i + 7])
+
 HELPER u512 u256_mul(u256 a, u256 b) {
-    uint x[8] = LIMBS(a), y[8] = LIMBS(b), even[16] = {0}, odd[16] = {0};
-    UNROLLED for (int k = 0; k < 8; k += 2) {
-        MUL_WIDE(even[k], even[k + 1], x[k], y[0]);
-        MUL_WIDE(odd[k], odd[k + 1], x[k + 1], y[0]);
-    }
-    UNROLLED for (int i = 1; i < 8; i++) {
-        if (i & 1) {
-            MAD_CHAIN(even, i + 1, x, 1, y[i])
-            MAD_CHAIN(odd, i - 1, x, 0, y[i])
-            ADDC(even[i + 8], even[i + 8], 0);
-        } else {
-            MAD_CHAIN(odd, i, x, 1, y[i])
-            MAD_CHAIN(even, i, x, 0, y[i])
-            ADDC(odd[i + 7], odd[i + 7], 0);
-        }
-    }
-    MERGE(even, odd, 15)
-    return (u512)(JOIN(even, 0), JOIN(even, 8));
+    uint x[8] = LIMBS(a), y[8] = LIMBS(b), even[16] = {0}, odd[16] = {0}, none = 0;
+    MUL_WIDE(even, x[0], y[0]) MUL_WIDE(odd, x[1], y[0]) MUL_WIDE(even + 2, x[2], y[0]) MUL_WIDE(odd + 2, x[3], y[0])
+    MUL_WIDE(even + 4, x[4], y[0]) MUL_WIDE(odd + 4, x[5], y[0])
+    MUL_WIDE(even + 6, x[6], y[0]) MUL_WIDE(odd + 6, x[7], y[0])
+    ODD_ROW(1) EVEN_ROW(2) ODD_ROW(3) EVEN_ROW(4) ODD_ROW(5) EVEN_ROW(6) ODD_ROW(7)
+    ADD15(even + 1, odd)
+    return (u512)(JOIN(even), JOIN(even + 8));
 }
 
 HELPER u512 u256_square(u256 a) {
-    uint x[8] = LIMBS(a), even[16] = {0}, odd[16] = {0};
+    uint x[8] = LIMBS(a), even[16] = {0}, odd[16] = {0}, none = 0;
     // The cross products, row by row as in u256_mul.
-    UNROLLED for (int k = 1; k < 8; k++) {
-        if (k & 1) MUL_WIDE(odd[k - 1], odd[k], x[k], x[0]);
-        else MUL_WIDE(even[k], even[k + 1], x[k], x[0]);
-    }
-    UNROLLED for (int i = 1; i < 6; i++) {
-        if (i & 1) {
-            if (i == 5) MUL_WIDE(even[12], even[13], x[7], x[5]);
-            else MAD_CHAIN(even, 2 * i + 2, x, i + 2, x[i])
-            MAD_CHAIN(odd, 2 * i, x, i + 1, x[i])
-            ADDC(even[i + 8], even[i + 8], 0);
-        } else {
-            MAD_CHAIN(odd, 2 * i, x, i + 1, x[i])
-            MAD_CHAIN(even, 2 * i + 2, x, i + 2, x[i])
-            ADDC(odd[i + 7], odd[i + 7], 0);
-        }
-    }
-    MUL_WIDE(odd[12], odd[13], x[7], x[6]);
-    MERGE(even, odd, 14)
-    even[15] = even[14] >> 31;
-    UNROLLED for (int k = 14; k > 0; k--) even[k] = even[k] << 1 | even[k - 1] >> 31;
-    UNROLLED for (int i = 0; i < 8; i++) {
-        if (i == 0) MAD_LO_CC(even[0], x[0], x[0], 0);
-        else MADC_LO_CC(even[2 * i], x[i], x[i], even[2 * i]);
-        MADC_HI_CC(even[2 * i + 1], x[i], x[i], even[2 * i + 1]);
-    }
-    return (u512)(JOIN(even, 0), JOIN(even, 8));
+    MUL_WIDE(odd, x[1], x[0]) MUL_WIDE(even + 2, x[2], x[0]) MUL_WIDE(odd + 2, x[3], x[0])
+    MUL_WIDE(even + 4, x[4], x[0]) MUL_WIDE(odd + 4, x[5], x[0])
+    MUL_WIDE(even + 6, x[6], x[0]) MUL_WIDE(odd + 6, x[7], x[0])
+    MAD3(even + 4, x + 3, x[1], none) MAD3(odd + 2, x + 2, x[1], even[9])
+    MAD3(odd + 4, x + 3, x[2], none) MAD2(even + 6, x + 4, x[2], odd[9])
+    MAD2(even + 8, x + 5, x[3], none) MAD2(odd + 6, x + 4, x[3], even[11])
+    MAD2(odd + 8, x + 5, x[4], none) MAD1(even + 10, x + 6, x[4], odd[11])
+    MUL_WIDE(even + 12, x[7], x[5]) MAD1(odd + 10, x + 6, x[5], even[13])
+    MUL_WIDE(odd + 12, x[7], x[6])
+    ADD15(even + 1, odd)
+#pragma unroll
+    for (int i = 15; i > 0; i--) even[i] = even[i] << 1 | even[i - 1] >> 31;
+    ADD_SQUARES(even, x)
+    return (u512)(JOIN(even), JOIN(even + 8));
 }
 
 // a.hi << 32 costs nothing: it is what the odd sum starts from.
 HELPER u256 u512_fold(u512 a, uint small, uint2 *top) {
     uint high[8] = LIMBS(a.hi), even[10] = LIMBS(a.lo), odd[9] = LIMBS(a.hi);
-    MAD_CHAIN(even, 0, high, 0, small)
-    ADDC(even[8], 0, 0);
-    MAD_CHAIN(odd, 0, high, 1, small)
-    ADDC(odd[8], 0, 0);
-    MERGE(even, odd, 9)
+    MAD4(even, high, small, even[8])
+    MAD4(odd, high + 1, small, odd[8])
+    ADD9(even + 1, odd)
     *top = (uint2)(even[8], even[9]);
-    return JOIN(even, 0);
+    return JOIN(even);
 }
 
 #endif
