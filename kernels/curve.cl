@@ -112,9 +112,9 @@ KERNEL(curve_gather) {
     PROVE();
 }
 
-// Adds G times the scalar at args.s2, over the divisor at args.s3, with windows of args.s4 bits. The output is a raw
-// point for each row, all zeros for infinity, or all ones when a term was not on the curve. So is a result that is
-// off the curve, as nearly any slip in field arithmetic leaves it, and the host then redoes the row.
+// Adds G times the scalar at args.s2, over the divisor at args.s3, with windows of args.s4 bits. A row's output is the
+// first args.s5 words of its raw point: all zeros for infinity, and all ones when a term is off the curve. A result
+// that is off the curve, as nearly any slip in field arithmetic leaves it, is all ones too, and the host redoes it.
 KERNEL(curve_finish) {
     uint row = get_global_id(0);
     if (row >= items) return;
@@ -128,6 +128,9 @@ KERNEL(curve_finish) {
     if (!affine_decode(&p, 0)) p.x = p.y = ~U256(0);
     if (fe_is_zero(sum.z)) p.x = p.y = U256(0);
     if (args.s1 != ABSENT && !VALID[row]) p.x = p.y = ~U256(0);
-    affine_store(output, row, p);
+    const uint words[16] = {p.x.s0, p.x.s1, p.x.s2, p.x.s3, p.x.s4, p.x.s5, p.x.s6, p.x.s7,
+                            p.y.s0, p.y.s1, p.y.s2, p.y.s3, p.y.s4, p.y.s5, p.y.s6, p.y.s7};
+    for (uint i = 0; i < 16; i++)
+        if (i < args.s5) output[row * args.s5 + i] = words[i];
     PROVE();
 }

@@ -35,21 +35,29 @@ pub struct Sums {
     pub divisors: Vec<ScalarBytes>,
 }
 
-/// The answer for one row of [`Sums`].
+/// The answer for one row of [`Sums`], with the leading `N` bytes of a raw point.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Sum {
+pub enum Sum<const N: usize = 64> {
     /// One of the row's points is not on the curve.
     #[default]
     Invalid,
     Infinity,
-    Point(RawPoint),
+    Point([u8; N]),
 }
 
-impl Sum {
-    pub fn point(&self) -> Option<&RawPoint> {
+impl<const N: usize> Sum<N> {
+    pub fn point(&self) -> Option<&[u8; N]> {
         match self {
             Self::Point(point) => Some(point),
             _ => None,
+        }
+    }
+
+    pub fn leading<const M: usize>(self) -> Sum<M> {
+        match self {
+            Self::Invalid => Sum::Invalid,
+            Self::Infinity => Sum::Infinity,
+            Self::Point(point) => Sum::Point(*point.first_chunk().expect("M is at most N")),
         }
     }
 }

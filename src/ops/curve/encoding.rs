@@ -69,13 +69,13 @@ pub fn is_high(scalar: &ScalarBytes) -> bool {
     halves(scalar) > (ORDER.0 >> 1, ORDER.1 >> 1)
 }
 
-/// The big-endian x.
+/// The big-endian x of a raw point, or of its leading bytes.
 #[inline]
-pub fn x(point: &RawPoint) -> [u8; 32] {
-    reversed(&bytemuck::cast_ref::<_, [[u8; 32]; 2]>(point)[0])
+pub fn x(point: &[u8]) -> [u8; 32] {
+    reversed(&point.as_chunks().0[0])
 }
 
-pub fn has_even_y(point: &RawPoint) -> bool {
+pub fn has_even_y(point: &[u8]) -> bool {
     point[32] & 1 == 0
 }
 
@@ -96,9 +96,9 @@ impl Format {
         ("raw", Self::Raw),
     ];
 
-    /// Returns the part of `buffer` that holds the point.
+    /// Returns the part of `buffer` that holds the raw point. The short formats need only its first 33 bytes.
     #[inline]
-    pub fn write<'a>(self, point: &RawPoint, buffer: &'a mut [u8; 65]) -> &'a [u8] {
+    pub fn write<'a>(self, point: &[u8], buffer: &'a mut [u8; 65]) -> &'a [u8] {
         buffer[1..33].copy_from_slice(&x(point));
         match self {
             Self::XOnly => &buffer[1..33],
@@ -108,7 +108,7 @@ impl Format {
             }
             Self::Uncompressed => {
                 buffer[0] = 4;
-                buffer[33..].copy_from_slice(&reversed(&bytemuck::cast_ref::<_, [[u8; 32]; 2]>(point)[1]));
+                buffer[33..].copy_from_slice(&reversed(&point.as_chunks().0[1]));
                 buffer
             }
             Self::Raw => {

@@ -10,16 +10,20 @@ use crate::device::{Launch, Program, Size};
 use crate::engine::{self, Kernels, Known, Segment};
 use crate::ops::shared::{self, FE, GROUP};
 
-/// Many small slots: DuckDB's threads each wait on one vector, so a launch's latency sets the rate.
+/// DuckDB's threads each wait on one vector, so a launch's latency sets the rate. With fewer slots vectors queue, and
+/// with more they make so many launches that those queue in the driver.
 pub static PROGRAM: Program = Program {
     name: "curve",
     sources: &[shared::LAYERS, include_str!("../../../kernels/scalar.cl"), include_str!("../../../kernels/curve.cl")],
     variants: shared::VARIANTS,
-    slots: 8,
+    slots: 6,
     slot_size: Size { input: 3 << 20, scratch: 10 << 20, output: 9 << 17 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
-    self_test: |slot| Formula::ALL.into_iter().try_for_each(|formula| engine::self_test(&**formula.operation(), slot)),
+    self_test: |slot| {
+        Formula::ALL.into_iter().try_for_each(|formula| engine::self_test(&**formula.operation(), slot))?;
+        engine::self_test(&**Formula::Decode.whole_operation(), slot)
+    },
 };
 
 /// As in `curve.cl`.
@@ -28,7 +32,7 @@ const POINT: usize = 2 * FE;
 const JACOBIAN: usize = 3 * FE;
 const MULTIPLES: usize = 8 * POINT;
 
-impl Kernels<Self> for Evaluate {
+impl<const N: usize> Kernels<Self> for Evaluate<N> {
     fn program(&self) -> &'static Program {
         &PROGRAM
     }
@@ -38,7 +42,7 @@ impl Kernels<Self> for Evaluate {
     }
 
     /// A device never makes a row NULL or false by itself. A result that is off the curve comes back as invalid.
-    fn must_recheck(&self, answer: &Sum) -> bool {
+    fn must_recheck(&self, answer: &Sum<N>) -> bool {
         answer.point().is_none()
     }
 
@@ -54,7 +58,7 @@ impl Kernels<Self> for Evaluate {
                 + rows * (1 + only(formula.has_bases(), FE) + only(formula.has_divisors(), FE)),
             scratch: terms * (JACOBIAN + 1 + only(formula.has_scalars(), MULTIPLES))
                 + rows * only(formula == Formula::Terms, JACOBIAN + 1),
-            output: rows * POINT,
+            output: rows * N / 4,
         }
     }
 
@@ -96,17 +100,20 @@ impl Kernels<Self> for Evaluate {
         if self.formula.has_bases() {
             bases = column(launch, segments.iter().map(|part| &part.batch.bases[part.rows.clone()]));
         }
-        launch.output(rows * POINT);
+        launch.output(rows * N / 4);
         let bits = shared::window_bits(launch.limits());
-        launch.step("curve_finish", rows, GROUP, &[sums, valid, bases, divisors, bits]);
+        launch.step("curve_finish", rows, GROUP, &[sums, valid, bases, divisors, bits, N as u32 / 4]);
     }
 
-    fn unpack(&self, _segments: &[Segment<Self>], output: &[u32], answers: &mut [Sum]) {
-        for (answer, words) in answers.iter_mut().zip(output.as_chunks::<POINT>().0) {
-            *answer = match words[0] {
-                0 if *words == [0; POINT] => Sum::Infinity,
-                u32::MAX if *words == [u32::MAX; POINT] => Sum::Invalid,
-                _ => Sum::Point(bytemuck::cast(*words)),
+    fn unpack(&self, _segments: &[Segment<Self>], output: &[u32], answers: &mut [Sum<N>]) {
+        for (answer, point) in answers.iter_mut().zip(bytemuck::cast_slice::<_, u8>(output).as_chunks::<N>().0) {
+            let is_all = |byte: u8| point[..4] == [byte; 4] && *point == [byte; N];
+            *answer = if is_all(0) {
+                Sum::Infinity
+            } else if is_all(0xff) {
+                Sum::Invalid
+            } else {
+                Sum::Point(*point)
             };
         }
     }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use ufsecp_cpu::Form;
 
 use super::encoding::{self, nonzero_scalar_bytes, scalar_bytes, tagged, x_only};
-use super::operation::Formula;
+use super::operation::{Formula, WHOLE};
 use super::secret;
 use super::vector::{Operands, Points, Rows, points};
 use crate::engine::NoDevice;
@@ -17,7 +17,7 @@ pub fn create(rows: impl Rows<1>) -> Result<Points, NoDevice> {
     if !settings::current().variable_time {
         return Ok(secret::create(rows));
     }
-    points(Formula::Base, rows, |[secret]| {
+    points(Formula::Base.operation(), rows, |[secret]| {
         Some(Operands { base: Some(nonzero_scalar_bytes(secret)?), ..Operands::default() })
     })
 }
@@ -27,7 +27,7 @@ pub fn tweak_mul(rows: impl Rows<2>) -> Result<Points, NoDevice> {
     if !settings::current().variable_time {
         return Ok(secret::multiply(rows));
     }
-    points(Formula::Multiple, rows, |[point, scalar]| {
+    points(Formula::Multiple.operation(), rows, |[point, scalar]| {
         Some(Operands {
             point: Some(encoding::point(point)?),
             scalar: Some(nonzero_scalar_bytes(scalar)?),
@@ -38,7 +38,7 @@ pub fn tweak_mul(rows: impl Rows<2>) -> Result<Points, NoDevice> {
 
 /// `point + scalar * G`.
 pub fn tweak_add(rows: impl Rows<2>) -> Result<Points, NoDevice> {
-    points(Formula::Shift, rows, |[point, scalar]| {
+    points(Formula::Shift.operation(), rows, |[point, scalar]| {
         Some(Operands {
             point: Some(encoding::point(point)?),
             base: Some(scalar_bytes(scalar)?),
@@ -48,8 +48,8 @@ pub fn tweak_add(rows: impl Rows<2>) -> Result<Points, NoDevice> {
 }
 
 /// The point itself, checked and with its y. An x-only key has the even y.
-pub fn decode(rows: impl Rows<1>) -> Result<Points, NoDevice> {
-    points(Formula::Decode, rows, |[point]| {
+pub fn decode(rows: impl Rows<1>) -> Result<Points<WHOLE>, NoDevice> {
+    points(Formula::Decode.whole_operation(), rows, |[point]| {
         Some(Operands { point: Some(encoding::point(point).or(x_only(point, Form::EvenY))?), ..Operands::default() })
     })
 }
@@ -57,7 +57,7 @@ pub fn decode(rows: impl Rows<1>) -> Result<Points, NoDevice> {
 /// BIP-341's output key for an x-only key and a Merkle root, which is empty for none.
 pub fn taproot_output_key(rows: impl Rows<2>) -> Result<Points, NoDevice> {
     static TAP_TWEAK: LazyLock<Sha256> = LazyLock::new(|| tagged(b"TapTweak"));
-    points(Formula::Shift, rows, |[key, root]| {
+    points(Formula::Shift.operation(), rows, |[key, root]| {
         let point = x_only(key, Form::EvenY).filter(|_| matches!(root.len(), 0 | 32))?;
         let tweak = TAP_TWEAK.clone().chain_update(key).chain_update(root).finalize();
         Some(Operands { point: Some(point), base: Some(scalar_bytes(&tweak)?), ..Operands::default() })

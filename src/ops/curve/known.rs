@@ -46,8 +46,10 @@ pub fn ordinary(formula: Formula, rows: usize) -> Sums {
 }
 
 /// Ordinary rows, then sums that double, cancel or hold a point that is off the curve.
-pub(super) fn answers(formula: Formula) -> Known<Evaluate> {
-    let mut batch = ordinary(formula, 12);
+///
+/// A launch takes 8 rows with different answers. With no more answers than that, each kind goes with every launch.
+pub(super) fn answers<const N: usize>(formula: Formula) -> Known<Evaluate<N>> {
+    let mut batch = ordinary(formula, 3);
     let (k, factor) = (scalar(1 << 29), if formula.has_scalars() { scalar(1 << 28) } else { Scalar::ONE });
     let good = point(k, Form::Full);
     let mut add = |terms: &[(Unchecked, Scalar)], base| push(&mut batch, formula, terms, base);
@@ -66,6 +68,30 @@ pub(super) fn answers(formula: Formula) -> Known<Evaluate> {
         add(&[(bad, factor), (good, factor)], k);
     }
 
-    let answers = (0..batch.len()).map(|row| reference::sum(&batch, row)).collect();
+    let answers = (0..batch.len()).map(|row| reference::sum(&batch, row).leading()).collect();
     Known { batch, answers }
+}
+
+#[cfg(test)]
+mod tests {
+    use ufsecp_cpu::sums::Sum;
+
+    use super::*;
+    use crate::engine::{Kernels, Operation};
+
+    #[test]
+    fn every_launch_gets_valid_and_invalid_rows_on_which_the_cpu_agrees() {
+        for formula in Formula::ALL {
+            let operation = formula.operation();
+            let Known { batch, answers } = operation.known_answers();
+            let distinct: Vec<_> = (0..answers.len()).filter(|&i| !answers[..i].contains(&answers[i])).collect();
+            assert!((5..=8).contains(&distinct.len()), "{formula:?}");
+            assert_eq!(answers.contains(&Sum::Invalid), formula.has_points());
+            assert_eq!(answers.contains(&Sum::Infinity), formula != Formula::Decode);
+
+            let mut computed = vec![Sum::Invalid; answers.len()];
+            operation.cpu(batch, 0..answers.len(), &mut computed);
+            assert_eq!(computed, *answers);
+        }
+    }
 }

@@ -9,8 +9,7 @@ use ufsecp_cpu::Form;
 use ufsecp_cpu::sums::{Sum, Sums};
 
 use super::encoding::{self, scalar_bytes};
-use super::operation::{Formula, MAX_TERMS};
-use super::vector::Points;
+use super::operation::{Evaluate, Formula, MAX_TERMS, WHOLE};
 use crate::engine::{self, Cores, Job, NoDevice, Plan, Ticket};
 use crate::settings;
 
@@ -26,14 +25,14 @@ pub trait Elements {
 }
 
 /// The answer for each row, computed on the calling thread.
-pub(super) fn evaluate(sums: &Sums) -> Points {
-    let mut answers = vec![Sum::default(); sums.len()];
+pub(super) fn evaluate(sums: &Sums) -> Vec<Sum> {
+    let mut answers = vec![Sum::Invalid; sums.len()];
     sums.evaluate_var(settings::current().kernel(), 0..sums.len(), &mut answers);
     answers
 }
 
 /// The sum of each list of points. It costs too little to pay for a trip to a device.
-pub fn combine(lists: impl Iterator<Item = Option<Range<usize>>>, mut points: impl Elements) -> Points {
+pub fn combine(lists: impl Iterator<Item = Option<Range<usize>>>, mut points: impl Elements) -> Vec<Sum> {
     let mut sums = Sums::default();
     for list in lists {
         // A row left empty is infinity, which is NULL too.
@@ -54,7 +53,7 @@ pub fn msm(
     mut points: impl Elements,
     mut scalars: impl Elements,
     cores: Cores,
-) -> Result<Points, NoDevice> {
+) -> Result<Vec<Sum>, NoDevice> {
     let mut stream = Stream { cores, job: None, batch: Sums::default(), tickets: VecDeque::new(), answers: Vec::new() };
     // For each list, how many rows it was cut into, and whether all of it was well-formed.
     let mut cuts = Vec::new();
@@ -98,7 +97,7 @@ struct Stream {
     /// Starts with the second batch. A single one is an ordinary vector.
     job: Option<Job>,
     batch: Sums,
-    tickets: VecDeque<Ticket<super::Evaluate>>,
+    tickets: VecDeque<Ticket<Evaluate<WHOLE>>>,
     answers: Vec<Sum>,
 }
 
@@ -109,7 +108,7 @@ impl Stream {
     }
 
     fn submit(&mut self) -> Result<(), NoDevice> {
-        let operation = Formula::Terms.operation();
+        let operation = Formula::Terms.whole_operation();
         let plan = Plan { backend: settings::current().backend, batch_size: usize::MAX, cores: self.cores };
         let job = self.job.get_or_insert_with(|| Job::new(plan));
         while !job.admit(&**operation, Duration::from_secs(1))? {}
@@ -129,7 +128,7 @@ impl Stream {
         if !self.batch.is_empty() {
             match self.job {
                 Some(_) => self.submit()?,
-                None => return engine::run(Formula::Terms.operation(), self.batch),
+                None => return engine::run(Formula::Terms.whole_operation(), self.batch),
             }
         }
         self.collect(0);

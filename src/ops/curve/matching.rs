@@ -11,7 +11,6 @@ use zeroize::Zeroizing;
 
 use super::encoding::{self, Unchecked, nonzero_scalar_bytes};
 use super::lists::{Elements, evaluate};
-use super::vector::Points;
 use crate::engine::{self, NoDevice, Operation};
 use crate::ops::scan::Scan;
 use crate::settings;
@@ -23,7 +22,7 @@ const MOST_WALLETS_ON_A_DEVICE: usize = 16;
 const ADDITIONS: usize = 1024;
 
 /// Each point with its y, if it is there and on the curve.
-fn checked(points: impl IntoIterator<Item = Option<Unchecked>>) -> Points {
+fn checked(points: impl IntoIterator<Item = Option<Unchecked>>) -> Vec<Sum> {
     let mut sums = Sums::default();
     for point in points {
         point.into_iter().for_each(|point| sums.push_point(point));
@@ -66,7 +65,7 @@ impl<E: Elements> Labels<E> {
 
 /// A vector of `secp256k1_xonly_key_match`. It costs too little to pay for a trip to a device.
 pub struct KeyMatches<E> {
-    points: Points,
+    points: Vec<Sum>,
     labels: Labels<E>,
     answers: Vec<Option<bool>>,
     /// Point plus label, for the rows in `waiting`.

@@ -11,6 +11,11 @@ use crate::settings;
 /// The most terms in one row of [`Formula::Terms`]. A device adds a row's terms one after another.
 pub const MAX_TERMS: usize = 32;
 
+/// The bytes of a raw point.
+pub const WHOLE: usize = 64;
+/// Enough of a raw point to give x and the parity of y. Moving answers is much of a fast formula's time.
+pub const SHORT: usize = 36;
+
 /// Which columns of [`Sums`] an operation fills, with base a, scalar b, point P and divisor d.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Formula {
@@ -51,9 +56,14 @@ impl Formula {
     }
 
     /// The process's one operation for this formula, so that the vectors of all threads join into launches.
-    pub fn operation(self) -> &'static Arc<Evaluate> {
-        static OPERATIONS: LazyLock<[Arc<Evaluate>; Formula::ALL.len()]> =
-            LazyLock::new(|| Formula::ALL.map(|formula| Arc::new(Evaluate { formula, known: OnceLock::new() })));
+    pub fn operation(self) -> &'static Arc<Evaluate<SHORT>> {
+        static OPERATIONS: LazyLock<Operations<SHORT>> = LazyLock::new(operations);
+        &OPERATIONS[self as usize]
+    }
+
+    /// The same with whole points for answers.
+    pub fn whole_operation(self) -> &'static Arc<Evaluate<WHOLE>> {
+        static OPERATIONS: LazyLock<Operations<WHOLE>> = LazyLock::new(operations);
         &OPERATIONS[self as usize]
     }
 
@@ -71,15 +81,21 @@ impl Formula {
     }
 }
 
-/// Computes the rows of one [`Formula`], in variable time.
-pub struct Evaluate {
+type Operations<const N: usize> = [Arc<Evaluate<N>>; Formula::ALL.len()];
+
+fn operations<const N: usize>() -> Operations<N> {
+    Formula::ALL.map(|formula| Arc::new(Evaluate { formula, known: OnceLock::new() }))
+}
+
+/// Computes the rows of one [`Formula`], in variable time, and answers with the leading `N` bytes of each point.
+pub struct Evaluate<const N: usize> {
     pub(super) formula: Formula,
     pub(super) known: OnceLock<Known<Self>>,
 }
 
-impl Operation for Evaluate {
+impl<const N: usize> Operation for Evaluate<N> {
     type Batch = Sums;
-    type Answer = Sum;
+    type Answer = Sum<N>;
 
     fn name(&self) -> &'static str {
         match self.formula {
@@ -101,8 +117,10 @@ impl Operation for Evaluate {
         if self.formula == Formula::Terms { MAX_TERMS as f64 / 2.0 } else { 1.0 }
     }
 
-    fn cpu(&self, batch: &Sums, rows: Range<usize>, answers: &mut [Sum]) {
-        batch.evaluate_var(settings::current().kernel(), rows, answers);
+    fn cpu(&self, batch: &Sums, rows: Range<usize>, answers: &mut [Sum<N>]) {
+        let mut sums = vec![Sum::Invalid; rows.len()];
+        batch.evaluate_var(settings::current().kernel(), rows, &mut sums);
+        answers.iter_mut().zip(sums).for_each(|(answer, sum)| *answer = sum.leading());
     }
 
     fn cpu_slice(&self, batch: &Sums, rows: Range<usize>) -> usize {

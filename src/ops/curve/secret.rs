@@ -44,7 +44,7 @@ fn products<const N: usize>(rows: impl Rows<N>, product: impl Fn([&[u8]; N]) -> 
         places
             .into_iter()
             .zip(affine.iter())
-            .for_each(|(row, point)| points[row] = encode(point).map_or(Sum::Infinity, Sum::Point));
+            .for_each(|(row, point)| points[row] = encode(point).map_or(Sum::Infinity, Sum::Point).leading());
     }
     points
 }

@@ -31,7 +31,7 @@ fn der(signature: &[u8]) -> Option<(ScalarBytes, ScalarBytes)> {
 /// Verifies rows of public key, hash and signature: valid when the x of `(hash G + r key) / s` is r modulo n.
 pub fn ecdsa_verify(rows: impl Rows<3>, allow_high_s: impl Fn(usize) -> bool) -> Result<Vec<bool>, NoDevice> {
     let count = rows.count();
-    let mut vector = Vector::new(Formula::Quotient, count);
+    let mut vector = Vector::new(Formula::Quotient.operation(), count);
     for_each(rows, |row, [key, hash, signature]| {
         let (point, base) = (Some(encoding::point(key)?), Some(hash.try_into().ok()?));
         // 64 bytes can be read both ways.
@@ -47,7 +47,7 @@ pub fn ecdsa_verify(rows: impl Rows<3>, allow_high_s: impl Fn(usize) -> bool) ->
 
 /// The signer's key for rows of hash and (r, s, v): `(s R - hash G) / r`.
 pub fn ecdsa_recover(rows: impl Rows<2>) -> Result<Points, NoDevice> {
-    points(Formula::Quotient, rows, |[hash, signature]| {
+    points(Formula::Quotient.operation(), rows, |[hash, signature]| {
         let (v, signature) = signature.split_last()?;
         let (r, s) = compact(signature)?;
         let id = match v {
@@ -71,7 +71,7 @@ pub fn ecdsa_recover(rows: impl Rows<2>) -> Result<Points, NoDevice> {
 pub fn schnorr_verify(rows: impl Rows<3>) -> Result<Vec<bool>, NoDevice> {
     static CHALLENGE: LazyLock<Sha256> = LazyLock::new(|| tagged(b"BIP0340/challenge"));
     let count = rows.count();
-    let mut vector = Vector::new(Formula::Combination, count);
+    let mut vector = Vector::new(Formula::Combination.operation(), count);
     for_each(rows, |row, [key, message, signature]| {
         let (r, s) = signature.split_first_chunk::<32>()?;
         // The odd y negates the key.

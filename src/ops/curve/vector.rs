@@ -1,10 +1,11 @@
 //! One vector of a scalar function on its way through the engine.
 
-use ufsecp_cpu::RawPoint;
+use std::sync::Arc;
+
 use ufsecp_cpu::sums::{ScalarBytes, Sum, Sums};
 
 use super::encoding::Unchecked;
-use super::operation::Formula;
+use super::operation::{Evaluate, SHORT};
 use crate::engine::{self, NoDevice};
 
 /// A function's arguments, row by row.
@@ -16,7 +17,7 @@ pub trait Rows<const N: usize> {
 }
 
 /// One answer for each row. A malformed row is invalid.
-pub type Points = Vec<Sum>;
+pub type Points<const BYTES: usize = SHORT> = Vec<Sum<BYTES>>;
 
 /// Calls `read` on each row that has all its arguments.
 pub(super) fn for_each<const N: usize>(mut rows: impl Rows<N>, mut read: impl FnMut(usize, [&[u8]; N]) -> Option<()>) {
@@ -35,15 +36,15 @@ pub(super) struct Operands {
 }
 
 /// The well-formed rows of a vector, each with a note that comes back with its answer.
-pub(super) struct Vector<T> {
-    formula: Formula,
+pub(super) struct Vector<T, const BYTES: usize = SHORT> {
+    operation: &'static Arc<Evaluate<BYTES>>,
     sums: Sums,
     notes: Vec<T>,
 }
 
-impl<T> Vector<T> {
-    pub fn new(formula: Formula, rows: usize) -> Self {
-        Self { formula, sums: formula.batch(rows), notes: Vec::with_capacity(rows) }
+impl<T, const BYTES: usize> Vector<T, BYTES> {
+    pub fn new(operation: &'static Arc<Evaluate<BYTES>>, rows: usize) -> Self {
+        Self { operation, sums: operation.formula.batch(rows), notes: Vec::with_capacity(rows) }
     }
 
     #[inline]
@@ -59,20 +60,20 @@ impl<T> Vector<T> {
     }
 
     /// The notes and the answers, in the order of the pushes.
-    fn run(self) -> Result<(Vec<T>, Points), NoDevice> {
-        let answers = if self.sums.is_empty() { Vec::new() } else { engine::run(self.formula.operation(), self.sums)? };
+    fn run(self) -> Result<(Vec<T>, Points<BYTES>), NoDevice> {
+        let answers = if self.sums.is_empty() { Vec::new() } else { engine::run(self.operation, self.sums)? };
         Ok((self.notes, answers))
     }
 }
 
 /// Computes one point a row, from the operands that `read` finds in it.
-pub(super) fn points<const N: usize>(
-    formula: Formula,
+pub(super) fn points<const N: usize, const BYTES: usize>(
+    operation: &'static Arc<Evaluate<BYTES>>,
     rows: impl Rows<N>,
     read: impl Fn([&[u8]; N]) -> Option<Operands>,
-) -> Result<Points, NoDevice> {
+) -> Result<Points<BYTES>, NoDevice> {
     let count = rows.count();
-    let mut vector = Vector::new(formula, count);
+    let mut vector = Vector::new(operation, count);
     for_each(rows, |row, arguments| read(arguments).map(|operands| vector.push(operands, row)));
     let (places, answers) = vector.run()?;
     if places.len() == count {
@@ -87,7 +88,7 @@ pub(super) fn points<const N: usize>(
 pub(super) fn verdicts(
     vector: Vector<(usize, ScalarBytes)>,
     count: usize,
-    test: impl Fn(&RawPoint, &ScalarBytes) -> bool,
+    test: impl Fn(&[u8; SHORT], &ScalarBytes) -> bool,
 ) -> Result<Vec<bool>, NoDevice> {
     let mut valid = vec![false; count];
     let (notes, answers) = vector.run()?;

@@ -53,7 +53,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     functions.into_iter().chain(earlier::functions()).try_for_each(|scalar| registry.scalar(scalar))
 }
 
-fn write(out: &mut Writer, format: Format, points: Points) -> Result<()> {
+fn write<const BYTES: usize>(out: &mut Writer, format: Format, points: Points<BYTES>) -> Result<()> {
     let mut buffer = [0; 65];
     for (row, sum) in points.iter().enumerate() {
         out.set(row, sum.point().map(|point| format.write(point, &mut buffer)));
