@@ -46,6 +46,7 @@ impl Rows {
     }
 
     /// Adds a row whose outputs are those pushed since the row before.
+    #[inline]
     pub fn end_row(&mut self, tweak: RawPoint, form: Form) {
         self.tweaks.push(tweak);
         self.forms.push(form);

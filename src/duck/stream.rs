@@ -178,10 +178,11 @@ unsafe extern "C" fn bind<S: Stream>(info: ffi::duckdb_bind_info) {
         let table = &*ffi::duckdb_bind_get_extra_info(info).cast::<Table<Database>>();
         let body = || {
             let input = private::host()?.input_types();
-            if input.is_empty() {
+            let mut arguments = table.bind(info);
+            // Given a column in the subquery's place, DuckDB 2.0 makes all the arguments the input.
+            if input.is_empty() || arguments.positional.is_empty() {
                 return Err("the first argument must be a subquery, in parentheses of its own".into());
             }
-            let mut arguments = table.bind(info);
             arguments.positional.remove(0);
             S::check(&arguments, &input)?;
             let (bound, destroy) = give(Bound { arguments, input });

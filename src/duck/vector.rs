@@ -264,7 +264,7 @@ enum Width<'a> {
 
 impl<'a> Integers<'a> {
     /// A UHUGEINT past `i128::MAX` reads as that.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Option<i128> {
         Some(match &self.0 {
             Width::I8(cells) => (*cells.get(row)?).into(),

@@ -136,7 +136,13 @@ impl Batch {
 
             let given = tweaks.get(row).filter(|tweak| !(blank_is_null && tweak.is_ok_and(<[u8]>::is_empty)));
             let cell = given.and_then(Result::ok).unwrap_or_default();
-            let Some((tweak, form)) = encoding::point(cell) else {
+            // A raw point is borrowed, so that it is copied once.
+            let mut sec1 = None;
+            let raw = <&RawPoint>::try_from(cell).ok().map(|raw| (raw, Form::Full));
+            if raw.is_none() {
+                sec1 = encoding::point(cell);
+            }
+            let Some((tweak, form)) = raw.or(sec1.as_ref().map(|(point, form)| (point, *form))) else {
                 tally.skipped += 1;
                 if given.is_some() {
                     tally.malformed_tweaks += 1;
@@ -151,7 +157,7 @@ impl Batch {
             }
             let is_flawed = !read_outputs(outputs, self)? | matches!(txid, Some(Err(_)));
             tally.flawed += u64::from(is_flawed);
-            self.rows.end_row(tweak, form);
+            self.rows.end_row(*tweak, form);
             match txid_bytes.map(<&[u8; 32]>::try_from) {
                 // A copy of known length needs no call.
                 Some(Ok(usual)) => self.txids.extend_from_slice(usual),

@@ -56,7 +56,8 @@ impl Scanning for Frigate {
         let without_nulls = prefixes.as_bigints();
         Ok(move |outputs: Range<usize>, batch: &mut Batch| {
             match without_nulls {
-                Some(all) => batch.rows.prefixes.extend(all[outputs].iter().map(|&prefix| prefix as u64)),
+                // Most lists are too short to repay a bulk copy.
+                Some(all) => all[outputs].iter().for_each(|&prefix| batch.rows.prefixes.push(prefix as u64)),
                 None => batch.rows.prefixes.extend(outputs.filter_map(|at| Some(prefixes.get(at)? as u64))),
             }
             Ok(true)
