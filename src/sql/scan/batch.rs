@@ -50,10 +50,12 @@ pub struct Tally {
     /// Rows left out of the batch, for a NULL or malformed tweak.
     pub skipped: u64,
     pub malformed_tweaks: u64,
-    /// The start of the first malformed tweak.
-    pub example: Option<Vec<u8>>,
+    /// The start of the first malformed tweak, and its row's height.
+    pub example: Option<(Vec<u8>, Option<i128>)>,
     /// Rows in the batch whose txid or one of whose outputs could not be read.
     pub flawed: u64,
+    /// Which of the two it was in the first such row, and its height.
+    pub flaw: Option<(&'static str, Option<i128>)>,
     /// The next row alone is over the limit, and may not be taken.
     pub met_large_row: bool,
 }
@@ -72,7 +74,7 @@ pub fn check_columns(input: &[Type], lenient: bool) -> Result<()> {
     let binary = if lenient { "BLOB or hex text" } else { "BLOB" };
     let wanted = [
         (is_binary(&input[0]), binary),
-        (input[1].is_integer(), "INTEGER"),
+        (input[1].is_integer(), if lenient { "an integer" } else { "INTEGER" }),
         (is_binary(&input[2]), binary),
         (input[3].element().is_some(), if lenient { "a list" } else { "BIGINT[]" }),
     ];
@@ -146,7 +148,7 @@ impl Batch {
                 tally.skipped += 1;
                 if given.is_some() {
                     tally.malformed_tweaks += 1;
-                    tally.example.get_or_insert_with(|| cell[..cell.len().min(1024)].to_vec());
+                    tally.example.get_or_insert_with(|| (cell[..cell.len().min(1024)].to_vec(), heights.get(row)));
                 }
                 continue;
             };
@@ -155,8 +157,12 @@ impl Batch {
                 let column = format!("column 2 of the input (height) is {}", chunk[1].ty());
                 return Err(format!("{column} and holds {height}, which does not fit {height_type}").into());
             }
-            let is_flawed = !read_outputs(outputs, self)? | matches!(txid, Some(Err(_)));
-            tally.flawed += u64::from(is_flawed);
+            let has_bad_txid = matches!(txid, Some(Err(_)));
+            let is_flawed = !read_outputs(outputs, self)? || has_bad_txid;
+            if is_flawed {
+                tally.flawed += 1;
+                tally.flaw.get_or_insert((if has_bad_txid { "a txid" } else { "an output" }, height));
+            }
             self.rows.end_row(*tweak, form);
             match txid_bytes.map(<&[u8; 32]>::try_from) {
                 // A copy of known length needs no call.

@@ -215,15 +215,15 @@ impl<S: Scanning> Driver<S> {
             counts.finished += tally.skipped;
             counts.invalid += tally.malformed_tweaks + tally.flawed;
         });
-        if tally.flawed > 0 {
-            let problem = "a row has a txid or an output that cannot be read";
+        if let Some((cell, height)) = tally.flaw {
+            let problem = format!("{} has {cell} that cannot be read", a_row(height));
             self.account.complain(
-                "cell",
-                problem,
+                cell,
+                &problem,
                 "the rest of such a row is scanned, and it counts in rows_invalid",
             )?;
         }
-        tally.example.map_or(Ok(()), |example| self.note_invalid(tally.malformed_tweaks, example))
+        tally.example.map_or(Ok(()), |(example, height)| self.note_invalid(tally.malformed_tweaks, example, height))
     }
 
     fn submit(&self, scan: &S, local: &mut Local<S>) {
@@ -266,7 +266,7 @@ impl<S: Scanning> Driver<S> {
             self.note_fallback();
         }
         if let Some(&row) = invalid.first() {
-            self.note_invalid(invalid.len() as u64, batch.tweak(row))?;
+            self.note_invalid(invalid.len() as u64, batch.tweak(row), batch.height(row).map(i128::from))?;
         }
         Ok((batch, hits))
     }
@@ -292,13 +292,13 @@ impl<S: Scanning> Driver<S> {
         Ok(local.landed.is_none())
     }
 
-    fn note_invalid(&self, count: u64, example: Vec<u8>) -> Result<()> {
+    fn note_invalid(&self, count: u64, example: Vec<u8>, height: Option<i128>) -> Result<()> {
         let mut invalid = lock(&self.invalid);
         invalid.0 += count;
         if invalid.0 > count && !self.account.strict {
             return Ok(());
         }
-        let problem = format!("a row has an invalid tweak: it {}", diagnose(&example));
+        let problem = format!("{} has an invalid tweak: it {}", a_row(height), diagnose(&example));
         invalid.1 = example;
         self.account.complain("tweak", &problem, "such rows are skipped, and counted in rows_invalid")
     }
@@ -308,6 +308,10 @@ impl<S: Scanning> Driver<S> {
             self.account.entry.warn("fallback", reason);
         }
     }
+}
+
+fn a_row(height: Option<i128>) -> String {
+    height.map_or_else(|| "a row with a NULL height".into(), |height| format!("a row at height {height}"))
 }
 
 /// What is wrong with an invalid tweak. Its bytes are not shown: in the wrong column there can be anything.
