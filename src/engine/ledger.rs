@@ -82,7 +82,7 @@ impl Fingerprint {
         static SALT: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         let mut reversed = zeroize::Zeroizing::new(*key);
         reversed.reverse();
-        Self(SALT.hash_one(key).wrapping_add(SALT.hash_one(&*reversed)))
+        Self(SALT.hash_one(key.as_slice()).wrapping_add(SALT.hash_one(reversed.as_slice())))
     }
 }
 

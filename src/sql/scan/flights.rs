@@ -42,6 +42,7 @@ struct Queue {
     window: usize,
 }
 
+#[expect(clippy::large_enum_variant, reason = "it is returned and never stored")]
 pub enum Collected {
     /// A batch, with what each operation answered.
     Landed(Batch, Vec<Done<Scan>>),
