@@ -47,7 +47,7 @@ def run_block(con, block):
 
 def run_page(page, folder):
     os.chdir(folder)
-    with connect(extension_directory=str(Path(folder, "extensions"))) as con:
+    with connect() as con:
         for visible, hidden in BLOCK.findall(Path(page).read_text()):
             run_block(con, visible or hidden)
 
@@ -57,7 +57,10 @@ def test_sql_examples(page, vectors, tmp_path):
     for entry in vectors.iterdir():
         (tmp_path / entry.name).symlink_to(entry)
     (tmp_path / "build").symlink_to(ROOT / "build")
-    run_script(f"import test_docs; test_docs.run_page({str(page)!r}, {str(tmp_path)!r})", {"UFSECP_DEVICES": None})
+    run_script(
+        f"import test_docs; test_docs.run_page({str(page)!r}, {str(tmp_path)!r})",
+        {"UFSECP_DEVICES": None, "HOME": tmp_path},
+    )
 
 
 @pytest.mark.parametrize("block", ["SELECT 1;\n-- => 2", "SELECT 1;\n-- error: one", "SELECT error('x'); SELECT 1;"])

@@ -30,7 +30,7 @@ def dist(tmp_path, monkeypatch):
 
 def install_and_scan(dist):
     folder = str(dist / "repository").replace("'", "''")
-    return [f"SET extension_directory = '{dist.parent}/x'", f"INSTALL ufsecp FROM '{folder}'", "LOAD ufsecp", SCAN]
+    return [f"SET home_directory = '{dist.parent}'", f"INSTALL ufsecp FROM '{folder}'", "LOAD ufsecp", SCAN]
 
 
 def shipped_file(dist):
@@ -68,9 +68,11 @@ print(duckdb.__version__, [con.execute(sql).fetchall() for sql in {install_and_s
 
 def test_repository_in_the_command_line_client(dist, duckdb_version):
     folder = duckdb_folder(duckdb_version)
-    client = next(folder.glob("duckdb_cli/duckdb"), folder / "bin/duckdb")  # It moved after 1.4.
+    # The 1.4 package has it in another place, and not marked executable.
+    client = shutil.copy(next(folder.glob("duckdb_cli/duckdb"), folder / "bin/duckdb"), dist.parent)
+    os.chmod(client, 0o700)
     done = run([client, "-unsigned", "-csv", "-c", ";".join(install_and_scan(dist))])
-    assert done.stdout.split()[-2:] == ["height", "42"]
+    assert done.stdout == "height\n42\n"
 
 
 def java(classpath, body, *arguments):
