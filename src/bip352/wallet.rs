@@ -25,7 +25,7 @@ pub struct Wallet {
 impl Wallet {
     /// Adds the change label and drops repeats. No label is derived yet.
     pub fn new(keys: Keys, mut labels: Vec<u32>) -> Self {
-        labels.push(CHANGE);
+        labels.insert(0, CHANGE);
         labels.sort_unstable();
         labels.dedup();
         Self { keys, points: Vec::with_capacity(labels.len()), labels, index: OnceLock::new() }
