@@ -53,7 +53,7 @@ HELPER fe fe_sub(fe a, fe b) {
     a = u256_sub(a, b, &wrapped);
     fe low = u256_sub((fe)(a.s01, 0, 0, 0, 0, 0, 0), FE_C & wrapped, &borrow);
     if (RARELY(low.s2)) {
-        a = u256_sub(a, FE_C, &borrow);
+        a = u256_sub(a, FE_C & wrapped, &borrow);
         low = u256_sub(a, FE_C & borrow, &borrow);
     }
     return (fe)(low.s01, a.s23, a.hi);

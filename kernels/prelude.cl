@@ -42,8 +42,11 @@
 // Goes before a loop whose body is too large to repeat. A compiler that does not know the pragma ignores it.
 #define ROLLED _Pragma("unroll 1")
 
-// Keeps a branch that is almost never taken out of the straight path.
-#if defined(__clang__) && !defined(PLAIN)
+// Guards the general way to compute something, where a shortcut almost always does. So many branches would double
+// Rusticl's build time, so compilers that go through SPIR always take the general way.
+#if defined(__SPIR__)
+#define RARELY(condition) true
+#elif defined(__clang__) && !defined(PLAIN)
 #define RARELY(condition) __builtin_expect((condition) != 0, 0)
 #else
 #define RARELY(condition) (condition)

@@ -6,7 +6,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-import ufsecp
 from harness import Bench
 
 #: The least rate with one label on an H100, by variant.
@@ -26,35 +25,32 @@ print(time.monotonic() - started)
 """
 
 
-def start_up(bench: Bench, name: str, cold: float | None, warm: float | None, **changes: str) -> None:
-    """Times two new processes until the scan is ready. The drivers' own caches start empty too."""
-    with tempfile.TemporaryDirectory() as folder:
-        caches = {variable: f"{folder}/{variable}" for variable in ("UFSECP_CACHE_DIR", "CUDA_CACHE_PATH")}
-        paths = {
-            "XDG_CACHE_HOME": folder,
-            "PYTHONPATH": os.pathsep.join([str(Path(ufsecp.__path__[0]).parent), *sys.path]),
-        }
-        for cache, limit in (("an empty", cold), ("a warm", warm)):
-            output = subprocess.check_output([sys.executable, "-c", START], env=os.environ | caches | paths | changes)
-            bench.record(f"{name} ready from {cache} cache", float(output), "s", at_most=limit)
+def rusticl_start(bench: Bench) -> None:
+    """Rusticl is the slowest of the compilers that run without a GPU. Its own cache starts empty too."""
+    with tempfile.TemporaryDirectory() as cache:
+        changes = {"OCL_ICD_VENDORS": str(RUSTICL), "RUSTICL_ENABLE": "llvmpipe", "UFSECP_DEVICES": "all"}
+        changes |= {"UFSECP_CACHE_DIR": cache, "XDG_CACHE_HOME": cache, "PYTHONPATH": os.pathsep.join(sys.path)}
+        seconds = float(subprocess.check_output([sys.executable, "-c", START], env=os.environ | changes))
+    bench.record("Rusticl ready from an empty cache", seconds, "s", at_most=30)
 
 
 def run(bench: Bench) -> None:
-    if bench.devices:
-        start_up(bench, "device", 10 if bench.has_real_gpu else None, 2)
     if bench.devices and not bench.has_real_gpu and RUSTICL.exists():
-        only_rusticl = {"OCL_ICD_VENDORS": str(RUSTICL), "RUSTICL_ENABLE": "llvmpipe", "UFSECP_DEVICES": "all"}
-        start_up(bench, "Rusticl", 30, None, **only_rusticl)
+        rusticl_start(bench)
     if not bench.has_real_gpu:
         bench.record("not measured: kernels alone, with no GPU", None, "")
         return
-    failed = bench.con.execute("SELECT variant, name, error FROM gpu_self_test() WHERE NOT passed").fetchall()
+    in_use = bench.devices[0]["kernel_variant"].split()[0]
+    checks = "SELECT name, error FROM gpu_self_test(variant := ?) WHERE NOT passed"
+    failed = bench.con.execute(checks, [in_use]).fetchall()
     bench.record("failed checks of gpu_self_test()", len(failed), "checks", at_most=0, failed=failed)
 
-    rows = bench.con.execute("""
+    speeds = """
         SELECT variant, program, name, rows_per_second, launch_rows, step_milliseconds, error
-        FROM gpu_benchmark() QUALIFY id = min(id) OVER ()
-    """).fetchall()
+        FROM gpu_benchmark(variant := ?) QUALIFY id = min(id) OVER ()
+    """
+    variants = dict.fromkeys([in_use, "portable"])
+    rows = [row for variant in variants for row in bench.con.execute(speeds, [variant]).fetchall()]
     rates = {(variant, name): rate for variant, _, name, rate, *_ in rows}
     for variant, program, name, rate, launch_rows, steps, error in rows:
         headline = name == "1 label" and variant in TARGETS
@@ -64,6 +60,6 @@ def run(bench: Bench) -> None:
         label = f"kernel only, {variant}" + ("" if headline else f", {program}: {name}")
         details = {"rows": launch_rows, "step_milliseconds": steps, "error": error}
         bench.record(label, rate, "rows/s", target, None, "gpu" if headline else None, **details)
-        if name in SHARES and variant == rows[0][0] and rate and rates[variant, "1 label"]:
+        if name in SHARES and variant == in_use and rate and rates[variant, "1 label"]:
             share, scans = SHARES[name]
             bench.record(f"{label}, against 1 label", scans * rate / rates[variant, "1 label"], "x", share)

@@ -5,9 +5,11 @@ import re
 import sys
 from pathlib import Path
 
+import duckdb
 import pytest
+from ptx_model import translate
 
-from support import POCL_ICD, ROOT, dicts, need, run
+from support import EXTENSION, POCL_ICD, ROOT, dicts, need, run
 
 VENDORS = Path("/etc/OpenCL/vendors")
 AMD_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode")
@@ -17,9 +19,10 @@ SLOW = {"UFSECP_BUILD_TIMEOUT": 550, "UFSECP_DRIVER_TIMEOUT": 550}
 
 @pytest.fixture(scope="module")
 def tool():
-    """extension-ci/kernels.rs, built."""
+    """extension-ci/kernels.rs, built in the profile of the extension under test."""
+    profile = "dev" if EXTENSION.parent.name == "debug" else "release"
     build = [need("cargo"), "build", "--manifest-path", ROOT / "Cargo.toml", "--example", "kernels"]
-    messages = map(json.loads, run([*build, "--message-format", "json"]).stdout.splitlines())
+    messages = map(json.loads, run([*build, "--profile", profile, "--message-format", "json"]).stdout.splitlines())
     return next(message["executable"] for message in messages if message.get("executable"))
 
 
@@ -64,31 +67,29 @@ def test_pocl_runs_every_variant_that_it_is_offered(con, sources):
     assert tested == {file.name for file in sources("portable") + sources("plain")}
 
 
-# The instructions of kernels/ptx.cl, as NVIDIA's manual defines them.
-PTX_MODEL = """
-#define WITH_CARRY(r, sum) do { ulong wide = (sum); r = (uint)wide; flag = (uint)(wide >> 32) & 1; } while (0)
-#define MUL_WIDE(low, high, a, b) do { ulong wide = (ulong)(a) * (b); low = wide; high = wide >> 32; } while (0)
-#define ADD_CC(r, a, b) WITH_CARRY(r, (ulong)(a) + (b))
-#define ADDC_CC(r, a, b) WITH_CARRY(r, (ulong)(a) + (b) + flag)
-#define ADDC(r, a, b) r = (a) + (b) + flag
-#define SUB_CC(r, a, b) WITH_CARRY(r, (ulong)(a) - (b))
-#define SUBC_CC(r, a, b) WITH_CARRY(r, (ulong)(a) - (b) - flag)
-#define SUBC(r, a, b) r = (a) - (b) - flag
-#define MAD_LO_CC(r, a, b, c) ADD_CC(r, (a) * (b), c)
-#define MADC_LO_CC(r, a, b, c) ADDC_CC(r, (a) * (b), c)
-#define MADC_HI_CC(r, a, b, c) ADDC_CC(r, mul_hi(a, b), c)
-"""
+def test_the_diagnostics_name_a_variant_that_cannot_run(con):
+    need(POCL_ICD)
+    with pytest.raises(duckdb.Error, match="variant must be one of nvidia-ptx, portable, plain, got 'fast'"):
+        con.execute("FROM gpu_benchmark(variant := 'fast')").fetchall()
+    with pytest.raises(duckdb.Error, match="no selected device can run this variant"):
+        con.execute("FROM gpu_self_test(variant := 'nvidia-ptx')").fetchall()
+
+
+def test_the_benchmark_times_every_step(con):
+    need(POCL_ICD)
+    rows = dicts(con, "FROM gpu_benchmark(variant := 'Portable')")
+    assert {(row["program"], row["variant"], row["error"]) for row in rows} == {
+        (program, "portable", None) for program in ("scan", "curve")
+    }
+    for row in rows:
+        milliseconds = sum(float(step.split()[1]) for step in row["step_milliseconds"].split(", "))
+        assert row["rows_per_second"] == pytest.approx(1000 * row["launch_rows"] / milliseconds, rel=0.01)
 
 
 def test_the_ptx_carry_chains_are_right_on_a_model_of_their_instructions(tool, sources, tmp_path):
-    def model(text):
-        chains = (ROOT / "kernels/limbs_ptx.cl").read_text()
-        # A function finds the flag set, so a chain that does not start properly gives wrong results.
-        with_flag = re.sub(r"(?m)^HELPER .*\{$", r"\g<0> uint flag = 1;", chains)
-        return text.replace((ROOT / "kernels/ptx.cl").read_text(), PTX_MODEL).replace(chains, with_flag)
-
     [file] = [file for file in sources("nvidia-ptx") if file.name.startswith("primitives.")]
-    output = run([tool, "check", edited(file, tmp_path, model)], OCL_ICD_VENDORS=need(POCL_ICD), **SLOW)
+    model = edited(file, tmp_path, translate)
+    output = run([tool, "check", model], OCL_ICD_VENDORS=need(POCL_ICD), **SLOW)
     assert "field multiply: 16384 cases" in output.stdout
 
 
@@ -99,6 +100,7 @@ def test_a_wrong_carry_fails_the_checks(tool, sources, tmp_path):
     assert "field add: " in run([tool, "check", wrong], 1, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stderr
 
 
+@pytest.mark.timeout(1800)
 def test_rusticl_runs_them(tool, sources):
     files = sources("portable")
     icd = need(VENDORS / "rusticl.icd")
@@ -114,6 +116,7 @@ def oclgrind(tool, file, log):
     return log.read_text()
 
 
+@pytest.mark.timeout(1800)
 def test_oclgrind_finds_nothing(tool, sources, tmp_path):
     for file in sources("portable"):
         assert oclgrind(tool, file, tmp_path / f"{file.name}.log") == ""

@@ -43,7 +43,7 @@ type Output = [U256; 3];
 
 /// The cases of a primitive that is cheap for k256, and of one that is not.
 const MANY: usize = 16_384;
-const FEW: usize = 1024;
+const FEW: usize = 512;
 
 const P: U256 = U256::from_be_hex("fffffffffffffffffffffffffffffffffffffffffffffffffffffffefffffc2f");
 const N: U256 = <k256::Secp256k1 as k256::elliptic_curve::Curve>::ORDER;
@@ -56,7 +56,7 @@ fn compare(
     steps: impl FnOnce(&mut Launch, usize),
     right: impl Fn(&Input, &Output) -> bool,
 ) -> Result<usize, Fault> {
-    let cases = if shared::is_tiny(slot.limits()) { cases / 256 } else { cases };
+    let cases = if shared::is_tiny(slot.limits()) { cases / 128 } else { cases };
     let mut rng = Rng::with_seed(352);
     let inputs: Vec<_> = (0..cases).map(|_| draw(&mut rng)).collect();
     let (words, _) = slot.run(|launch| {

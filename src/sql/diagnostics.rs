@@ -2,25 +2,25 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 
-use crate::device::{self, Fault, Report, Slot, State};
-use crate::duck::{Query, Registry, Result, Row, Table, Type};
+use crate::device::{self, Fault, Report, Slot, State, Variant};
+use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type};
 use crate::ops::diagnostics::{SUITES, Speed, Suite, Trial};
-use crate::ops::scan;
+use crate::ops::{scan, shared};
 use crate::row;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let subject = |table: Table| {
-        let table = table.column("id", Type::Integer).column("device", Type::Varchar);
+        let table = table.named("variant", Type::Varchar).column("id", Type::Integer).column("device", Type::Varchar);
         table.column("variant", Type::Varchar).column("program", Type::Varchar).column("name", Type::Varchar)
     };
     registry.table(
-        subject(Table::new("gpu_self_test", |_, query| run(query, |suite| suite.checks, verdict)))
+        subject(Table::new("gpu_self_test", |arguments, query| run(arguments, query, SELF_TEST)))
             .column("passed", Type::Boolean)
             .column("cases", Type::BigInt)
             .column("error", Type::Varchar),
     )?;
     registry.table(
-        subject(Table::new("gpu_benchmark", |_, query| run(query, |suite| suite.benchmarks, figures)))
+        subject(Table::new("gpu_benchmark", |arguments, query| run(arguments, query, BENCHMARK)))
             .column("rows_per_second", Type::Double)
             .column("launch_rows", Type::BigInt)
             .column("step_milliseconds", Type::Varchar)
@@ -37,10 +37,25 @@ fn figures(speed: Option<Speed>) -> Row {
     row![speed.map(Speed::rows_per_second), speed.map(|speed| speed.rows as u64), speed.map(Speed::profile)]
 }
 
-type Choose<T> = fn(&Suite) -> &'static [Trial<T>];
+/// Which trials a function runs, and the columns that it makes of each result.
+struct Function<T: 'static> {
+    trials: fn(&Suite) -> &'static [Trial<T>],
+    columns: fn(Option<T>) -> Row,
+}
+
+const SELF_TEST: Function<usize> = Function { trials: |suite| suite.checks, columns: verdict };
+const BENCHMARK: Function<Speed> = Function { trials: |suite| suite.benchmarks, columns: figures };
 
 /// Builds and launches block, so they run on a thread of their own, which stops after the trial that a cancel meets.
-fn run<T: 'static>(query: &Query, choose: Choose<T>, columns: fn(Option<T>) -> Row) -> Result<Vec<Row>> {
+fn run<T>(arguments: &Arguments, query: &Query, function: Function<T>) -> Result<Vec<Row>> {
+    let mut variants = shared::VARIANTS.to_vec();
+    if let Some(name) = arguments.text("variant") {
+        let names = variants.iter().map(|variant| variant.name).collect::<Vec<_>>().join(", ");
+        variants.retain(|variant| variant.name.eq_ignore_ascii_case(name.trim()));
+        if variants.is_empty() {
+            return Err(format!("variant must be one of {names}, got '{name}'").into());
+        }
+    }
     query.wait(|slice| device::start(&scan::PROGRAM, slice))?;
     let mut devices = device::reports(&scan::PROGRAM);
     devices.retain(|report| report.id.is_some() && !matches!(report.state, State::NotSelected | State::Unsupported));
@@ -49,27 +64,24 @@ fn run<T: 'static>(query: &Query, choose: Choose<T>, columns: fn(Option<T>) -> R
     }
 
     let (sender, receiver) = mpsc::sync_channel(0);
-    let trials = move || devices.iter().try_for_each(|device| try_device(device, choose, columns, &sender));
+    let trials = move || devices.iter().try_for_each(|device| try_device(device, &variants, &function, &sender));
     let thread = std::thread::Builder::new().name("ufsecp-trials".into()).spawn(trials)?;
     let mut rows = Vec::new();
     query
         .wait(|slice| receiver.recv_timeout(slice).map(|row| rows.push(row)) == Err(RecvTimeoutError::Disconnected))?;
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    Ok(rows)
+    // No rows would look like no failures.
+    if rows.is_empty() { Err("no selected device can run this variant".into()) } else { Ok(rows) }
 }
 
 /// `None` once nobody waits for the rows.
-fn try_device<T: 'static>(
-    device: &Report,
-    choose: Choose<T>,
-    columns: fn(Option<T>) -> Row,
-    rows: &SyncSender<Row>,
-) -> Option<()> {
+fn try_device<T>(device: &Report, variants: &[Variant], function: &Function<T>, rows: &SyncSender<Row>) -> Option<()> {
+    let Function { trials, columns } = function;
     let id = device.id?;
-    for suite in SUITES.iter().filter(|suite| !choose(suite).is_empty()) {
-        for variant in suite.program.variants.iter().filter(|variant| device::offers(id, variant)) {
+    for suite in SUITES.iter().filter(|suite| !trials(suite).is_empty()) {
+        for variant in variants.iter().filter(|variant| device::offers(id, variant)) {
             let mut slot = Slot::open(id, suite.program, variant);
-            for &(name, trial) in choose(suite) {
+            for &(name, trial) in trials(suite) {
                 let outcome = slot.as_mut().map_err(|fault| Fault::clone(fault)).and_then(trial);
                 let error = outcome.as_ref().err().map(Fault::to_string);
                 let mut row = row![id, device.device.clone(), variant.name, suite.program.name, name];
