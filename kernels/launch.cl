@@ -11,11 +11,10 @@
 // Neighbouring work-items add to different counters, since a GPU takes atomics on one word one at a time.
 #define PROOF_LANES 64
 
-// The last act of every work-item below `items`. A step's counters then sum to nonce * items^2, which a launch that
-// skipped work, or a stale buffer, does not supply.
-#define PROVE()                                                                                                \
-    atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) % PROOF_LANES,                               \
-               nonce * (2 * (uint)get_global_id(0) + 1))
+// The last act of every work-item below `items`. A step's counters then sum to nonce * (1 + 2 + ... + items), which a
+// stale buffer does not supply. The nonce is odd, so no run of skipped work-items adds up to 0 modulo 2^32.
+#define PROVE() \
+    atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) % PROOF_LANES, nonce * ((uint)get_global_id(0) + 1))
 
 // Work-item i of `items` takes words i, i + items, ... of `count`.
 HELPER uint weighted_sum(__global const uint *words, uint count, uint items) {

@@ -176,11 +176,11 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
         if (is("run", "error")) return CL_INVALID_COMMAND_QUEUE;
         if (is("run", "no_memory")) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
         if (is("run", "slow")) usleep(20000);
-        if (is("run", "skip_one") && items > *local) items -= *local;
+        if (is("run", "skip_one")) items -= *local;
         if (is("run", "wrong_table")) fill(queue, buffers[TABLE], 7, 0, 0);
     }
     if (is("limits", "small") && *local > 3) return CL_INVALID_WORK_ITEM_SIZE;
-    if (is("run", "skip_all")) return real.clEnqueueMarkerWithWaitList(queue, waits, list, event);
+    if (is("run", "skip_all") || !items) return real.clEnqueueMarkerWithWaitList(queue, waits, list, event);
     // These two strike before the checksum, so only the answers themselves can give them away.
     if (is_last && is("run", "all_zero")) fill(queue, buffers[OUTPUT], 0, 0, 0);
     if (is_last && is("run", "false_hit")) fill(queue, buffers[OUTPUT], 1, 20, 1);
@@ -192,8 +192,8 @@ static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
                            const void *from, cl_uint waits, const cl_event *list, cl_event *event) {
     // The first upload of some size fails, and so does each that is as large.
     static atomic_size_t too_large = -1;
-    if (is("run", "memory") && too_large == -1 && size > 4096) too_large = size;
-    if (size >= too_large) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    if (is("run", "memory") && too_large == -1 && size > 4096 && buffer != buffers[PROOF]) too_large = size;
+    if (size >= too_large && buffer != buffers[PROOF]) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
     if (is("run", "stale_input") && size > 64) offset += 64, size -= 64, from = (const char *)from + 64;
     return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, from, waits, list, event);
 }

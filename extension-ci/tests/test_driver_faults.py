@@ -274,3 +274,40 @@ def test_retry_finds_a_repaired_driver(driver, fault):
     """
     before, after, scan = driver.run(script, fault)
     assert before.startswith("cpu (") and (after, scan["rows_gpu"]) == ([["ready"]], ROWS)
+
+
+def test_retry_forgets_a_driver_that_was_removed(driver):
+    driver.library.unlink()
+    script = f"""
+        con.execute("FROM gpu_info()").fetchall()
+        os.unlink("{driver.vendors}/a-faulty.icd")
+        report(con.sql("SELECT driver, reason FROM gpu_info(retry := true)").fetchall())
+    """
+    assert driver.run(script) == [[None, f"no OpenCL driver is registered in {driver.vendors}"]]
+
+
+def test_another_driver_takes_over_a_card_until_a_retry(driver, tmp_path):
+    twin = tmp_path / "twin.so"
+    twin.write_bytes(driver.library.read_bytes())
+    (driver.vendors / "b-twin.icd").write_text(str(twin))
+    script = """
+        def states(arguments=""):
+            return [state for (state,) in con.sql(f"SELECT state FROM gpu_info({arguments})").fetchall()]
+        seen = [states()]
+        set_fault("run_segfault")
+        scan("gpu")
+        seen.append(states())
+        set_fault("")
+        report([*seen, states("retry := true")])
+    """
+    assert driver.run(script) == [["ready", "not_selected"], ["crashed", "ready"], ["ready", "not_selected"]]
+
+
+def test_unregistered_nvidia_library_is_reported_only_if_it_exists(driver, tmp_path):
+    (driver.vendors / "a-faulty.icd").unlink()
+    (tmp_path / "libnvidia-opencl.so.1").touch()
+    env = {"OCL_ICD_VENDORS": "", "OPENCL_VENDOR_PATH": driver.vendors}
+    (broken,) = driver.run("report(outcome())", env={**env, "LD_LIBRARY_PATH": tmp_path})["devices"]
+    assert (broken["driver"], broken["state"]) == ("libnvidia-opencl.so.1", "no_driver")
+    rows = driver.run("report(outcome())", env=env)["devices"]
+    assert not any("No such file" in (row["reason"] or "") for row in rows)

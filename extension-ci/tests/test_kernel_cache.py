@@ -117,3 +117,7 @@ def test_new_driver_clears_a_recorded_failure(driver):
 def test_longer_timeout_clears_a_recorded_hang(driver):
     assert driver.run(LOOK, "build_hang", build_timeout=2)["state"] == "timed_out"
     assert driver.run(LOOK)["state"] == "ready"
+
+
+def test_crash_on_saving_is_paid_once(driver):
+    assert [driver.run(SCAN, "save_segfault")["faults"] for _ in range(2)] == [1, 0]

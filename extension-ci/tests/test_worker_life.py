@@ -60,21 +60,25 @@ def test_worker_holds_nothing_of_the_host(driver, tmp_path):
         report([files, core, Path(f"/proc/{{worker}}/environ").read_text()])
     """
     files, core, environment = driver.run(script, scan_key="ab" * 32)
-    assert not any("index.duckdb" in file for file in files) and any("ufsecp-slot" in file for file in files)
+    assert not any("index.duckdb" in file for file in files) and any("socket:" in file for file in files)
     assert core == ["0", "0"] and "ab" * 32 not in environment
 
 
 def test_shared_memory_is_wiped_after_a_scan(driver):
     script = """
+        import contextlib, threading
         def holds_key():
-            slots = [path for path in Path("/proc/self/fd").iterdir() if "ufsecp-slot" in os.path.realpath(path)]
-            return any(raw(wallet.spend_point) in path.read_bytes() for path in slots)
+            slots = [line.split()[0].split("-") for line in open("/proc/self/maps") if "ufsecp-slot" in line]
+            for start, end in [(int(start, 16), int(end, 16)) for start, end in slots]:
+                with contextlib.suppress(OSError), open("/proc/self/mem", "rb", 0) as memory:
+                    if raw(wallet.spend_point) in os.pread(memory.fileno(), end - start, start):
+                        return True
+            return False
         def eventually(condition):
             return any(condition() or time.sleep(0.1) for _ in range(300))
         scan("gpu")
         wiped = eventually(lambda: not holds_key())
         set_fault("run_hang")
-        import threading
         threading.Thread(target=scan, args=["gpu"]).start()
         held = eventually(holds_key)
         os.kill(*workers(), signal.SIGKILL)
@@ -132,6 +136,9 @@ def test_forked_child_scans_with_a_worker_of_its_own(driver):
         parents = workers()
         child = os.fork()
         if child == 0:
+            held = [os.path.realpath(path) for path in Path("/proc/self/fd").iterdir()] + list(open("/proc/self/maps"))
+            if any("ufsecp-slot" in thing for thing in held):
+                os._exit(2)
             inherited, con = con, connect()
             create_table(con, ROWS, [(height, wallet) for height in PAID], distinct=64)
             good = scan("gpu")["rows_gpu"] == scan("cpu")["rows_cpu"] == ROWS and len(workers()) == 1

@@ -4,7 +4,8 @@
 //! scalar takes the same additions.
 
 use std::hint::select_unpredictable;
-use std::sync::LazyLock;
+
+use once_cell::race::OnceBox;
 
 use crate::affine::{Affine, Inverter, Point, Wiped, gather, unpack, wiped};
 use crate::field::{Fe, Field, add_limbs, halve};
@@ -19,7 +20,13 @@ const ENTRIES: usize = 1 << (WIDTH - 1);
 const ORDER: [u64; 4] = [0xbfd25e8cd0364141, 0xbaaedce6af48a03b, 0xfffffffffffffffe, 0xffffffffffffffff];
 
 /// Entry j of window i is (2j + 1) 2^(`WIDTH` i) G, with y below p.
-static TABLE: LazyLock<Vec<Affine>> = LazyLock::new(|| {
+fn table() -> &'static [Affine] {
+    // Threads race to build it. A child forked meanwhile would wait for ever behind a lock.
+    static TABLE: OnceBox<Vec<Affine>> = OnceBox::new();
+    TABLE.get_or_init(|| build_table().into())
+}
+
+fn build_table() -> Vec<Affine> {
     let mut table = Vec::with_capacity(WINDOWS * ENTRIES);
     let mut inverter = Inverter::<Fe>::new(ENTRIES / 2);
     let double = |point: Affine| point.add_var(point).expect("no point has order two");
@@ -36,7 +43,7 @@ static TABLE: LazyLock<Vec<Affine>> = LazyLock::new(|| {
     }
     table.iter_mut().for_each(|point| point.y = Fe::from_limbs(point.y.limbs()));
     table
-});
+}
 
 /// For an odd form t of the scalar, (t - 1) / 2 + 2^(`WINDOWS` `WIDTH` - 1). Each window u of it is the digit
 /// 2u + 1 - 2^`WIDTH`.
@@ -72,7 +79,7 @@ impl Digits {
 
 /// 22 points whose sum is a big-endian scalar times G. The scalar may be 0, or n or more.
 pub fn terms_var(scalar: &[u8; 32]) -> impl Iterator<Item = Affine> + use<> {
-    let (digits, table) = (zeroize::Zeroizing::new(Digits::new(scalar)), TABLE.as_slice());
+    let (digits, table) = (zeroize::Zeroizing::new(Digits::new(scalar)), table());
     (0..WINDOWS).map(move |window| digits.term(table, window))
 }
 
@@ -103,7 +110,7 @@ pub(crate) fn multiply<F: Field>(
 ) -> Wiped<Option<Affine>> {
     let offsets: Vec<_> = offsets.into_iter().collect();
     let offset = |i: usize| offsets.get(i % scalars.len() * offsets.len() / scalars.len()).copied();
-    let (table, width) = (TABLE.as_slice(), scalars.len().div_ceil(F::LANES));
+    let (table, width) = (table(), scalars.len().div_ceil(F::LANES));
     let mut digits = wiped(width * F::LANES);
     for (digits, scalar) in digits.iter_mut().zip(scalars.iter().cycle()) {
         *digits = Digits::new(scalar);

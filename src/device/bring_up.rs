@@ -149,7 +149,7 @@ impl BringUp {
         }
 
         let mut cached = self.cache.as_ref().and_then(|cache| cache.binary(&key));
-        let mut save = self.cache.is_some();
+        let mut save = self.cache.as_ref().is_some_and(|cache| !trust_records || !cache.is_unsavable(&key));
         loop {
             let (started, log_start) = (Instant::now(), self.build.log.len());
             self.build.from_cache = Some(cached.is_some());
@@ -172,7 +172,10 @@ impl BringUp {
             self.target.counters.faults.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
             match self.stage {
                 Stage::Opening => return Err(fault),
-                Stage::Saving => save = false,
+                Stage::Saving => {
+                    self.cache.as_ref().map(|cache| cache.store_binary(&key, &[]));
+                    save = false;
+                }
                 Stage::Testing if fault.kind == Kind::OutOfMemory && self.halvings < MAX_HALVINGS => {
                     self.halvings += 1;
                     self.build.note("trying again with half the memory");

@@ -58,7 +58,12 @@ impl Cache {
     }
 
     pub fn binary(&self, key: &Key) -> Option<Vec<u8>> {
-        self.read(&key.binary())
+        self.read(&key.binary()).filter(|binary| !binary.is_empty())
+    }
+
+    /// An empty binary records that the driver crashed or hung when it was asked for one.
+    pub fn is_unsavable(&self, key: &Key) -> bool {
+        self.read(&key.binary()).is_some_and(|binary| binary.is_empty())
     }
 
     pub fn store_binary(&self, key: &Key, binary: &[u8]) -> io::Result<()> {

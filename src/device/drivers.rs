@@ -16,7 +16,7 @@ pub struct Driver {
     /// `None` leaves the choice to the system's loader.
     pub library: Option<String>,
     /// Nothing says that it is installed, so its absence is no fault.
-    pub is_guess: bool,
+    is_guess: bool,
     /// Why its registration cannot be used.
     pub problem: Option<Fault>,
 }
@@ -62,6 +62,11 @@ impl Driver {
             }
             Err(failure) => Err(Fault::from_failure(&failure, Kind::NoDriver)),
         }
+    }
+
+    /// Whether the fault says only that a guess was wrong, and not that the library is broken or lacks another.
+    pub fn is_merely_absent(&self, fault: &Fault) -> bool {
+        self.is_guess && fault.reason.contains(&format!("{NVIDIA}: cannot open shared object file: No such file"))
     }
 
     /// Changes when the library is replaced, as far as its name lets that be seen.

@@ -64,6 +64,8 @@ pub enum Listing {
     /// Devices that have no id yet.
     Found(Vec<DeviceInfo>),
     Registered,
+    /// It is no longer installed.
+    Removed,
     Failed(Fault),
 }
 
@@ -192,7 +194,9 @@ impl Registry {
             let is_due = |unit: &Unit| match unit.phase {
                 Phase::Idle => true,
                 Phase::Failed(_) => {
-                    retry_due && unit.back_off.is_over() && !selection::twin_in_use(&self.candidates(program), id)
+                    retry_due
+                        && unit.back_off.is_over()
+                        && !selection::twin_in_use(&settings::current().devices, &self.candidates(program), id)
                 }
                 _ => false,
             };
@@ -241,28 +245,36 @@ impl Registry {
                 device.target.info.unusable.is_some()
                     || device.units.iter().any(|unit| matches!(unit.phase, Phase::Failed(_)))
             });
-            if matches!(entry.listing, Listing::Failed(_))
-                || has_failure && matches!(entry.listing, Listing::Registered)
-            {
+            if has_failure && matches!(entry.listing, Listing::Registered) {
                 (entry.listing, entry.back_off) = (Listing::Due, BackOff::default());
             }
         }
         for unit in self.devices.iter_mut().flat_map(|device| &mut device.units) {
             unit.check(true);
-            (unit.back_off, unit.first_variant, unit.trust_records) = (BackOff::default(), 0, false);
+            (unit.back_off, unit.first_variant) = (BackOff::default(), 0);
             if matches!(unit.phase, Phase::Failed(_)) {
-                unit.phase = Phase::Idle;
+                (unit.phase, unit.trust_records) = (Phase::Idle, false);
             }
         }
     }
 
+    /// Makes new drivers due, and failed ones that are still installed.
     fn search(&mut self) {
         let (installed, place) = drivers::installed();
         self.searched = Some((Instant::now(), place));
+        for entry in self.drivers.iter_mut().filter(|entry| matches!(entry.listing, Listing::Failed(_))) {
+            entry.listing = Listing::Removed;
+        }
         for driver in installed {
-            if self.drivers.iter().all(|entry| entry.driver.library != driver.library) {
-                let (output, back_off) = Default::default();
-                self.drivers.push(DriverEntry { driver, listing: Listing::Due, output, back_off, spare: None });
+            match self.drivers.iter_mut().find(|entry| entry.driver.library == driver.library) {
+                Some(entry) if matches!(entry.listing, Listing::Removed) => {
+                    (entry.driver, entry.listing, entry.back_off) = (driver, Listing::Due, BackOff::default());
+                }
+                Some(_) => {}
+                None => {
+                    let (output, back_off) = Default::default();
+                    self.drivers.push(DriverEntry { driver, listing: Listing::Due, output, back_off, spare: None });
+                }
             }
         }
     }
@@ -270,7 +282,10 @@ impl Registry {
     fn candidates(&self, program: &Program) -> Vec<Candidate<'_>> {
         let candidates = (0..).zip(&self.devices).map(|(id, device)| {
             let (info, phase) = (&device.target.info, device.unit(program).map(|unit| &unit.phase));
-            let in_use = matches!(phase, Some(Phase::Building | Phase::Ready { .. }));
+            // On a retry, a device competes with the twin that took over from it.
+            let is_retried =
+                device.unit(program).is_some_and(|unit| matches!(unit.phase, Phase::Idle) && !unit.trust_records);
+            let in_use = is_retried || matches!(phase, Some(Phase::Building | Phase::Ready { .. }));
             let has_failed = info.unusable.is_some() || matches!(phase, Some(Phase::Failed(_)));
             Candidate { id, info, driver: device.driver, in_use, has_failed }
         });

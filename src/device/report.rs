@@ -156,12 +156,8 @@ fn driver_row(entry: &DriverEntry) -> Option<Row> {
         ..Report::default()
     };
     match &entry.listing {
-        Listing::Registered => None,
-        Listing::Failed(fault)
-            if entry.driver.is_guess && fault.reason.contains("No such file") && fault.kind == Kind::NoDriver =>
-        {
-            None
-        }
+        Listing::Registered | Listing::Removed => None,
+        Listing::Failed(fault) if entry.driver.is_merely_absent(fault) => None,
         // These are the same for every driver.
         Listing::Failed(fault) if matches!(fault.kind, Kind::NoLoader | Kind::NoWorker) => {
             Some(Row::new(Report::default(), Some(fault.clone())))

@@ -62,8 +62,9 @@ pub fn select(setting: &Devices, candidates: &[Candidate]) -> Vec<Option<Exclude
 }
 
 /// Whether a failed device must stay down, because its twin has taken over.
-pub fn twin_in_use(candidates: &[Candidate], i: usize) -> bool {
-    (0..candidates.len()).any(|other| candidates[other].in_use && are_twins(candidates, i, other))
+pub fn twin_in_use(setting: &Devices, candidates: &[Candidate], i: usize) -> bool {
+    !matches!(setting, Devices::Ids(_))
+        && (0..candidates.len()).any(|other| candidates[other].in_use && are_twins(candidates, i, other))
 }
 
 fn are_twins(candidates: &[Candidate], i: usize, j: usize) -> bool {
@@ -112,9 +113,10 @@ mod tests {
 
         listed[2].has_failed = true;
         assert_eq!(select(&Devices::Gpus, &listed), [Some(Excluded::Twin(1)), None, None, None]);
-        assert!(!twin_in_use(&listed, 2));
+        assert!(!twin_in_use(&Devices::Gpus, &listed, 2));
         listed[3].in_use = true;
-        assert!(twin_in_use(&listed, 2));
+        assert!(twin_in_use(&Devices::Gpus, &listed, 2));
+        assert!(!twin_in_use(&Devices::Ids(vec![2, 3]), &listed, 2));
     }
 
     #[test]

@@ -214,7 +214,8 @@ fn total(words: &[u32]) -> u32 {
 fn verify(run: &Run, added: &[u32], input_sum: u32, output_sum: u32) -> Result<(), Fault> {
     let (checksums, steps) = added.split_at(PROOF_LANES);
     for (step, lanes) in run.steps.iter().zip(steps.chunks(PROOF_LANES)) {
-        if total(lanes) != run.nonce.wrapping_mul(step.items).wrapping_mul(step.items) {
+        let items = u64::from(step.items);
+        if total(lanes) != run.nonce.wrapping_mul((items * (items + 1) / 2) as u32) {
             let kernel = &step.kernel;
             return Err(Fault::wrong(format!(
                 "the driver reported success, but there is no proof that all of {kernel} ran"

@@ -88,10 +88,10 @@ impl Worker {
     ) -> Result<(Answer, Channel, SharedMemory), Fault> {
         let doing = "allocating buffers";
         let parts = Socket::pair().and_then(|pair| Ok((pair, SharedMemory::new(buffers.shared_words())?)));
-        let ((near, far), memory) = parts
+        let ((near, far), (memory, file)) = parts
             .map_err(|error| Fault::new(Kind::NoWorker, format!("cannot share memory with the worker: {error}")))?;
         self.send(&self.control, &Request::Slot { buffers, timed }, doing, deadline)?;
-        self.control.0.send_slot(&far, &memory).map_err(|error| self.lost(&error, doing, deadline))?;
+        self.control.0.send_slot(&far, file).map_err(|error| self.lost(&error, doing, deadline))?;
         Ok((self.answer(&self.control, doing, deadline)?, Channel(near), memory))
     }
 

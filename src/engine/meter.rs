@@ -33,7 +33,7 @@ impl CpuMeter {
 #[derive(Clone, Copy, Default)]
 pub struct DeviceMeter {
     measured: Option<(Speed, Instant)>,
-    /// Set when a launch ran out of memory.
+    /// Set when a launch ran out of memory. It creeps up again, since the shortage may pass.
     most_work: Option<f64>,
 }
 
@@ -56,6 +56,7 @@ impl DeviceMeter {
             Speed { latency: latency.min(seen.latency), rate: rate.max(seen.rate) }
         });
         self.measured = Some((speed, Instant::now()));
+        self.most_work = self.most_work.map(|most| most * 1.1).filter(|most| most.is_finite());
     }
 
     pub fn ran_out_of_memory(&mut self, work: f64) {
@@ -113,10 +114,11 @@ mod tests {
     }
 
     #[test]
-    fn running_out_of_memory_halves_the_launch() {
+    fn running_out_of_memory_halves_the_launch_for_a_while() {
         let mut meter = DeviceMeter::default();
         settle(&mut meter, 0.001, 1e7, 6);
         meter.ran_out_of_memory(3000.0);
         assert_eq!(meter.most_rows(3.0), 500);
+        assert!(settle(&mut meter, 0.001, 1e7, 100) > 0.08);
     }
 }

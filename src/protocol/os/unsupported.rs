@@ -30,7 +30,7 @@ impl Socket {
         match *self {}
     }
 
-    pub fn send_slot(&self, _: &Socket, _: &SharedMemory) -> io::Result<()> {
+    pub fn send_slot(&self, _: &Socket, _: File) -> io::Result<()> {
         match *self {}
     }
 
@@ -40,7 +40,7 @@ impl Socket {
 }
 
 impl SharedMemory {
-    pub fn new(_: usize) -> io::Result<Self> {
+    pub fn new(_: usize) -> io::Result<(Self, File)> {
         unsupported()
     }
 

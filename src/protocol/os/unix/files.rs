@@ -25,9 +25,11 @@ fn is_private(metadata: &Metadata) -> bool {
     metadata.uid() == geteuid().as_raw() && metadata.mode() & 0o022 == 0
 }
 
-/// In a sticky folder only an entry's owner can replace it. Many systems give each user a group and a umask of 002.
+/// In a sticky folder only an entry's owner can replace it. Many systems give each user a umask of 002 and a
+/// group of their own, with the user's number.
 fn protects_its_entries(metadata: &Metadata) -> bool {
-    let foreign_writers = if metadata.gid() == getegid().as_raw() { 0o002 } else { 0o022 };
+    let is_own_group = [getegid().as_raw(), geteuid().as_raw()] == [metadata.gid(); 2];
+    let foreign_writers = if is_own_group { 0o002 } else { 0o022 };
     [0, geteuid().as_raw()].contains(&metadata.uid())
         && (metadata.mode() & foreign_writers == 0 || metadata.mode() & 0o1000 != 0)
 }

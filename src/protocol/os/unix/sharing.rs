@@ -53,8 +53,8 @@ impl Socket {
     }
 
     /// Hands a slot's socket and memory to the other end.
-    pub fn send_slot(&self, socket: &Socket, memory: &SharedMemory) -> io::Result<()> {
-        let descriptors = [socket.0.as_fd(), memory.file.as_fd()];
+    pub fn send_slot(&self, socket: &Socket, memory: File) -> io::Result<()> {
+        let descriptors = [socket.0.as_fd(), memory.as_fd()];
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         control.push(SendAncillaryMessage::ScmRights(&descriptors));
@@ -74,7 +74,7 @@ impl Socket {
             for descriptor in [&socket, &memory] {
                 rustix::io::fcntl_setfd(descriptor, FdFlags::CLOEXEC)?;
             }
-            return Ok((Socket(socket), SharedMemory::map(memory.into())?));
+            return Ok((Socket(socket), SharedMemory::map(&memory.into())?));
         }
         Err(io::Error::other("a slot came without its descriptors"))
     }
@@ -92,23 +92,24 @@ pub(super) fn wait(descriptor: &impl AsFd, event: PollFlags, deadline: Option<In
 
 /// Zeroed words with no name in any file system.
 pub struct SharedMemory {
-    file: File,
     mapping: MmapRaw,
 }
 
 impl SharedMemory {
-    pub fn new(words: usize) -> io::Result<Self> {
-        Self::map(anonymous_file(words as u64 * 4)?)
+    /// Also returns the file for [`Socket::send_slot`]. It is not kept, since a forked child could read keys from it.
+    pub fn new(words: usize) -> io::Result<(Self, File)> {
+        let file = anonymous_file(words as u64 * 4)?;
+        Ok((Self::map(&file)?, file))
     }
 
-    fn map(file: File) -> io::Result<Self> {
-        let mapping = MmapRaw::map_raw(&file)?;
+    fn map(file: &File) -> io::Result<Self> {
+        let mapping = MmapRaw::map_raw(file)?;
         // It holds keys. A kernel that refuses the advice still gives working memory.
         #[cfg(target_os = "linux")]
         for advice in [memmap2::Advice::DontDump, memmap2::Advice::DontFork] {
             mapping.advise(advice).ok();
         }
-        Ok(Self { file, mapping })
+        Ok(Self { mapping })
     }
 
     /// The two processes take turns: each touches the words only between receiving a message and sending the next.
