@@ -28,26 +28,45 @@ class Case:
     columns: str
     """The arguments, then the right result."""
     on_gpu: bool = True
+    """Whether to measure it there too."""
     gpu_target: float | None = None
     secret: bool = False
 
 
 CASES = [
-    Case("ecdsa_verify", "ecdsa_verify(point, hash, ecdsa)", "point hash ecdsa valid", gpu_target=10e6),
-    Case("schnorr_verify", "schnorr_verify(xonly, hash, schnorr)", "xonly hash schnorr valid", gpu_target=10e6),
-    Case("ecdsa_recover", "ecdsa_recover(hash, recoverable)", "hash recoverable point", gpu_target=10e6),
-    Case("create", "ec_pubkey_create(secret)", "secret point", gpu_target=30e6, secret=True),
-    Case("tweak_mul", "ec_pubkey_tweak_mul(point, ratio)", "point ratio next", gpu_target=10e6, secret=True),
-    Case("tweak_add", "ec_pubkey_tweak_add(point, gap)", "point gap far"),
-    Case("taproot", "taproot_output_key(xonly, hash)", "xonly hash taproot"),
-    Case("serialize", "ec_pubkey_serialize(point, 'uncompressed')", "point uncompressed"),
-    Case("combine", "ec_pubkey_combine([next, far, negated])", "next far negated farther", on_gpu=False),
-    Case("ecdh", "ecdh(point, ratio)", "point ratio shared", on_gpu=False, secret=True),
+    Case("ecdsa_verify", "secp256k1_ecdsa_verify(point, hash, ecdsa)", "point hash ecdsa valid", gpu_target=10e6),
+    Case(
+        "schnorr_verify", "secp256k1_schnorr_verify(xonly, hash, schnorr)", "xonly hash schnorr valid", gpu_target=10e6
+    ),
+    Case("ecdsa_recover", "secp256k1_ecdsa_recover(hash, recoverable)", "hash recoverable point", gpu_target=10e6),
+    Case("create", "secp256k1_ec_pubkey_create(secret)", "secret point", gpu_target=30e6, secret=True),
+    Case("tweak_mul", "secp256k1_ec_pubkey_tweak_mul(point, ratio)", "point ratio next", gpu_target=10e6, secret=True),
+    Case("tweak_add", "secp256k1_ec_pubkey_tweak_add(point, gap)", "point gap far"),
+    Case("taproot", "secp256k1_taproot_output_key(xonly, hash)", "xonly hash taproot"),
+    Case("serialize", "secp256k1_ec_pubkey_serialize(point, 'uncompressed')", "point uncompressed"),
+    Case("combine", "secp256k1_ec_pubkey_combine([next, far, negated])", "next far negated farther", on_gpu=False),
+    Case("ecdh", "secp256k1_ecdh(point, ratio)", "point ratio shared", on_gpu=False, secret=True),
+    Case(
+        "key_match",
+        "secp256k1_xonly_key_match([hash_prefix_to_int(added, 1)], point, [next])",
+        "added point next yes",
+        on_gpu=False,
+    ),
+    Case(
+        "scan",
+        "scan_silent_payments([hash_prefix_to_int(paid, 1)], [scan, spend, point], [label])",
+        "paid scan spend point label yes",
+        on_gpu=False,
+    ),
 ]
 
 
 def be(value: int) -> bytes:
     return (value % N).to_bytes(32, "big")
+
+
+def uncompressed(point: sample.Point) -> bytes:
+    return b"\4" + b"".join(coordinate.to_bytes(32, "big") for coordinate in point)
 
 
 def generate() -> Iterator[dict[str, bytes]]:
@@ -67,13 +86,16 @@ def generate() -> Iterator[dict[str, bytes]]:
             "point": compressed(points[i]),
             "negated": compressed((x, y + 1)),
             "xonly": xonly,
-            "uncompressed": b"\4" + xonly + y.to_bytes(32, "big"),
+            "uncompressed": uncompressed(points[i]),
             "ratio": be(k * pow(d, -1, N)),
             "next": compressed(nonce),
             "shared": r,
             "gap": be((i + 1) * STEP),
             "far": compressed(points[2 * i + 1]),
             "farther": compressed(points[2 * i + 2]),
+            "scan": be(STEP),
+            "spend": uncompressed(points[0]),
+            "label": uncompressed(points[1]),
             "hash": shown,
             "valid": bytes([signed == shown]),
             "ecdsa": r + be(min(s, N - s)),
@@ -89,10 +111,16 @@ def load(bench: Bench) -> None:
         file.flush()
         sql = "CREATE TABLE given AS SELECT unhex(COLUMNS(*)) FROM read_csv(?, header = true, all_varchar = true)"
         bench.con.execute(sql, [file.name])
-    # This one result comes from our CPU path, so it is the peer and the GPU that check it.
-    with bench.settings(backend="cpu"):
-        bench.con.execute("""CREATE TABLE curve AS SELECT * REPLACE (valid = unhex('01') AS valid),
-                             secp256k1_taproot_output_key(xonly, hash) AS taproot FROM given; DROP TABLE given""")
+    # These results come from our own CPU path, so it is the peer that checks them.
+    with bench.settings(backend="cpu", variable_time="true"):
+        bench.con.execute("""
+            CREATE TABLE curve AS SELECT * REPLACE (valid = unhex('01') AS valid), true AS yes,
+                secp256k1_taproot_output_key(xonly, hash) AS taproot,
+                secp256k1_ec_pubkey_combine([point, next]) AS added,
+                secp256k1_ec_pubkey_tweak_add(secp256k1_ec_pubkey_combine([spend, label]), secp256k1_tagged_sha256(
+                    'BIP0352/SharedSecret', secp256k1_ec_pubkey_tweak_mul(point, scan) || int_to_big_endian(0))) AS paid
+            FROM given;
+            DROP TABLE given""")
 
 
 def tile(bench: Bench, columns: str, rows: int) -> None:
@@ -104,7 +132,7 @@ def tile(bench: Bench, columns: str, rows: int) -> None:
 
 
 def query(case: Case) -> str:
-    return f"SELECT count_if(secp256k1_{case.call} = {case.columns.split()[-1]}) FROM tiled"
+    return f"SELECT count_if({case.call} = {case.columns.split()[-1]}) FROM tiled"
 
 
 def msm_query(bench: Bench, terms: int) -> tuple[str, list[measure.Row]]:

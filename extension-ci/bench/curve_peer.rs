@@ -8,11 +8,15 @@ use sha2::{Digest, Sha256};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
-fn compute(secp: &Secp256k1<All>, tap_tweak: &Sha256, case: &str, args: &[Vec<u8>]) -> Outcome<Vec<u8>> {
+fn compute(secp: &Secp256k1<All>, tagged: &Sha256, case: &str, args: &[Vec<u8>]) -> Outcome<Vec<u8>> {
     let bytes = |i: usize| <[u8; 32]>::try_from(&args[i][..]);
     let point = |i: usize| PublicKey::from_slice(&args[i]);
     let scalar = |i: usize| Outcome::Ok(Scalar::from_be_bytes(bytes(i)?)?);
     let sum = |points: Vec<PublicKey>| PublicKey::combine_keys(&points.iter().collect::<Vec<_>>());
+    let matches = |output: PublicKey, label: PublicKey| {
+        let is_listed = |point: PublicKey| point.serialize()[1..9] == args[0][1..9];
+        Outcome::Ok(vec![u8::from(is_listed(output) || is_listed(output.combine(&label)?))])
+    };
     Ok(match case {
         "create" => SecretKey::from_byte_array(bytes(0)?)?.public_key(secp).serialize().into(),
         "tweak_mul" => point(0)?.mul_tweak(secp, &scalar(1)?)?.serialize().into(),
@@ -35,9 +39,15 @@ fn compute(secp: &Secp256k1<All>, tap_tweak: &Sha256, case: &str, args: &[Vec<u8
             vec![secp.verify_schnorr(&signature, &args[1], &key).is_ok().into()]
         }
         "taproot" => {
-            let tweak = tap_tweak.clone().chain_update(&args[0]).chain_update(&args[1]).finalize();
+            let tweak = tagged.clone().chain_update(&args[0]).chain_update(&args[1]).finalize();
             let key = XOnlyPublicKey::from_byte_array(bytes(0)?)?;
             key.add_tweak(secp, &Scalar::from_be_bytes(tweak.into())?)?.0.serialize().into()
+        }
+        "key_match" => matches(point(1)?, point(2)?)?,
+        "scan" => {
+            let shared = point(3)?.mul_tweak(secp, &scalar(1)?)?.serialize();
+            let tweak = tagged.clone().chain_update(shared).chain_update([0; 4]).finalize();
+            matches(SecretKey::from_byte_array(tweak.into())?.public_key(secp).combine(&point(2)?)?, point(4)?)?
         }
         // The library's own multi-scalar multiplication is not in its public interface.
         "msm" => {
@@ -61,12 +71,13 @@ fn main() -> Outcome<()> {
     let case = std::env::args().nth(1).ok_or("usage: curve_peer CASE < rows")?;
     let fields = |line: &str| line.split(' ').map(hex::decode).collect::<Result<Vec<_>, _>>();
     let rows = std::io::read_to_string(std::io::stdin())?.lines().map(fields).collect::<Result<Vec<_>, _>>()?;
-    let (secp, tap_tweak) = (Secp256k1::new(), Sha256::new_with_prefix(Sha256::digest("TapTweak").repeat(2)));
+    let tag = if case == "scan" { "BIP0352/SharedSecret" } else { "TapTweak" };
+    let (secp, tagged) = (Secp256k1::new(), Sha256::new_with_prefix(Sha256::digest(tag).repeat(2)));
     let mut best = f64::INFINITY;
     for _ in 0..2 {
         let start = seconds();
         for (expected, args) in rows.iter().filter_map(|row| row.split_last()) {
-            if compute(&secp, &tap_tweak, &case, args)? != *expected {
+            if compute(&secp, &tagged, &case, args)? != *expected {
                 return Err(format!("{case}: wrong result").into());
             }
         }

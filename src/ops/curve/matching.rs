@@ -35,55 +35,26 @@ fn prefix(point: &RawPoint) -> u64 {
     u64::from_le_bytes(point.as_chunks().0[3])
 }
 
-/// The valid points of a row's list. Rows mostly repeat one list, so it is decoded only when it changes.
-pub struct Labels<E> {
-    elements: E,
-    list: Range<usize>,
-    given: Vec<Unchecked>,
-    points: Vec<RawPoint>,
-}
-
-impl<E: Elements> Labels<E> {
-    pub fn new(elements: E) -> Self {
-        Self { elements, list: 0..0, given: Vec::new(), points: Vec::new() }
-    }
-
-    /// Returns whether the points may differ from those before.
-    fn read(&mut self, list: Range<usize>) -> bool {
-        if std::mem::replace(&mut self.list, list.clone()) == list {
-            return false;
-        }
-        let given: Vec<_> = list.filter_map(|index| encoding::point(self.elements.get(index)?)).collect();
-        let changed = given != self.given;
-        if changed {
-            self.points = checked(given.iter().copied().map(Some)).iter().filter_map(Sum::point).copied().collect();
-            self.given = given;
-        }
-        changed
-    }
+/// The well-formed points of a list.
+fn listed(elements: &mut impl Elements, list: Range<usize>) -> impl Iterator<Item = Unchecked> {
+    list.filter_map(|index| encoding::point(elements.get(index)?))
 }
 
 /// A vector of `secp256k1_xonly_key_match`. It costs too little to pay for a trip to a device.
 pub struct KeyMatches<E> {
     points: Vec<Sum>,
-    labels: Labels<E>,
+    labels: E,
     answers: Vec<Option<bool>>,
     /// Point plus label, for the rows in `waiting`.
     sums: Sums,
-    /// Each row with its number of labels and its prefixes, sorted.
-    waiting: Vec<(usize, usize, Vec<u64>)>,
+    /// Each row with its place in `sums` and its prefixes, sorted.
+    waiting: Vec<(usize, Range<usize>, Vec<u64>)>,
 }
 
 impl<E: Elements> KeyMatches<E> {
     pub fn new(rows: usize, mut points: E, labels: E) -> Self {
         let points = checked((0..rows).map(|row| encoding::point(points.get(row)?)));
-        Self {
-            points,
-            labels: Labels::new(labels),
-            answers: vec![None; rows],
-            sums: Sums::default(),
-            waiting: Vec::new(),
-        }
+        Self { points, labels, answers: vec![None; rows], sums: Sums::default(), waiting: Vec::new() }
     }
 
     /// A row that is never pushed, or whose point is malformed, is NULL.
@@ -92,13 +63,13 @@ impl<E: Elements> KeyMatches<E> {
         let mut prefixes: Vec<_> = prefixes.collect();
         self.answers[row] = Some(prefixes.contains(&prefix(&point)));
         if self.answers[row] == Some(false) {
-            self.labels.read(labels);
-            for &label in &self.labels.points {
-                [point, label].into_iter().for_each(|point| self.sums.push_point((point, Form::Full)));
+            let first = self.sums.len();
+            for label in listed(&mut self.labels, labels) {
+                [(point, Form::Full), label].into_iter().for_each(|point| self.sums.push_point(point));
                 self.sums.end_row();
             }
             prefixes.sort_unstable();
-            self.waiting.push((row, self.labels.points.len(), prefixes));
+            self.waiting.push((row, first..self.sums.len(), prefixes));
             if self.sums.len() >= ADDITIONS {
                 self.settle();
             }
@@ -106,11 +77,10 @@ impl<E: Elements> KeyMatches<E> {
     }
 
     fn settle(&mut self) {
-        let (sums, mut next) = (evaluate(&std::mem::take(&mut self.sums)), 0);
-        for (row, labels, prefixes) in self.waiting.drain(..) {
-            let mut points = sums[next..next + labels].iter().filter_map(Sum::point);
+        let sums = evaluate(&std::mem::take(&mut self.sums));
+        for (row, own, prefixes) in self.waiting.drain(..) {
+            let mut points = sums[own].iter().filter_map(Sum::point);
             self.answers[row] = Some(points.any(|point| prefixes.binary_search(&prefix(point)).is_ok()));
-            next += labels;
         }
     }
 
@@ -120,14 +90,39 @@ impl<E: Elements> KeyMatches<E> {
     }
 }
 
+/// The valid points of a row's list. Rows mostly repeat one list, so it is decoded only when it changes.
+#[derive(Default)]
+struct Labels {
+    list: Range<usize>,
+    given: Vec<Unchecked>,
+    points: Vec<RawPoint>,
+    hash: Sha256,
+}
+
+impl Labels {
+    /// Returns whether the points may differ from those before.
+    fn read(&mut self, elements: &mut impl Elements, list: Range<usize>) -> bool {
+        if std::mem::replace(&mut self.list, list.clone()) == list {
+            return false;
+        }
+        let given: Vec<_> = listed(elements, list).collect();
+        let changed = given != self.given;
+        if changed {
+            self.points = checked(given.iter().copied().map(Some)).iter().filter_map(Sum::point).copied().collect();
+            self.hash = Sha256::new_with_prefix(self.points.as_flattened());
+            self.given = given;
+        }
+        changed
+    }
+}
+
 /// Tells one wallet from another, and does not give away its scan key.
 type Fingerprint = [u8; 32];
 
 /// A vector of `scan_silent_payments`, in which each row may have a wallet of its own.
 pub struct Payments<E> {
-    labels: Labels<E>,
-    /// The hash of the labels' points.
-    labelled: Sha256,
+    elements: E,
+    labels: Labels,
     answers: Vec<Option<bool>>,
     /// The keys of the row before, and their place in `groups` if they are valid.
     last: Option<(Zeroizing<[u8; 32]>, Unchecked, Option<usize>)>,
@@ -143,9 +138,9 @@ struct Group {
 }
 
 impl<E: Elements> Payments<E> {
-    pub fn new(rows: usize, labels: E) -> Self {
-        let (labels, answers) = (Labels::new(labels), vec![None; rows]);
-        Self { labels, labelled: Sha256::new(), answers, last: None, places: HashMap::new(), groups: Vec::new() }
+    pub fn new(rows: usize, elements: E) -> Self {
+        let (labels, answers) = (Labels::default(), vec![None; rows]);
+        Self { elements, labels, answers, last: None, places: HashMap::new(), groups: Vec::new() }
     }
 
     /// A row that is never pushed, or has a malformed key, is NULL.
@@ -165,8 +160,7 @@ impl<E: Elements> Payments<E> {
     }
 
     fn group(&mut self, scan_key: &[u8], spend_key: &[u8], labels: Range<usize>) -> Option<usize> {
-        if self.labels.read(labels) {
-            self.labelled = Sha256::new_with_prefix(self.labels.points.as_flattened());
+        if self.labels.read(&mut self.elements, labels) {
             self.last = None;
         }
         let given = encoding::point(spend_key)?;
@@ -175,7 +169,8 @@ impl<E: Elements> Payments<E> {
         }
         let scan_key = Zeroizing::new(nonzero_scalar_bytes(scan_key)?);
         let place = checked([Some(given)])[0].point().copied().map(|spend_key| {
-            let fingerprint = self.labelled.clone().chain_update(spend_key).chain_update(&scan_key).finalize().into();
+            let fingerprint =
+                self.labels.hash.clone().chain_update(spend_key).chain_update(&scan_key).finalize().into();
             *self.places.entry(fingerprint).or_insert_with(|| {
                 let wallet = Wallet { scan_key: scan_key.clone(), spend_key, labels: self.labels.points.clone() };
                 let make = || {
