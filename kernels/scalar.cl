@@ -40,7 +40,10 @@ HELPER void glv_split(uint *k1, uint *k2, u256 scalar) {
 #pragma unroll
     for (int vector = 0; vector < 10; vector += 5) {
         // Words 9 to 13 become k * share / 2^288, rounded.
-        uint product[14] = {0};
+        uint product[14];
+        // An initializer becomes a memset, which crashes Clover's compiler.
+#pragma unroll
+        for (int i = 0; i < 14; i++) product[i] = 0;
 #pragma unroll
         for (int j = 0; j < 5; j++) {
             carry = 0;

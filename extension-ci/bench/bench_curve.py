@@ -5,8 +5,9 @@ import hashlib
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -164,43 +165,43 @@ def gpu(bench: Bench) -> None:
     bench.record(f"msm of {terms:,} terms, through SQL, GPU", seconds, "s", at_most=1 if real else None)
 
 
-def processor_seconds(bench: Bench, sql: str, expect: list[measure.Row]) -> float:
-    """The better of two runs, in processor time, as the peer measures itself."""
-    times = []
-    for _ in range(2):
-        start = time.process_time()
-        if bench.con.execute(sql).fetchall() != expect:
-            raise measure.WrongResultError(sql)
-        times.append(time.process_time() - start)
-    return min(times)
+def our_rate(bench: Bench, sql: str, expect: list[measure.Row]) -> float:
+    """By processor time, as the peer measures itself."""
+    start = time.process_time()
+    if bench.con.execute(sql).fetchall() != expect:
+        raise measure.WrongResultError(sql)
+    return PEER_ROWS / (time.process_time() - start)
 
 
-def peer_rate(peer: Path | None, case: str, rows: list[measure.Row]) -> float | None:
+def peer_rate(peer: Path | None, case: str, rows: list[measure.Row]) -> float:
+    """0 when the peer is not built."""
     lines = "".join(" ".join(bytes([v] if isinstance(v, bool) else v).hex() for v in row) + "\n" for row in rows)
-    return float(subprocess.check_output([peer, case], input=lines, text=True)) if peer else None
+    return float(subprocess.check_output([peer, case], input=lines, text=True)) if peer else 0
 
 
-def compare(bench: Bench, name: str, ours: float, theirs: float | None, target: float) -> None:
-    bench.record(f"{name}, one CPU thread", ours, "rows/s")
-    if theirs:
-        bench.record(f"{name}, against libsecp256k1", ours / theirs, "x", at_least=target, peer_rate=theirs)
+def compare(bench: Bench, name: str, ours: Callable[[], float], theirs: Callable[[], float], target: float) -> None:
+    """The two take turns, and each keeps its best rate, so that a busy moment does not decide the ratio."""
+    best, peers_best = map(max, zip(*((ours(), theirs()) for _ in range(3)), strict=True))
+    bench.record(f"{name}, one CPU thread", best, "rows/s")
+    if peers_best:
+        bench.record(f"{name}, against libsecp256k1", best / peers_best, "x", target, peer_rate=peers_best)
 
 
 def cpu(bench: Bench) -> None:
     peer = bench.program("curve_peer")
     for case in CASES:
         tile(bench, case.columns, PEER_ROWS)
-        theirs = peer_rate(peer, case.name, bench.con.execute("FROM tiled").fetchall())
+        ours = partial(our_rate, bench, query(case), [(PEER_ROWS,)])
+        theirs = partial(peer_rate, peer, case.name, bench.con.execute("FROM tiled").fetchall())
         for variable_time in ["false", "true"] if case.secret and case.on_gpu else ["false"]:
-            with bench.settings(variable_time=variable_time):
-                ours = PEER_ROWS / processor_seconds(bench, query(case), [(PEER_ROWS,)])
             constant = case.secret and variable_time == "false"
-            compare(bench, case.name + " in constant time" * constant, ours, theirs, 0.4 if constant else 0.7)
+            with bench.settings(variable_time=variable_time):
+                compare(bench, case.name + " in constant time" * constant, ours, theirs, 0.4 if constant else 0.7)
 
     sql, expect = msm_query(bench, PEER_ROWS)
     ((points, scalars),) = bench.con.execute("SELECT list(point), list(hash) FROM tiled").fetchall()
-    lists = peer_rate(peer, "msm", [(*points, *scalars, *expect[0])])
-    compare(bench, "msm terms", PEER_ROWS / processor_seconds(bench, sql, expect), lists and lists * PEER_ROWS, 0.7)
+    ours, lists = partial(our_rate, bench, sql, expect), [(*points, *scalars, *expect[0])]
+    compare(bench, "msm terms", ours, lambda: PEER_ROWS * peer_rate(peer, "msm", lists), 0.7)
 
 
 def run(bench: Bench) -> None:

@@ -73,16 +73,12 @@ fn main() -> Outcome<()> {
     let rows = std::io::read_to_string(std::io::stdin())?.lines().map(fields).collect::<Result<Vec<_>, _>>()?;
     let tag = if case == "scan" { "BIP0352/SharedSecret" } else { "TapTweak" };
     let (secp, tagged) = (Secp256k1::new(), Sha256::new_with_prefix(Sha256::digest(tag).repeat(2)));
-    let mut best = f64::INFINITY;
-    for _ in 0..2 {
-        let start = seconds();
-        for (expected, args) in rows.iter().filter_map(|row| row.split_last()) {
-            if compute(&secp, &tagged, &case, args)? != *expected {
-                return Err(format!("{case}: wrong result").into());
-            }
+    let start = seconds();
+    for (expected, args) in rows.iter().filter_map(|row| row.split_last()) {
+        if compute(&secp, &tagged, &case, args)? != *expected {
+            return Err(format!("{case}: wrong result").into());
         }
-        best = best.min(seconds() - start);
     }
-    println!("{}", rows.len() as f64 / best);
+    println!("{}", rows.len() as f64 / (seconds() - start));
     Ok(())
 }
