@@ -11,17 +11,18 @@ SUMS = {
 }
 
 
-def instruction(text):
-    name, takes_carry, half, sets_carry, operands = re.fullmatch(
-        r"(add|sub|mad)(c?)(\.lo|\.hi|)(\.cc|)\.u32 (.*)", text.strip()
-    ).groups()
+def instruction(text: str) -> str:
+    parts = re.fullmatch(r"(add|sub|mad)(c?)(\.lo|\.hi|)(\.cc|)\.u32 (.*)", text.strip())
+    if parts is None:
+        raise ValueError(f"no model of {text}")
+    name, takes_carry, half, sets_carry, operands = parts.groups()
     result, *arguments = operands.split(", ")
     carry = (" - flag" if name == "sub" else " + flag") if takes_carry else ""
     flag = "flag = wide >> 32 & 1;" if sets_carry else ""
     return f"wide = {SUMS[name + half].format(*arguments)}{carry}; {result} = wide; {flag}"
 
 
-def statement(match):
+def statement(match: re.Match[str]) -> str:
     template = " ".join(re.findall(r'"([^"]*)"', match[1]))
     operands = [operand.strip(" ,:") for operand in re.split(r'"[=+&]*r"', match[2])[1:]]
     if template == WIDE_PRODUCT:
@@ -32,5 +33,5 @@ def statement(match):
     return "{ ulong wide; uint flag = 1; " + re.sub(r"%(\d+)", lambda index: operands[int(index[1])], body) + " }"
 
 
-def translate(source):
+def translate(source: str) -> str:
     return re.sub(r"(?m)__asm__\(([^:]*):(.*)\);$", statement, source.replace("\\\n", ""))
