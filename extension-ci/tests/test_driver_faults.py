@@ -223,6 +223,11 @@ def test_devices_share_a_scan_by_speed_and_one_can_be_lost(driver):
     assert lost["backend"] == "opencl (1 device)" and lost["scan"]["rows_gpu"] + lost["scan"]["rows_redone"] == 8_000
 
 
+def test_launches_of_many_sizes_do_not_upset_pocl(driver):
+    script = 'report([scan("gpu", batch_size=size)["rows_gpu"] for size in (130, 300, 700, 300)])'
+    assert driver.run(script) == [ROWS] * 4
+
+
 def test_two_devices_of_one_driver(driver):
     script = 'con.execute("FROM gpu_info()").fetchall(); report(outcome(scan=scan("gpu", batch_size=50)))'
     result = driver.run(script, env={"POCL_DEVICES": "pthread pthread"})

@@ -233,7 +233,7 @@ impl BringUp {
         let answer = worker.request(&Request::Open { device: index }, "creating a context", deadline);
         self.build.quote("the driver wrote", &worker.take_output());
         answer?.map_err(|failure| Fault::from_failure(&failure, Kind::Unusable))?;
-        Ok(Arc::new(Running::new(worker, info.name, halved(info.limits, self.halvings), counters)))
+        Ok(Arc::new(Running::new(worker, DeviceInfo { limits: halved(info.limits, self.halvings), ..info }, counters)))
     }
 
     fn compile(&mut self, running: &Running, code: Code, variant: &Variant, deadline: Deadline) -> Result<(), Fault> {
@@ -295,7 +295,7 @@ fn halved(limits: Limits, halvings: u32) -> Limits {
 fn share_memory(program: &Program, limits: &Limits, table_words: usize) -> Result<(usize, Size), Fault> {
     let budget = (MAX_BYTES.min(limits.memory_bytes / 2) / 4) as usize;
     let largest = (limits.max_allocation / 4).try_into().unwrap_or(usize::MAX);
-    // A CPU gains nothing from launches that overlap, and its buffers are the host's memory.
+    // A CPU runs one launch while the next is packed, and its buffers are the host's memory.
     let count = if limits.is_cpu { program.slots.min(2) } else { program.slots };
     // A driver may mirror the pinned input and output on the device.
     let fits = |room: &Size| {

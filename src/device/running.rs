@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::time::Duration;
 
-use ufsecp_protocol::Limits;
+use ufsecp_protocol::{DeviceInfo, Limits};
 
 use super::Fault;
 use super::worker::Worker;
@@ -26,6 +26,8 @@ pub struct Running {
     pub device_name: String,
     pub limits: Limits,
     pub counters: Arc<Counters>,
+    /// Whether the device takes one launch at a time.
+    is_serial: bool,
     /// Why it is out of service.
     fault: OnceLock<Fault>,
     line: Mutex<Line>,
@@ -44,13 +46,16 @@ struct Line {
 pub struct Turn<'a>(&'a Running, f64);
 
 impl Running {
-    pub fn new(worker: Worker, device_name: String, limits: Limits, counters: Arc<Counters>) -> Self {
+    pub fn new(worker: Worker, info: DeviceInfo, counters: Arc<Counters>) -> Self {
+        // PoCL 3 aborts now and then when two queues run one kernel on grids of different sizes.
+        let is_serial = info.limits.is_cpu || info.platform == "Portable Computing Language";
         let (fault, line, moved) = Default::default();
-        Self { worker, device_name, limits, counters, fault, line, moved }
+        Self { worker, device_name: info.name, limits: info.limits, counters, is_serial, fault, line, moved }
     }
 
     /// `fullness` is the share of its slot that the launch fills. The wait is bounded by the other launches' deadlines.
     pub fn wait_for_turn(&self, fullness: f64) -> Turn<'_> {
+        let fullness = if self.is_serial { FULL_DEVICE } else { fullness };
         let mut line = lock(&self.line);
         let place = line.arrived;
         line.arrived += 1;
