@@ -36,7 +36,7 @@ def main() -> None:
         print(f"Payment found\n  txid          {txid}\n  height        {height}")
         print(f"  output_index  {output_index}\n  spend_tweak   {spend_tweak}")
     print(f"\nScanned {ROWS + 1:,} rows in {seconds:.2f} s: {(ROWS + 1) / seconds:,.0f} rows/s\n\ngpu_info():")
-    devices = connection.sql("SELECT platform, device, state, rows_processed, reason, hint FROM gpu_info()")
+    devices = connection.sql("SELECT driver, device, state, rows_processed, reason, hint FROM gpu_info()")
     for device in devices.fetchall():
         fields = zip(devices.columns, device, strict=True)
         print(*(f"  {name:15} {value}" for name, value in fields if value is not None), "", sep="\n")

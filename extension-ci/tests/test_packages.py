@@ -133,6 +133,7 @@ def test_pip_builds_the_package_from_a_git_url(dist, tmp_path):
     run([*git, "--work-tree", ROOT, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "Test"])
     # A copy of the compiled dependencies saves minutes. Cargo still compiles all of the project's own crates.
     os.mkdir("target")
-    run(["cp", "-a", ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release", "target"])
+    built = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+    run(["cp", "-a", built / "release", built / "worker", "target"])
     check_pip_install(f"git+file://{tmp_path}/source.git", tmp_path, CARGO_TARGET_DIR=tmp_path / "target")
     shutil.rmtree("target")
