@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whichever of the tests' system packages and Rust components are missing. Made for Debian 12.
+# Installs whichever of the tests' system packages are missing. Made for Debian 12.
 set -euo pipefail
 
 packages=(build-essential binutils git openssl python3-venv ocl-icd-libopencl1 ocl-icd-opencl-dev pocl-opencl-icd
