@@ -4,9 +4,9 @@
 //! (UNION ALL, an outer join) that run together or in turn. In an ordered sink such as CREATE TABLE AS, the final calls
 //! of one pipeline share a batch index, and DuckDB invalidates the database if two of them return rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::private::Operator;
+use super::private::Place;
 
 #[derive(Default)]
 pub struct Crew {
@@ -14,6 +14,9 @@ pub struct Crew {
     pipelines: HashMap<usize, Pipeline>,
     /// The subquery's operators, parents first.
     plan: Vec<Node>,
+    /// The joins that input has come through. Each may be the source of one more pipeline: its unmatched rows, or
+    /// those that it spilled. A hash join always is, and of the others only the outer ones, which we cannot tell apart.
+    joins: HashSet<usize>,
     present: usize,
     stopped: bool,
 }
@@ -36,16 +39,19 @@ struct Node {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
-    /// All input was read, as far as can be told.
+    /// All input was read.
     Complete,
+    /// All input so far was read, but a join may send more, or DuckDB made no final call that could return an error.
+    Unconfirmed,
     /// By a cancel, a LIMIT or an error.
     Stopped,
 }
 
 impl Crew {
-    pub fn join(&mut self, operator: Operator, source: usize) {
+    pub fn join(&mut self, place: &Place) {
+        let source = place.source.id();
         if self.plan.is_empty() {
-            let mut waiting = vec![(operator, 0, false)];
+            let mut waiting = vec![(place.operator, 0, false)];
             while let Some((operator, parent, is_branch_of_union)) = waiting.pop() {
                 let (index, is_union) = (self.plan.len(), operator.is_union());
                 self.plan.push(Node { id: operator.id(), parent, is_branch_of_union, started: false });
@@ -57,6 +63,7 @@ impl Crew {
             index = self.plan[index].parent;
         }
         self.pipelines.entry(source).or_default().reading += 1;
+        self.joins.extend(&place.joins);
         self.present += 1;
     }
 
@@ -75,14 +82,16 @@ impl Crew {
         pipeline.reading == 0 && std::mem::take(&mut pipeline.owes)
     }
 
-    /// Returns how the stream ended, if it ends with this thread. An outer join's unmatched rows can still follow.
+    /// Returns how the stream ended, if it ends with this thread.
     pub fn leave(&mut self, ending: Ending) -> Option<Ending> {
         self.present -= 1;
         self.stopped |= ending == Ending::Stopped;
         let awaited = |node: &Node| node.is_branch_of_union && !node.started && self.plan[node.parent].started;
         match (self.present, self.stopped) {
             (0, true) => Some(Ending::Stopped),
-            (0, false) if !self.plan.iter().any(awaited) => Some(Ending::Complete),
+            (0, false) if self.plan.iter().any(awaited) => None,
+            (0, false) if self.joins.iter().all(|join| self.pipelines.contains_key(join)) => Some(ending),
+            (0, false) => Some(Ending::Unconfirmed),
             _ => None,
         }
     }

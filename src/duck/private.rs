@@ -271,6 +271,7 @@ impl Host {
                 client: Client(field(execution, 0)),
                 operator,
                 source: field(pipeline, 32),
+                joins: operators[..index].iter().filter(|it| it.is("Join")).map(|it| it.id()).collect(),
                 is_correlated: first != end,
                 may_miss_final_call: is_limited && self.layout.version.starts_with("v1.4."),
             })
@@ -312,6 +313,8 @@ pub struct Place {
     pub operator: Operator,
     /// Each pipeline through the operator has a source of its own.
     pub source: Operator,
+    /// The ids of the joins between the source and the operator.
+    pub joins: Vec<usize>,
     /// DuckDB answers the final call for a correlated subquery with an error that invalidates the database.
     pub is_correlated: bool,
     /// DuckDB 1.4 makes no final call in a pipeline that a LIMIT in the subquery has ended.

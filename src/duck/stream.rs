@@ -32,7 +32,7 @@ pub trait Stream: Send + Sync + Sized + 'static {
     /// Returns whether every result of what was handed over has been written.
     fn drain(&self, local: &mut Self::Local, output: &mut Output) -> Result<bool>;
 
-    /// No thread is left. More input can still come, and then this is called again.
+    /// No thread is left. More input can still come, and then this is called again. Only [`Ending::Complete`] may fail.
     fn end(&self, ending: Ending) -> Result<()>;
 
     /// One of the methods above returned this error.
@@ -145,9 +145,7 @@ impl<S: Stream> Drop for Member<S> {
         if self.phase != Phase::Left {
             let holds_nothing = self.place.may_miss_final_call || !self.shared.crew().owes(self.place.source.id());
             let complete = self.phase == Phase::BetweenChunks && holds_nothing && !self.place.client.is_interrupted();
-            if let Err(error) = self.leave(if complete { Ending::Complete } else { Ending::Stopped }) {
-                self.shared.stream.failed(&error.to_string());
-            }
+            let _ = self.leave(if complete { Ending::Unconfirmed } else { Ending::Stopped });
         }
     }
 }
@@ -224,7 +222,7 @@ unsafe extern "C" fn local_init<S: Stream>(info: ffi::duckdb_init_info) {
                 shared.stream.failed(error);
                 return Err(error.into());
             }
-            shared.crew().join(place.operator, place.source.id());
+            shared.crew().join(&place);
             let (local, input) = (S::Local::default(), Input::new(host, table.body, S::INPUT));
             let (member, destroy) = give(Member { shared, local, input, place, phase: Phase::BetweenChunks });
             ffi::duckdb_init_set_init_data(info, member, destroy);

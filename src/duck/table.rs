@@ -71,10 +71,13 @@ impl<B> Table<B> {
                 ffi::duckdb_bind_add_result_column(info, c_string(name).as_ptr(), ty.logical().0);
             }
             let positional = |index| Value::take(ffi::duckdb_bind_get_parameter(info, index));
-            let named = |name| Value::take(ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr()));
+            let named = |&(name, _): &(&'static str, Type)| {
+                let value = ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr());
+                (!value.is_null()).then(|| (name, Value::take(value)))
+            };
             Arguments {
                 positional: (0..ffi::duckdb_bind_get_parameter_count(info)).map(positional).collect(),
-                named: self.named.iter().map(|&(name, _)| (name, named(name))).collect(),
+                named: self.named.iter().filter_map(named).collect(),
             }
         }
     }
@@ -98,6 +101,11 @@ impl Arguments {
     /// [`Value::Null`] when the call left it out.
     pub fn named(&self, name: &str) -> &Value {
         self.named.iter().find(|named| named.0 == name).map_or(&Value::Null, |named| &named.1)
+    }
+
+    /// Whether the call passed NULL for it, which is not the same as leaving it out.
+    pub fn is_given_null(&self, name: &str) -> bool {
+        self.named.iter().any(|named| named.0 == name && named.1 == Value::Null)
     }
 
     /// A parameter declared BOOLEAN.

@@ -52,6 +52,11 @@ pub fn nullable<const N: usize>(args: &Chunk, verdicts: Vec<bool>) -> Result<imp
     Ok(verdicts.into_iter().enumerate().map(move |(row, valid)| (valid || is_whole(row)).then_some(valid)))
 }
 
+/// The fewest bytes of each kind of element, for [`Binary::elements`].
+pub const SCALAR: usize = 32;
+pub const POINT: usize = 33;
+pub const OUTPOINT: usize = 36;
+
 /// An argument that is a list of them.
 pub struct List<'a> {
     pub lists: Lists<'a>,
@@ -59,8 +64,8 @@ pub struct List<'a> {
 }
 
 impl<'a> List<'a> {
-    pub fn new(vector: &Vector<'a>) -> Result<Self> {
+    pub fn new(vector: &Vector<'a>, shortest: usize) -> Result<Self> {
         let lists = vector.lists()?;
-        Ok(Self { elements: Binary::new(lists.elements())?, lists })
+        Ok(Self { elements: Binary::elements(lists.elements(), shortest)?, lists })
     }
 }

@@ -1,6 +1,6 @@
 //! The functions that users of the earlier `secp256k1` extension call.
 
-use super::columns::List;
+use super::columns::{List, OUTPOINT, POINT, SCALAR};
 use super::function;
 use crate::duck::{Chunk, Integers, Lists, Result, Scalar, Type, Vector, Writer};
 use crate::ops::curve::matching::{KeyMatches, Payments};
@@ -33,7 +33,7 @@ fn create_outpoint(args: &Chunk, out: &mut Writer) -> Result<()> {
 }
 
 fn min_outpoint(args: &Chunk, out: &mut Writer) -> Result<()> {
-    let List { lists, mut elements } = List::new(&args[0])?;
+    let List { lists, mut elements } = List::new(&args[0], OUTPOINT)?;
     let mut outpoint = |index| <[u8; 36]>::try_from(elements.get(index)?.ok()?).ok();
     out.fill((0..args.rows()).map(|row| lists.get(row)?.filter_map(&mut outpoint).min()));
     Ok(())
@@ -72,7 +72,7 @@ impl<'a> Prefixes<'a> {
 }
 
 fn xonly_key_match(args: &Chunk, out: &mut Writer) -> Result<()> {
-    let (prefixes, points, labels) = (Prefixes::new(&args[0])?, Binary::new(&args[1])?, List::new(&args[2])?);
+    let (prefixes, points, labels) = (Prefixes::new(&args[0])?, Binary::new(&args[1])?, List::new(&args[2], POINT)?);
     let mut matches = KeyMatches::new(args.rows(), points, labels.elements);
     for row in 0..args.rows() {
         if let (Some(prefixes), Some(labels)) = (prefixes.get(row), labels.lists.get(row)) {
@@ -84,9 +84,9 @@ fn xonly_key_match(args: &Chunk, out: &mut Writer) -> Result<()> {
 }
 
 fn scan_silent_payments(args: &Chunk, out: &mut Writer) -> Result<()> {
-    let (prefixes, keys, labels) = (Prefixes::new(&args[0])?, args[1].lists()?, List::new(&args[2])?);
-    let reader = || Binary::new(keys.elements());
-    let (mut scan_keys, mut spend_keys, mut tweaks) = (reader()?, reader()?, reader()?);
+    let (prefixes, keys, labels) = (Prefixes::new(&args[0])?, args[1].lists()?, List::new(&args[2], POINT)?);
+    let reader = |shortest| Binary::elements(keys.elements(), shortest);
+    let (mut scan_keys, mut spend_keys, mut tweaks) = (reader(SCALAR)?, reader(POINT)?, reader(POINT)?);
     let mut payments = Payments::new(args.rows(), labels.elements);
     let mut push = |row| {
         let at = keys.get(row).filter(|list| list.len() == 3)?.start;

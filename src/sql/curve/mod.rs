@@ -5,7 +5,7 @@ mod earlier;
 
 use sha2::Digest;
 
-use self::columns::{Columns, List, nullable};
+use self::columns::{Columns, List, POINT, SCALAR, nullable};
 use crate::duck::{Chunk, Registry, Result, Scalar, Type, Writer};
 use crate::engine::Cores;
 use crate::ops::curve::encoding::{Format, tagged};
@@ -86,12 +86,12 @@ fn ecdsa_verify(args: &Chunk, out: &mut Writer) -> Result<()> {
 }
 
 fn combine(args: &Chunk, out: &mut Writer) -> Result<()> {
-    let List { lists, elements } = List::new(&args[0])?;
+    let List { lists, elements } = List::new(&args[0], POINT)?;
     write(out, Format::Compressed, lists::combine((0..args.rows()).map(|row| lists.get(row)), elements))
 }
 
 fn msm(args: &Chunk, out: &mut Writer) -> Result<()> {
-    let (points, scalars) = (List::new(&args[0])?, List::new(&args[1])?);
+    let (points, scalars) = (List::new(&args[0], POINT)?, List::new(&args[1], SCALAR)?);
     let pairs = (0..args.rows()).map(|row| points.lists.get(row).zip(scalars.lists.get(row)));
     let cores = Cores { database: args.database().id(), threads: args.database().threads() };
     write(out, Format::Compressed, lists::msm(pairs, points.elements, scalars.elements, cores)?)

@@ -147,7 +147,7 @@ impl<S: Scanning> Stream for Driver<S> {
             )
             .into());
         }
-        self.account.entry.change_state(if ending == Ending::Complete { State::Finished } else { State::Stopped });
+        self.account.entry.change_state(if ending == Ending::Stopped { State::Stopped } else { State::Finished });
         Ok(())
     }
 

@@ -61,7 +61,7 @@ pub struct Run<'a> {
     pub arguments: &'a Arguments,
     /// For [`Scan::new`](crate::ops::scan::Scan::new).
     pub kernel: Kernel,
-    pub(super) account: &'a Account,
+    pub account: &'a Account,
 }
 
 impl Run<'_> {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::bip352::{Filter, Output, Unreadable, is_short_data_script};
 use crate::duck::{Integers, Result, Type, Vector};
-use crate::sql::binary::Binary;
+use crate::sql::binary::{self, Binary};
 use crate::sql::scan::{Batch, mismatch};
 
 /// The bit of a note that says that the output has a key. The others are its position in the list, from 1.
@@ -68,7 +68,7 @@ impl<'a> Reader<'a> {
 fn read_bytes(cells: &mut Binary, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
     let (mut is_readable, mut has_scripts) = (true, None);
     for (at, position) in list.clone().zip(1..) {
-        match cells.get(at).unwrap_or(Ok(&[])).map_or(Err(Unreadable), Output::parse) {
+        match cells.get(at).unwrap_or(Ok(&[])).map_or(Err(Unreadable), |bytes| parse(bytes, filter)) {
             Ok(Some(Output::Prefix(prefix))) if filter.prefers_keys() => {
                 // Reading a script as a prefix is harmless, until it makes the batch slow or fails the scan.
                 let is_script = |at| matches!(cells.get(at), Some(Ok(bytes)) if !matches!(bytes.len(), 0 | 8 | 32));
@@ -85,6 +85,22 @@ fn read_bytes(cells: &mut Binary, list: Range<usize>, batch: &mut Batch, filter:
         }
     }
     Ok(is_readable)
+}
+
+/// In a list that also holds a BLOB, DuckDB casts hex text to its ASCII bytes, which often pass for a script.
+#[inline]
+fn parse(bytes: &[u8], filter: &Filter) -> Result<Option<Output>, Unreadable> {
+    let (parsed, mut spelled) = (Output::parse(bytes), Vec::new());
+    let may_be_text = !matches!(parsed, Ok(Some(_))) && bytes.trim_ascii().first().is_some_and(u8::is_ascii_hexdigit);
+    if !may_be_text || binary::decode(bytes, &mut spelled).is_err() {
+        return parsed;
+    }
+    match Output::parse(&spelled) {
+        // It may be a script after all, and no script on the chain should fail a scan.
+        Ok(Some(Output::Prefix(_))) if !filter.takes_prefixes() => Err(Unreadable),
+        Err(Unreadable) => parsed,
+        output => output,
+    }
 }
 
 #[inline]

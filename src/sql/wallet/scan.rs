@@ -58,6 +58,10 @@ impl Scanning for Wallets {
             }
             _ => arguments::named_wallets(&arguments[0])?,
         };
+        if run.arguments.is_given_null("labels") {
+            let problem = "labels is NULL, as getvariable is for a variable that was never set";
+            run.account.complain("labels", problem, "only the change label is scanned. For no labels, pass []")?;
+        }
         let scan_keys: Vec<_> = wallets.iter().map(|wallet| wallet.keys().scan_bytes()).collect();
         run.track(scan_keys.iter().map(|key| &**key));
         let expects_keys = outputs::can_hold_keys(outputs)?;
