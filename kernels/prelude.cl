@@ -42,8 +42,8 @@
 // Goes before a loop whose body is too large to repeat. A compiler that does not know the pragma ignores it.
 #define ROLLED _Pragma("unroll 1")
 
-// Guards the general way to compute something, where a shortcut almost always does. So many branches would double
-// Rusticl's build time, so compilers that go through SPIR always take the general way.
+// Guards the general way to compute something, where a shortcut almost always does. llvmpipe runs both sides of a
+// branch anyway, so compilers that go through SPIR always take the general way.
 #if defined(__SPIR__)
 #define RARELY(condition) true
 #elif defined(__clang__) && !defined(PLAIN)

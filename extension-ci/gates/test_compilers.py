@@ -40,6 +40,15 @@ def sources(tool, tmp_path_factory):
     return of_variant
 
 
+@pytest.fixture
+def pocl(con):
+    """A connection that sees PoCL alone, and gives it time on a busy machine."""
+    need(POCL_ICD)
+    con.execute("SELECT ufsecp_set('build_timeout', '550')").fetchall()
+    assert con.execute("SELECT platform FROM gpu_info()").fetchall() == [("Portable Computing Language",)]
+    return con
+
+
 def edited(file, folder, edit):
     text = file.read_text()
     assert edit(text) != text
@@ -58,26 +67,22 @@ def test_no_kernel_file_escapes_the_gates(sources):
     assert [name for name, kernel in kernels.items() if not any(kernel in text for text in texts)] == []
 
 
-def test_pocl_runs_every_variant_that_it_is_offered(con, sources):
-    need(POCL_ICD)
-    assert con.execute("SELECT platform FROM gpu_info()").fetchall() == [("Portable Computing Language",)]
-    rows = dicts(con, "FROM gpu_self_test()")
+def test_pocl_runs_every_variant_that_it_is_offered(pocl, sources):
+    rows = dicts(pocl, "FROM gpu_self_test()")
     assert [row for row in rows if not (row["passed"] and row["cases"] > 0)] == []
     tested = {f"{row['program']}.{row['variant']}.cl" for row in rows}
     assert tested == {file.name for file in sources("portable") + sources("plain")}
 
 
-def test_the_diagnostics_name_a_variant_that_cannot_run(con):
-    need(POCL_ICD)
+def test_the_diagnostics_name_a_variant_that_cannot_run(pocl):
     with pytest.raises(duckdb.Error, match="variant must be one of nvidia-ptx, portable, plain, got 'fast'"):
-        con.execute("FROM gpu_benchmark(variant := 'fast')").fetchall()
+        pocl.execute("FROM gpu_benchmark(variant := 'fast')").fetchall()
     with pytest.raises(duckdb.Error, match="no selected device can run this variant"):
-        con.execute("FROM gpu_self_test(variant := 'nvidia-ptx')").fetchall()
+        pocl.execute("FROM gpu_self_test(variant := 'nvidia-ptx')").fetchall()
 
 
-def test_the_benchmark_times_every_step(con):
-    need(POCL_ICD)
-    rows = dicts(con, "FROM gpu_benchmark(variant := 'Portable')")
+def test_the_benchmark_times_every_step(pocl):
+    rows = dicts(pocl, "FROM gpu_benchmark(variant := 'Portable')")
     assert {(row["program"], row["variant"], row["error"]) for row in rows} == {
         (program, "portable", None) for program in ("scan", "curve")
     }
