@@ -25,12 +25,16 @@ class Soak {
             assertTrue(index.text("SELECT ufsecp_backend()").startsWith("opencl"));
             Traffic traffic = new Traffic(index, Duration.ofSeconds(1), Duration.ofSeconds(5));
             traffic.every(Duration.ofSeconds(1), () -> samples.add(usage()));
-            traffic.every(Duration.ofSeconds(60), () -> ProcessHandle.current().children().forEach(worker -> {
-                traffic.count("workers killed", worker.destroyForcibly() ? 1 : 0);
-            }));
+            traffic.every(Duration.ofSeconds(60), () -> {
+                long killed = ProcessHandle.current().children().filter(ProcessHandle::destroyForcibly).count();
+                traffic.count("workers killed", killed);
+                // Left alone, the back-off would double at each kill until the device hardly worked at all.
+                Thread.sleep(5000);
+                index.text("SELECT state FROM gpu_info(wait := false, retry := true)");
+            });
             traffic.run(Duration.ofMinutes(Long.getLong("soak.minutes", 20)));
             traffic.counts.forEach((what, count) -> System.out.printf("%,12d %s%n", count, what));
-            System.out.println(index.text("SELECT {state: state, rows: rows_processed, faults: faults} FROM gpu_info()"));
+            System.out.println(index.text("SELECT {device_rows: rows_processed, faults: faults} FROM gpu_info()"));
             assertTrue(traffic.counts.getOrDefault("workers killed", 0L) > 0, "no worker was found to kill");
         }
         // The first quarter is the JVM's and the allocators' warm-up.
