@@ -10,8 +10,9 @@ from harness import Bench
 
 #: The least rate with one label on an H100, by variant.
 TARGETS = {"nvidia-ptx": 60e6, "portable": 35e6}
-#: The least share of that rate, by case, and the scans that one row of the case stands for.
-SHARES = {"10 labels": (0.85, 1), "33-byte tweaks": (0.75, 1), "100,000 labels": (0.5, 1), "16 wallets": (1.7, 16)}
+#: The least share of that rate, by case, and the scans that one row of the case stands for. Wallets also share the
+#: reading of the table, so their target is in the `wallet` family.
+SHARES = {"10 labels": (0.85, 1), "33-byte tweaks": (0.75, 1), "100,000 labels": (0.5, 1), "16 wallets": (None, 16)}
 
 
 RUSTICL = Path("/etc/OpenCL/vendors/rusticl.icd")

@@ -13,8 +13,10 @@ use super::running::Running;
 use super::worker::Deadline;
 use super::{Launch, Size};
 
-/// The words that one work-item of the guard kernels covers.
-const WORDS_PER_ITEM: usize = 128;
+/// The words that one work-item of the guard kernels covers: few where the wait for one work-item is what counts, and
+/// more once there are [`MANY_ITEMS`], whose atomics then cost more.
+const WORDS_PER_ITEM: [usize; 2] = [16, 128];
+const MANY_ITEMS: usize = 1 << 14;
 
 /// How long a launch took.
 #[derive(Clone, Debug, Default)]
@@ -69,6 +71,15 @@ impl Slot {
 
     /// Runs the launch that `write` describes, checks that every work-item ran, and returns its output.
     pub fn run(&mut self, write: impl FnOnce(&mut Launch)) -> Result<(&[u32], Timing), Fault> {
+        self.run_while(write, || ())
+    }
+
+    /// Like [`Self::run`], and calls `meanwhile` while the device works.
+    pub fn run_while(
+        &mut self,
+        write: impl FnOnce(&mut Launch),
+        meanwhile: impl FnOnce(),
+    ) -> Result<(&[u32], Timing), Fault> {
         let started = Instant::now();
         let (room, dirty) = (self.room(), self.dirty);
         // Should `write` panic, anything may have been written.
@@ -79,7 +90,7 @@ impl Slot {
         self.dirty = dirty.max(used);
         steps.push(guard_step("launch_checksum", &[used.input, used.output]));
         let packing = started.elapsed();
-        let mut timing = self.exchange(steps, used)?;
+        let mut timing = self.exchange(steps, used, meanwhile)?;
         timing.wall = started.elapsed();
         tracing::trace!(words = used.input, ?packing, on_device = ?(timing.wall - packing), "launch");
         Ok((&self.memory.words()[self.buffers.output_range()][..used.output], timing))
@@ -93,7 +104,7 @@ impl Slot {
     pub fn wipe(&mut self) -> Result<(), Fault> {
         let Size { input, scratch, output } = self.dirty;
         self.wipe_shared_memory();
-        self.exchange(vec![guard_step("launch_wipe", &[input, scratch, output])], Size::default())?;
+        self.exchange(vec![guard_step("launch_wipe", &[input, scratch, output])], Size::default(), || ())?;
         self.dirty = Size::default();
         Ok(())
     }
@@ -105,7 +116,7 @@ impl Slot {
         zeroize::optimization_barrier(words);
     }
 
-    fn exchange(&mut self, steps: Vec<Step>, used: Size) -> Result<Timing, Fault> {
+    fn exchange(&mut self, steps: Vec<Step>, used: Size, meanwhile: impl FnOnce()) -> Result<Timing, Fault> {
         let (doing, error_kind) = match self.starting {
             Some(_) => ("running its first launches", Kind::Wrong),
             None => ("running a launch", Kind::Call),
@@ -128,6 +139,7 @@ impl Slot {
         let deadline = self.starting.unwrap_or_else(Deadline::driver);
         self.running.worker.send(&self.channel, &run, doing, deadline)?;
         let input_sum = checksum(&words[self.buffers.input_range()][..used.input]);
+        meanwhile();
         let answer = self.running.worker.answer(&self.channel, doing, deadline)?;
         drop(turn);
         let Reply::Ran(times) = answer.map_err(|failure| Fault::from_failure(&failure, error_kind))? else {
@@ -182,7 +194,8 @@ impl Drop for Slot {
 }
 
 fn guard_step(kernel: &str, words: &[usize]) -> Step {
-    let items = words.iter().max().unwrap_or(&0).div_ceil(WORDS_PER_ITEM).next_multiple_of(32).max(32);
+    let [most, fewest] = WORDS_PER_ITEM.map(|each| words.iter().max().unwrap_or(&0).div_ceil(each));
+    let items = MANY_ITEMS.clamp(fewest, most).next_multiple_of(32).max(32);
     let args = std::array::from_fn(|i| words.get(i).map_or(0, |&count| count as u32));
     Step { kernel: kernel.into(), items: items as u32, group: 64, args }
 }

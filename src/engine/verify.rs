@@ -22,7 +22,16 @@ pub fn launch<O: Operation>(
     segments: &[Segment<O>],
     slot: &mut Slot,
 ) -> Result<(Vec<O::Answer>, Timing), Fault> {
-    let (output, timing) = slot.run(|launch| kernels(op).pack(segments, launch))?;
+    launch_while(op, segments, slot, || ())
+}
+
+fn launch_while<O: Operation>(
+    op: &O,
+    segments: &[Segment<O>],
+    slot: &mut Slot,
+    meanwhile: impl FnOnce(),
+) -> Result<(Vec<O::Answer>, Timing), Fault> {
+    let (output, timing) = slot.run_while(|launch| kernels(op).pack(segments, launch), meanwhile)?;
     let mut answers = vec![O::Answer::default(); segments.iter().map(|segment| segment.rows.len()).sum()];
     kernels(op).unpack(segments, output, &mut answers);
     Ok((answers, timing))
@@ -86,7 +95,9 @@ pub fn checked_launch<O: Operation>(
     let mut planted: Vec<_> =
         choose_known(kernels(op)).into_iter().map(|row| (fastrand::usize(..=rows), row)).collect();
     planted.sort_unstable();
-    let (mut answers, _) = launch(op, &interleave(segments, known, &planted), slot)?;
+    let mut sample = None;
+    let take_sample = || sample = Some(compute_sample(op, segments, fastrand::usize(..rows)));
+    let (mut answers, _) = launch_while(op, &interleave(segments, known, &planted), slot, take_sample)?;
 
     for (earlier, &(position, row)) in planted.iter().enumerate() {
         if answers[position + earlier] != known.answers[row] {
@@ -97,15 +108,14 @@ pub fn checked_launch<O: Operation>(
     }
     answers.truncate(rows);
 
-    let start = fastrand::usize(..rows);
-    let sample: [usize; SAMPLED_ROWS] = std::array::from_fn(|i| (start + i) % rows);
+    let refuted = || Fault::wrong(format!("a launch of {} gave an answer that the CPU refutes", op.name()));
+    if !sample.is_some_and(|(start, expected)| answers[start..].starts_with(&expected)) {
+        return Err(refuted());
+    }
     let mut first = 0;
     for segment in segments {
         let own = &answers[first..][..segment.rows.len()];
-        let mut suspects = kernels(op).suspects(own);
-        suspects.extend(sample.iter().filter_map(|row| row.checked_sub(first)).filter(|&row| row < own.len()));
-        suspects.sort_unstable();
-        for run in suspects.chunk_by(|a, b| b - a <= RECHECK_GAP) {
+        for run in kernels(op).suspects(own).chunk_by(|a, b| b - a <= RECHECK_GAP) {
             let mut rest = segment.rows.start + run[0]..segment.rows.start + run[run.len() - 1] + 1;
             while !rest.is_empty() {
                 if !is_wanted() {
@@ -115,7 +125,7 @@ pub fn checked_launch<O: Operation>(
                     vec![O::Answer::default(); op.cpu_slice(segment.batch, rest.clone()).clamp(1, rest.len())];
                 op.cpu(segment.batch, rest.start..rest.start + expected.len(), &mut expected);
                 if !own[rest.start - segment.rows.start..].starts_with(&expected) {
-                    return Err(Fault::wrong(format!("a launch of {} gave an answer that the CPU refutes", op.name())));
+                    return Err(refuted());
                 }
                 rest.start += expected.len();
             }
@@ -123,6 +133,21 @@ pub fn checked_launch<O: Operation>(
         first += own.len();
     }
     Ok(Some(answers))
+}
+
+/// The CPU's answers for the launch's rows from `start` on, up to the end of their segment, with `start`.
+fn compute_sample<O: Operation>(op: &O, segments: &[Segment<O>], start: usize) -> (usize, Vec<O::Answer>) {
+    let mut skipped = start;
+    for Segment { batch, rows } in segments {
+        if skipped < rows.len() {
+            let rows = rows.start + skipped..rows.end.min(rows.start + skipped + SAMPLED_ROWS);
+            let mut expected = vec![O::Answer::default(); rows.len()];
+            op.cpu(batch, rows, &mut expected);
+            return (start, expected);
+        }
+        skipped -= rows.len();
+    }
+    unreachable!("the launch has that row")
 }
 
 /// Random known rows, with as many different answers as there are. Up to half are of the kind that gets rechecked, so
