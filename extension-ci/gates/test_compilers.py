@@ -9,7 +9,7 @@ import duckdb
 import pytest
 from ptx_model import translate
 
-from support import EXTENSION, POCL_ICD, ROOT, dicts, need, run
+from support import POCL_ICD, ROOT, dicts, need, run
 
 VENDORS = Path("/etc/OpenCL/vendors")
 AMD_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode")
@@ -19,10 +19,9 @@ SLOW = {"UFSECP_BUILD_TIMEOUT": 550, "UFSECP_DRIVER_TIMEOUT": 550}
 
 @pytest.fixture(scope="module")
 def tool():
-    """extension-ci/kernels.rs, built in the profile of the extension under test."""
-    profile = "dev" if EXTENSION.parent.name == "debug" else "release"
-    build = [need("cargo"), "build", "--manifest-path", ROOT / "Cargo.toml", "--example", "kernels"]
-    messages = map(json.loads, run([*build, "--profile", profile, "--message-format", "json"]).stdout.splitlines())
+    """extension-ci/kernels.rs, built as `cargo test` builds it, so that the two share the work."""
+    build = [need("cargo"), "build", "--manifest-path", ROOT / "Cargo.toml", "--workspace", "--example", "kernels"]
+    messages = map(json.loads, run([*build, "--message-format", "json"]).stdout.splitlines())
     return next(message["executable"] for message in messages if message.get("executable"))
 
 

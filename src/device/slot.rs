@@ -24,8 +24,6 @@ pub struct Timing {
     pub wall: Duration,
     /// Each step's kernel and its time on the device. Empty except on a slot from [`Slot::open`].
     pub steps: Vec<(String, Duration)>,
-    /// Likewise, the upload's time.
-    pub upload: Duration,
 }
 
 pub struct Slot {
@@ -153,13 +151,8 @@ impl Slot {
         proof[..touched].copy_from_slice(&words[..touched]);
         self.proof = Some(proof);
 
-        let mut times = times.into_iter().map(Duration::from_nanos);
-        let upload = times.next().unwrap_or_default();
-        Ok(Timing {
-            wall: Duration::ZERO,
-            upload,
-            steps: run.steps.into_iter().map(|step| step.kernel).zip(times).collect(),
-        })
+        let times = times.into_iter().map(Duration::from_nanos);
+        Ok(Timing { wall: Duration::ZERO, steps: run.steps.into_iter().map(|step| step.kernel).zip(times).collect() })
     }
 
     /// Tells the slots of one worker from those of others.

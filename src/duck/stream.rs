@@ -1,6 +1,6 @@
 //! Table functions that take a subquery. DuckDB's threads push its rows through one shared [`Stream`].
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use duckdb::ffi;
 
@@ -70,7 +70,7 @@ struct Shared<S> {
 
 impl<S> Shared<S> {
     fn crew(&self) -> MutexGuard<'_, Crew> {
-        self.crew.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::sync::lock(&self.crew)
     }
 }
 

@@ -60,7 +60,7 @@ pub enum Reply {
         log: String,
     },
     Binary(Vec<u8>),
-    /// Nanoseconds on the device for the upload and then each step, if the slot is timed.
+    /// Nanoseconds on the device for each step, if the slot is timed.
     Ran(Vec<u64>),
 }
 

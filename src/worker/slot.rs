@@ -109,7 +109,8 @@ impl Slot {
         let nanoseconds = |event: &Event| {
             Some(event.profiling_command_end().ok()?.saturating_sub(event.profiling_command_start().ok()?))
         };
-        let timed = events.iter().skip(run.upload_proof.into()).take(if self.timed { 1 + run.steps.len() } else { 0 });
+        let timed =
+            events.iter().skip(1 + usize::from(run.upload_proof)).take(if self.timed { run.steps.len() } else { 0 });
         Ok(Reply::Ran(timed.map(|event| nanoseconds(event).unwrap_or(0)).collect()))
     }
 
