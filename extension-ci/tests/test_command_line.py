@@ -162,7 +162,8 @@ def test_on_a_terminal_it_asks_for_the_key_shows_progress_and_stops_at_ctrl_c(fo
     con.execute("COPY (SELECT tweak.* FROM range(8000), tweak) TO 'long.parquet'")
     screen, terminal = pty.openpty()
     run(["stty", "-F", os.ttyname(terminal), "cols", "80", "rows", "24"])
-    arguments = [*SCAN, "long.parquet"]
+    # A test run in the background passes on an ignored SIGINT.
+    arguments = ["env", "--default-signal=INT", *SCAN, "long.parquet"]
     child = subprocess.Popen(arguments, stdin=terminal, stdout=terminal, stderr=terminal, start_new_session=True)
     os.close(terminal)
     seen = b""
