@@ -22,6 +22,7 @@ PEERS = {
         ("k256, 16 Sapphire Rapids threads", 123e3),
     ],
 }
+PEER_IN_THE_RUN = "libsecp256k1"
 WIDTH, LABELS, LONGEST_BAR, ROW = 880, 390, 380, 26
 
 
@@ -30,13 +31,15 @@ def draw(report: dict[str, Any]) -> str:
     hardware = {"gpu": ", ".join(device["device"] for device in machine["devices"]), "cpu": machine["processor"]}
     shapes, y = [], 0
     for panel, peers in PEERS.items():
-        ours = [(f"ufsecp, {r['name']}", r["value"]) for r in report["results"] if r.get("chart") == panel]
+        measured = [(r["name"], r["value"]) for r in report["results"] if r.get("chart") == panel]
+        ours = [(f"ufsecp, {name}", rate) for name, rate in measured if not name.startswith(PEER_IN_THE_RUN)]
+        beside = [(f"{name}, this run", rate) for name, rate in measured if name.startswith(PEER_IN_THE_RUN)]
         if not ours:
             continue
         y += 34
         title = f"Transactions scanned a second, {panel.upper()} (ufsecp on {hardware[panel]})"
         shapes.append(f'<text x="16" y="{y}" font-size="15" font-weight="bold">{escape(title)}</text>')
-        bars = sorted(ours + peers, key=lambda bar: -bar[1])
+        bars = sorted(ours + beside + peers, key=lambda bar: -bar[1])
         for name, rate in bars:
             y += ROW
             length = rate / bars[0][1] * LONGEST_BAR
