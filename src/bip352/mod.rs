@@ -21,11 +21,12 @@ pub use wallet::Wallet;
 
 use k256::elliptic_curve::PrimeField;
 use k256::{NonZeroScalar, Scalar};
-use sha2::{Digest, Sha256};
+use sha2::Digest;
+
+use crate::ops::curve::encoding::tagged;
 
 /// The tagged hash of `parts`. `None` if it is 0 or not below the group order, where the BIP says to fail.
 fn hash_to_scalar(tag: &str, parts: [&[u8]; 2]) -> Option<Scalar> {
-    let tag = Sha256::digest(tag);
-    let hash = Sha256::new().chain_update(tag).chain_update(tag).chain_update(parts[0]).chain_update(parts[1]);
+    let hash = tagged(tag.as_bytes()).chain_update(parts[0]).chain_update(parts[1]);
     Scalar::from_repr(hash.finalize()).and_then(NonZeroScalar::new).into_option().map(|scalar| *scalar)
 }

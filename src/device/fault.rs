@@ -49,7 +49,7 @@ impl Fault {
 
     /// A launch could not be written or read.
     pub fn from_panic(kind: Kind, panic: &(dyn Any + Send)) -> Self {
-        let text = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+        let text = crate::sync::panic_text(panic);
         Self::new(kind, format!("internal error in a launch: {}", text.unwrap_or("unknown")))
     }
 

@@ -38,7 +38,7 @@ fn guard(function: &str, body: impl FnOnce() -> Result<()>, report: impl FnOnce(
         Ok(Ok(())) => return,
         Ok(Err(error)) => error.to_string(),
         Err(panic) => {
-            let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            let text = crate::sync::panic_text(&*panic);
             format!("a bug in ufsecp, please report it: {}", text.unwrap_or("panic"))
         }
     };

@@ -68,6 +68,16 @@ pub fn fill_table(launch: &mut Launch) {
     }
 }
 
+/// Joins the parts in one new region of the input, and returns its offset. Each element is whole words.
+pub fn column<'a, T: bytemuck::NoUninit>(launch: &mut Launch, parts: impl IntoIterator<Item = &'a [T]> + Clone) -> u32 {
+    let (offset, words) = launch.input(parts.clone().into_iter().map(|part| size_of_val(part) / 4).sum());
+    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
+    for part in parts.into_iter().map(bytemuck::cast_slice::<T, u8>) {
+        rest.split_off_mut(..part.len()).expect("the parts were counted").copy_from_slice(part);
+    }
+    offset
+}
+
 /// About how many work-items the device computes at one time.
 pub fn lanes(limits: &Limits) -> usize {
     limits.compute_units.max(1) as usize * if limits.is_cpu || is_tiny(limits) { 1 } else { GROUP }

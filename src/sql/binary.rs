@@ -2,7 +2,7 @@
 
 use zeroize::Zeroizing;
 
-use crate::duck::{Bytes, Result, Type, Value, Vector};
+use crate::duck::{Bytes, Result, Type, Vector};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotHex {
@@ -41,19 +41,6 @@ impl<'a> Binary<'a> {
         let cell = self.cells.get(row)?;
         let is_text = cell.len() >= self.text_from;
         Some(if is_text { decode(cell, &mut self.decoded).map(|()| &self.decoded[..]) } else { Ok(cell) })
-    }
-}
-
-/// The bytes of a table function's argument. An error names the argument, and never shows it.
-pub fn argument(name: &str, value: &Value) -> Result<Zeroizing<Vec<u8>>> {
-    match value {
-        Value::Blob(bytes) => Ok(bytes.clone()),
-        Value::Text(text) => {
-            let mut bytes = Zeroizing::default();
-            decode(text.as_bytes(), &mut bytes).map_err(|cause| format!("{name} {cause}"))?;
-            Ok(bytes)
-        }
-        _ => Err(format!("{name} must be BLOB or hex text, got {}", value.kind()).into()),
     }
 }
 

@@ -8,7 +8,7 @@ use super::known;
 use super::operation::{Evaluate, Formula};
 use crate::device::{Launch, Program, Size};
 use crate::engine::{self, Kernels, Known, Segment};
-use crate::ops::shared::{self, FE, GROUP};
+use crate::ops::shared::{self, FE, GROUP, column};
 
 /// DuckDB's threads each wait on one vector, so a launch's latency sets the rate. With fewer slots vectors queue, and
 /// with more they make so many launches that those queue in the driver.
@@ -117,14 +117,4 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
             };
         }
     }
-}
-
-/// Joins the parts in one region of the input, and returns its offset.
-fn column<'a, const N: usize>(launch: &mut Launch, parts: impl Iterator<Item = &'a [[u8; N]]> + Clone) -> u32 {
-    let (offset, words) = launch.input(parts.clone().map(|part| part.len() * N / 4).sum());
-    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
-    for part in parts.map(<[_]>::as_flattened) {
-        rest.split_off_mut(..part.len()).expect("the parts were counted").copy_from_slice(part);
-    }
-    offset
 }

@@ -8,7 +8,7 @@ use super::Scan;
 use super::wallets::{self, Packed, Sharing};
 use crate::device::{Launch, Size};
 use crate::engine::Segment;
-use crate::ops::shared::{self, FE, GROUP};
+use crate::ops::shared::{self, FE, GROUP, column};
 
 /// The words of `layout` in `scan.cl`.
 const LAYOUT_WORDS: usize = 27;
@@ -82,18 +82,16 @@ pub fn pack(scan: &Scan, segments: &[Segment<Scan>], launch: &mut Launch) {
     let rows = segments.iter().map(|segment| segment.rows.len()).sum();
     let shape = Shape::new(scan, rows, segments.iter().map(|segment| outputs(segment).len()).sum());
 
-    let tweaks = gather(launch, rows * 2 * FE, segments.iter().map(|s| s.batch.tweaks[s.rows.clone()].as_flattened()));
+    let tweaks = column(launch, segments.iter().map(|s| &s.batch.tweaks[s.rows.clone()]));
     let forms = write_forms(launch, segments, rows);
     let ends = write_ends(launch, segments, rows);
-    let lists = segments.iter().map(|s| bytemuck::cast_slice(&s.batch.prefixes[outputs(s)]));
-    let prefixes = gather(launch, shape.outputs * 2, lists);
-    let lists = segments.iter().filter(|_| shape.keys > 0).map(|s| s.batch.keys[outputs(s)].as_flattened());
-    let keys = gather(launch, shape.keys * FE, lists);
+    let prefixes = column(launch, segments.iter().map(|s| &s.batch.prefixes[outputs(s)]));
+    let keys = column(launch, segments.iter().filter(|_| shape.keys > 0).map(|s| &s.batch.keys[outputs(s)]));
 
     let packed = scan.packed.get_or_init(|| Packed::new(&scan.scanner));
     let [spend_keys, schedules, label_starts, labels, label_wallets] =
         [&packed.spend_keys, &*packed.schedules, &packed.label_starts, &packed.labels, &packed.label_wallets]
-            .map(|words| gather(launch, words.len(), [bytemuck::cast_slice(words)].into_iter()));
+            .map(|words| column(launch, [&words[..]]));
 
     let multiples = launch.scratch(shape.reused());
     let (denominators, inverses) = (multiples, multiples + (shape.candidates * FE) as u32);
@@ -111,7 +109,7 @@ pub fn pack(scan: &Scan, segments: &[Segment<Scan>], launch: &mut Launch) {
         tweaks, forms, ends, prefixes, keys, spend_keys, schedules, label_starts, labels, label_wallets,
         multiples, table_z, x, y, z, inverses, denominators, key_points, key_rows,
     ];
-    let args = [gather(launch, LAYOUT_WORDS, [bytemuck::cast_slice(&layout)].into_iter())];
+    let args = [column(launch, [&layout[..]])];
 
     launch.step("scan_multiples", rows, GROUP, &args);
     launch.step("scan_multiply", shape.pairs, GROUP, &args);
@@ -123,16 +121,6 @@ pub fn pack(scan: &Scan, segments: &[Segment<Scan>], launch: &mut Launch) {
     launch.step("scan_denominators", shape.candidates, GROUP, &args);
     shared::invert(launch, denominators, inverses, shape.candidates);
     launch.step("scan_labels", shape.candidates, GROUP, &args);
-}
-
-/// A new input region of `words` words that `pieces` fill exactly.
-fn gather<'a>(launch: &mut Launch, words: usize, pieces: impl Iterator<Item = &'a [u8]>) -> u32 {
-    let (at, region) = launch.input(words);
-    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(region);
-    for piece in pieces {
-        rest.split_off_mut(..piece.len()).expect("the region holds all pieces").copy_from_slice(piece);
-    }
-    at
 }
 
 fn write_forms(launch: &mut Launch, segments: &[Segment<Scan>], rows: usize) -> u32 {
