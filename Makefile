@@ -15,7 +15,7 @@ DUCKDB_VERSIONS := $(shell cut -d' ' -f1 extension-ci/duckdb-versions.txt)
 JDBC_VERSIONS := $(shell cut -d' ' -f2 extension-ci/duckdb-versions.txt)
 OTHER_TARGETS := aarch64-unknown-linux-gnu aarch64-apple-darwin x86_64-pc-windows-gnu
 FOOTER := $(PYTHON) extension-ci/packaging/footer.py
-MAVEN := mvn --batch-mode --no-transfer-progress --file extension-ci/java/pom.xml -Drevision=$(VERSION)
+MAVEN := mvn --batch-mode --no-transfer-progress --file packages/java/pom.xml -Drevision=$(VERSION)
 
 .PHONY: release debug demo bench soak setup venv lint cross-check clean
 .PHONY: test test-rust test-python test-java
@@ -33,7 +33,7 @@ debug:
 
 # The demo and the benchmarks need DuckDB alone, so they do not wait for the tests' packages.
 OLDEST_DUCKDB := .venv/duckdb/$(firstword $(DUCKDB_VERSIONS))
-WITH_DUCKDB := PYTHONPATH=$(OLDEST_DUCKDB):extension-ci/python
+WITH_DUCKDB := PYTHONPATH=$(OLDEST_DUCKDB):packages/python
 RUN := $(WITH_DUCKDB) UFSECP_EXTENSION=build/release/$(EXTENSION) .venv/bin/python
 
 demo: release $(OLDEST_DUCKDB)
@@ -103,5 +103,4 @@ clean:
 	cargo clean
 	rm -rf build
 
-include extension-ci/packaging/dist.mk
-include extension-ci/community/community.mk
+include $(sort $(wildcard extension-ci/*/*.mk))

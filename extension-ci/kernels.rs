@@ -15,8 +15,8 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use ufsecp::device::{self, Fault, Program, Slot, State, Variant};
-use ufsecp::ops::diagnostics::{SUITES, Suite, Trial};
+use ufsecp_engine::device::{self, Fault, Program, Slot, State, Variant};
+use ufsecp_engine::ops::diagnostics::{SUITES, Suite, Trial};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

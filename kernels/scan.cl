@@ -3,7 +3,7 @@
 // A pair is one row and one wallet, numbered wallet * rows + row, so that neighbouring work-items follow one schedule.
 // An invalid row runs on like any other; only its own answer depends on it.
 
-// Counts, and word offsets of arrays. src/ops/scan/pack.rs writes it.
+// Counts, and word offsets of arrays. The engine's ops/scan/pack.rs writes it.
 typedef struct {
     uint rows, outputs, wallets, has_keys;
     // Each row has `parts` tables of 8 multiples. Table j serves tweak * 2^(span * j).

@@ -1,18 +1,11 @@
 //! `ufsecp`: secp256k1 and Silent Payments scanning for DuckDB, on any OpenCL GPU or on the CPU.
 //!
-//! Each module imports only from those after it in this order:
-//! `sql`, `duck`, `bip352`, `ops`, `engine`, `device`, `settings`.
+//! This crate is the extension: `sql` holds the functions, and `duck` the glue to DuckDB that they stand on.
 
-pub mod bip352;
-pub mod device;
-pub mod duck;
-pub mod engine;
-pub mod ops;
-pub mod settings;
-pub mod sql;
-mod sync;
+mod duck;
+mod sql;
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 /// What `LOAD ufsecp` calls. It only registers functions: devices start on first need.
 ///

@@ -1,6 +1,6 @@
 """Runs the benchmarks, prints each figure beside its target, and writes them as JSON.
 
-It needs Python, the `duckdb` package, the extension file, this folder and ../python.
+It needs Python, the `duckdb` package, the extension file, this folder and packages/python.
 """
 
 import argparse
@@ -22,7 +22,7 @@ BUILD = HERE.parents[1] / "build"
 FAMILIES = sorted(
     (path.stem.removeprefix("bench_") for path in HERE.glob("bench_*.py")), key=lambda name: (name != "headline", name)
 )
-sys.path.insert(0, str(HERE.parent / "python"))
+sys.path.insert(0, str(HERE.parents[1] / "packages/python"))
 
 
 def run_families(families: list[str], work: Path, options: argparse.Namespace) -> None:

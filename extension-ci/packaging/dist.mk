@@ -3,7 +3,7 @@
 PORTABLE := $(CURDIR)/build/portable
 PLATFORM = $(shell $(FOOTER) --print-platform)
 LINK := -- -C linker=$(CURDIR)/extension-ci/packaging/old-glibc-cc
-# As src/build.rs builds the worker.
+# As crates/engine/build.rs builds the worker.
 WORKER_PROFILE := --target-dir $(CARGO_TARGET_DIR)/worker --config 'profile.release.panic="abort"' \
 	--config 'profile.release.opt-level="s"'
 # A JDBC driver's first three numbers are those of the DuckDB inside it.

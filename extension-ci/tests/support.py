@@ -67,7 +67,7 @@ def last_scan(connection):
 def environment(changes=None, version=None):
     """This process's environment for a child that imports these helpers. A value of None removes a variable."""
     path = [duckdb_folder(version)] if version else []
-    path += [ROOT / "extension-ci/tests", ROOT / "extension-ci/python"]
+    path += [ROOT / "extension-ci/tests", ROOT / "packages/python"]
     merged = {**os.environ, "PYTHONPATH": os.pathsep.join(map(str, path)), **(changes or {})}
     return {name: str(value) for name, value in merged.items() if value is not None}
 

@@ -14,13 +14,14 @@ FAMILIES = {
 
 
 def test_failing_families_are_reported_and_cost_the_others_nothing(tmp_path):
-    for folder in ("bench", "python"):
-        shutil.copytree(ROOT / "extension-ci" / folder, tmp_path / folder)
+    for folder in ("extension-ci/bench", "packages/python"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    bench = tmp_path / "extension-ci/bench"
     for name, body in FAMILIES.items():
-        (tmp_path / f"bench/bench_{name}.py").write_text(f"def run(bench): {body}")
+        (bench / f"bench_{name}.py").write_text(f"def run(bench): {body}")
     results, svg = tmp_path / "results.json", tmp_path / "chart.svg"
     options = ["--extension", EXTENSION, "--out", results, "--gpu-rows=999", "--cpu-rows=999", "--runs=1"]
-    run([sys.executable, tmp_path / "bench/run.py", "crash", "wrong", "headline", *options], status=1)
+    run([sys.executable, bench / "run.py", "crash", "wrong", "headline", *options], status=1)
 
     report = json.loads(results.read_text())
     assert report["errors"]["crash"] == "exit status -6" and "WrongResultError" in report["errors"]["wrong"]
@@ -29,5 +30,5 @@ def test_failing_families_are_reported_and_cost_the_others_nothing(tmp_path):
         ("headline", "gpu"),
         ("headline", "cpu"),
     ]
-    run([sys.executable, tmp_path / "bench/chart.py", results, svg])
+    run([sys.executable, bench / "chart.py", results, svg])
     assert "ufsecp, through SQL, GPU" in ElementTree.parse(svg).getroot().itertext()

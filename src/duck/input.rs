@@ -2,7 +2,7 @@
 
 use std::ffi::c_void;
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 use super::private::Host;
 use super::types::Logical;

@@ -16,8 +16,8 @@ use std::ffi::{CStr, CString, c_char, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use crew::Ending;
-use duckdb::ffi;
 pub use input::Input;
+use libduckdb_sys as ffi;
 pub use private::Database;
 pub use registry::{Registry, load};
 pub use scalar::Scalar;
@@ -25,7 +25,7 @@ pub use stream::{Output, Stream};
 pub use table::{Arguments, Query, Row, Table};
 pub use types::Type;
 pub use value::Value;
-pub use vector::{Booleans, Bytes, Chunk, Doubles, Integers, Lists, Structs, Vector};
+pub use vector::{Bytes, Chunk, Integers, Lists, Structs, Vector};
 pub use writer::{Put, Writer};
 
 /// The user sees its text after the function's name. Any error or string converts with `?` or `.into()`.
@@ -38,7 +38,7 @@ fn guard(function: &str, body: impl FnOnce() -> Result<()>, report: impl FnOnce(
         Ok(Ok(())) => return,
         Ok(Err(error)) => error.to_string(),
         Err(panic) => {
-            let text = crate::sync::panic_text(&*panic);
+            let text = ufsecp_engine::sync::panic_text(&*panic);
             format!("a bug in ufsecp, please report it: {}", text.unwrap_or("panic"))
         }
     };

@@ -9,7 +9,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 use super::types::Logical;
 use super::{Result, Type};

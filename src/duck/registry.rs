@@ -1,6 +1,6 @@
 //! Loading: the connection through which functions are registered.
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 use super::private::{self, Database};
 use super::{Result, guard};

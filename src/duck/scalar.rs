@@ -1,6 +1,6 @@
 //! Scalar functions.
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 use super::{Chunk, Database, Registry, Result, Type, Vector, Writer, c_string, give, guard};
 

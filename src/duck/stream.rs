@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 use super::crew::{Crew, Ending};
 use super::private::{self, Database, Place};
@@ -70,7 +70,7 @@ struct Shared<S> {
 
 impl<S> Shared<S> {
     fn crew(&self) -> MutexGuard<'_, Crew> {
-        crate::sync::lock(&self.crew)
+        ufsecp_engine::sync::lock(&self.crew)
     }
 }
 

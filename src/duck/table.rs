@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 use super::private::{self, Client};
 use super::types::Logical;
@@ -228,7 +228,7 @@ unsafe extern "C" fn next(info: ffi::duckdb_function_info, output: ffi::duckdb_d
         let arguments = &*ffi::duckdb_function_get_bind_data(info).cast::<Arguments>();
         let pending = &*ffi::duckdb_function_get_init_data(info).cast::<Pending>();
         let body = || {
-            let mut pending = crate::sync::lock(pending);
+            let mut pending = ufsecp_engine::sync::lock(pending);
             if pending.is_none() {
                 let query = Query(private::host().ok().map(|host| host.client()));
                 let rows = match (table.body)(arguments, &query) {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 use super::take_string;
 

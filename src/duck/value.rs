@@ -1,6 +1,6 @@
 //! Single values: a table function's arguments, and the cells of its rows.
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 use zeroize::Zeroizing;
 
 use super::types::Logical;

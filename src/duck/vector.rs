@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use duckdb::ffi;
+use libduckdb_sys as ffi;
 
 use super::types::Logical;
 use super::{Database, Error, Result, Type};

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use crate::device::{self, Report};
 use crate::duck::{Arguments, Chunk, Query, Registry, Result, Row, Scalar, Table, Type, Writer};
-use crate::ops::scan::PROGRAM;
 use crate::row;
+use ufsecp_engine::device::{self, Report};
+use ufsecp_engine::ops::scan::PROGRAM;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     registry.scalar(Scalar::new("ufsecp_backend", Type::Varchar, backend).volatile())?;

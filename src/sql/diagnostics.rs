@@ -2,11 +2,11 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 
-use crate::device::{self, Fault, Report, Slot, State, Variant};
 use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type};
-use crate::ops::diagnostics::{SUITES, Speed, Suite, Trial};
-use crate::ops::{scan, shared};
 use crate::row;
+use ufsecp_engine::device::{self, Fault, Report, Slot, State, Variant};
+use ufsecp_engine::ops::diagnostics::{SUITES, Speed, Suite, Trial};
+use ufsecp_engine::ops::{scan, shared};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let subject = |table: Table| {

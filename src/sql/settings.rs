@@ -1,7 +1,8 @@
 //! `ufsecp_set`, `ufsecp_set_cache_dir` and `ufsecp_settings`.
 
 use crate::duck::{Chunk, Registry, Result, Scalar, Table, Type, Vector, Writer};
-use crate::{row, settings};
+use crate::row;
+use ufsecp_engine::settings;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     settings::start_log();

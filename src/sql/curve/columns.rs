@@ -1,9 +1,9 @@
 //! Arguments that are BLOBs or hex text, as the operations read them.
 
 use crate::duck::{Bytes, Chunk, Lists, Result, Vector};
-use crate::ops::curve::Rows;
-use crate::ops::curve::lists::Elements;
 use crate::sql::binary::Binary;
+use ufsecp_engine::ops::curve::Rows;
+use ufsecp_engine::ops::curve::lists::Elements;
 
 impl Elements for Binary<'_> {
     #[inline]

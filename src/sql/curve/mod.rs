@@ -1,15 +1,15 @@
 //! The curve functions.
 
 mod columns;
-mod earlier;
+mod compatibility;
 
 use sha2::Digest;
 
 use self::columns::{Columns, List, POINT, SCALAR, nullable};
 use crate::duck::{Chunk, Registry, Result, Scalar, Type, Writer};
-use crate::engine::Cores;
-use crate::ops::curve::encoding::{Format, tagged};
-use crate::ops::curve::{Points, keys, lists, secret, signatures};
+use ufsecp_cpu::encoding::{Format, tagged};
+use ufsecp_engine::ops::curve::{Points, keys, lists, secret, signatures};
+use ufsecp_engine::scheduler::Cores;
 
 type Body = fn(&Chunk, &mut Writer) -> Result<()>;
 
@@ -50,7 +50,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
         function("secp256k1_msm", &["points", "scalars"], Type::Blob, msm),
         function("secp256k1_tagged_sha256", &["tag", "message"], Type::Blob, tagged_sha256),
     ];
-    functions.into_iter().chain(earlier::functions()).try_for_each(|scalar| registry.scalar(scalar))
+    functions.into_iter().chain(compatibility::functions()).try_for_each(|scalar| registry.scalar(scalar))
 }
 
 fn write<const BYTES: usize>(out: &mut Writer, format: Format, points: Points<BYTES>) -> Result<()> {

@@ -7,9 +7,9 @@ use ufsecp_cpu::{Form, RawPoint, Rows};
 
 use super::Scanning;
 use crate::duck::{Chunk, Result, Type};
-use crate::ops::curve::encoding;
 use crate::sql::binary::Binary;
-use crate::sync::{PerProcess, lock};
+use ufsecp_cpu::encoding;
+use ufsecp_engine::sync::{PerProcess, lock};
 
 /// The names of the input's columns, in order.
 pub const COLUMNS: [&str; 4] = ["txid", "height", "tweak_key", "outputs"];

@@ -8,14 +8,14 @@ use ufsecp_cpu::{Form, INVALID, MAX_WALLETS, Rows, reference};
 
 use super::batch::{self, Batch, Limit, Tally};
 use super::flights::{Collected, Flights};
+use super::history::{Entry, ScanState};
 use super::options::{Account, Options, Run};
 use super::{Hit, Scanning};
 use crate::duck::{Arguments, Database, Ending, Input, Output, Result, Stream, Type};
-use crate::engine::ledger::{Entry, State};
-use crate::engine::{Cores, Done, Job, Operation, Origin, Plan};
-use crate::ops::scan::Scan;
-use crate::settings;
-use crate::sync::lock;
+use ufsecp_engine::ops::scan::Scan;
+use ufsecp_engine::scheduler::{Cores, Done, Job, Operation, Origin, Plan};
+use ufsecp_engine::settings;
+use ufsecp_engine::sync::lock;
 
 /// How long a call works before DuckDB gets to look for a cancel.
 const SLICE: Duration = Duration::from_millis(10);
@@ -86,7 +86,7 @@ impl<S: Scanning> Stream for Driver<S> {
 
     fn feed(&self, local: &mut Local<S>, input: &mut Input, output: &mut Output) -> Result<bool> {
         if self.has_ended.load(Ordering::Relaxed) && self.has_ended.swap(false, Ordering::Relaxed) {
-            self.account.entry.change_state(State::Running);
+            self.account.entry.change_state(ScanState::Running);
         }
         let Some(scan) = self.ready()? else { return Ok(false) };
         let deadline = Instant::now() + SLICE;
@@ -147,7 +147,11 @@ impl<S: Scanning> Stream for Driver<S> {
             )
             .into());
         }
-        self.account.entry.change_state(if ending == Ending::Stopped { State::Stopped } else { State::Finished });
+        self.account.entry.change_state(if ending == Ending::Stopped {
+            ScanState::Stopped
+        } else {
+            ScanState::Finished
+        });
         Ok(())
     }
 

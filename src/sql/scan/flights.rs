@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use ufsecp_cpu::Rows;
 
 use super::Batch;
-use crate::engine::{Done, Job, Ticket};
-use crate::ops::scan::Scan;
-use crate::sync::lock;
+use ufsecp_engine::ops::scan::Scan;
+use ufsecp_engine::scheduler::{Done, Job, Ticket};
+use ufsecp_engine::sync::lock;
 
 /// The bounds of the bytes in flight. A fast GPU needs about 1.5M rows, of 130 bytes, to stay busy.
 const WINDOW: std::ops::RangeInclusive<usize> = 24 << 20..=224 << 20;

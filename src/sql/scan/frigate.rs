@@ -10,7 +10,7 @@ use zeroize::Zeroizing;
 use super::driver::is_big_endian_point;
 use super::{Batch, Hit, Run, Scanning, mismatch, register_scan};
 use crate::duck::{Output, Registry, Result, Table, Type, Value, Vector};
-use crate::ops::scan::Scan;
+use ufsecp_engine::ops::scan::Scan;
 
 const MAX_LABELS: usize = 10_000;
 

@@ -1,4 +1,4 @@
-//! What the scanning table functions share: options, input columns, batching, bad rows and the ledger.
+//! What the scanning table functions share: options, input columns, batching, bad rows and the history of scans.
 //!
 //! A function supplies a [`Scanning`]: its keys, how it reads outputs, and what it returns for a hit.
 
@@ -6,6 +6,7 @@ mod batch;
 mod driver;
 mod flights;
 mod frigate;
+mod history;
 mod options;
 mod status;
 
@@ -18,7 +19,7 @@ pub use options::Run;
 use ufsecp_cpu::Rows;
 
 use crate::duck::{Output, Registry, Result, Table, Type, Value, Vector};
-use crate::ops::scan::Scan;
+use ufsecp_engine::ops::scan::Scan;
 
 pub trait Scanning: Send + Sync + Sized + 'static {
     /// The checked arguments, while slow preparation goes on.

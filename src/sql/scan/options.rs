@@ -2,9 +2,9 @@
 
 use ufsecp_cpu::Kernel;
 
+use super::history::{Entry, Fingerprint};
 use crate::duck::{Arguments, Result, Table, Type};
-use crate::engine::ledger::{Entry, Fingerprint};
-use crate::settings::{self, Backend};
+use ufsecp_engine::settings::{self, Backend};
 
 pub fn declare(table: Table<()>) -> Table<()> {
     table
@@ -59,7 +59,7 @@ impl Account {
 /// The execution that is starting.
 pub struct Run<'a> {
     pub arguments: &'a Arguments,
-    /// For [`Scan::new`](crate::ops::scan::Scan::new).
+    /// For [`Scan::new`](ufsecp_engine::ops::scan::Scan::new).
     pub kernel: Kernel,
     pub account: &'a Account,
 }

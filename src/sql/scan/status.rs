@@ -1,14 +1,14 @@
 //! `ufsecp_scans` and `ufsecp_progress`.
 
+use super::history::{self, Counts, Fingerprint, Record};
 use crate::duck::{Chunk, Registry, Result, Row, Scalar, Table, Type, Writer};
-use crate::engine::ledger::{self, Counts, Fingerprint, Record};
 use crate::row;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let progress = Scalar::new("ufsecp_progress", Type::Double, progress).parameter("scan_private_key", Type::Blob);
     registry.scalar(progress.volatile())?;
     registry.table(
-        Table::new("ufsecp_scans", |_, _| Ok(ledger::records().iter().map(record_row).collect()))
+        Table::new("ufsecp_scans", |_, _| Ok(history::records().iter().map(record_row).collect()))
             .column("id", Type::BigInt)
             .column("state", Type::Varchar)
             .column("backend", Type::Varchar)
@@ -25,7 +25,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 
 fn progress(arguments: &Chunk, result: &mut Writer) -> Result<()> {
     let keys = arguments[0].blobs()?;
-    let percent = |key: &[u8]| ledger::progress(Fingerprint::of(key.try_into().ok()?));
+    let percent = |key: &[u8]| history::progress(Fingerprint::of(key.try_into().ok()?));
     result.fill((0..arguments.rows()).map(|row| keys.get(row).map(|key| percent(key).unwrap_or(-1.0))));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `sp_address`.
 
-use crate::bip352::{Keys, Network, Pasted};
 use crate::duck::{Chunk, Registry, Result, Scalar, Type, Vector, Writer};
+use ufsecp_bip352::{Keys, Network, Pasted};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     // Every parameter is ANY, because DuckDB's own error for a wrong type quotes the query, keys and all.

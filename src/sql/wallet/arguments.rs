@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::bip352::{Keys, Pasted, Wallet};
 use crate::duck::{Result, Value};
+use ufsecp_bip352::{Keys, Pasted, Wallet};
 
 const MAX_WALLETS: usize = 10_000;
 /// Change labels are not counted.

@@ -2,6 +2,7 @@
 
 mod address;
 mod arguments;
+mod filter;
 mod outputs;
 mod scan;
 mod transaction;

@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 
-use crate::bip352::{Filter, Output, Unreadable, is_short_data_script};
+use super::filter::Filter;
 use crate::duck::{Integers, Result, Type, Vector};
-use crate::sql::binary::{self, Binary};
+use crate::sql::binary::Binary;
 use crate::sql::scan::{Batch, mismatch};
+use ufsecp_bip352::{Output, Unreadable, is_short_data_script};
+use ufsecp_cpu::hex;
 
 /// The bit of a note that says that the output has a key. The others are its position in the list, from 1.
 const HAS_KEY: u32 = 1 << 31;
@@ -92,7 +94,7 @@ fn read_bytes(cells: &mut Binary, list: Range<usize>, batch: &mut Batch, filter:
 fn parse(bytes: &[u8], filter: &Filter) -> Result<Option<Output>, Unreadable> {
     let (parsed, mut spelled) = (Output::parse(bytes), Vec::new());
     let may_be_text = !matches!(parsed, Ok(Some(_))) && bytes.trim_ascii().first().is_some_and(u8::is_ascii_hexdigit);
-    if !may_be_text || binary::decode(bytes, &mut spelled).is_err() {
+    if !may_be_text || hex::decode(bytes, &mut spelled).is_err() {
         return parsed;
     }
     match Output::parse(&spelled) {

@@ -7,11 +7,12 @@ use std::time::Instant;
 use k256::elliptic_curve::group::GroupEncoding;
 use ufsecp_cpu::{Rows, reference};
 
+use super::filter::Filter;
 use super::{arguments, outputs};
-use crate::bip352::{Filter, Payment, Search};
 use crate::duck::{Output, Put, Registry, Result, Table, Type, Value, Vector};
-use crate::ops::scan::Scan;
 use crate::sql::scan::{Batch, Hit, Run, Scanning, register_scan};
+use ufsecp_bip352::{Payment, Search};
+use ufsecp_engine::ops::scan::Scan;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let payment_columns = |table: Table<()>| {

@@ -1,10 +1,10 @@
 //! `sp_tweak` and `sp_outputs`, which make a raw transaction into a row to scan.
 
-use crate::bip352::{Input, Output, Transaction, Tweaks, taproot_key};
 use crate::duck::{Chunk, Integers, Lists, Registry, Result, Scalar, Structs, Type, Vector, Writer};
-use crate::ops::curve::encoding::Format;
-use crate::settings;
 use crate::sql::binary::Binary;
+use ufsecp_bip352::{Input, Output, Transaction, Tweaks, taproot_key};
+use ufsecp_cpu::encoding::Format;
+use ufsecp_engine::settings;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     registry.scalar(Scalar::new("sp_tweak", Type::Blob, tweak).parameter("inputs", Type::Any))?;

@@ -1,0 +1,41 @@
+//! The fast CPU path: one scan algorithm, generic over a field that holds one row in each SIMD lane.
+//!
+//! `scanner` takes a batch through four stages: decode the tweaks; multiply them by the scan keys (`one_key` or
+//! `many_keys`, on the digits of `recode`); hash and multiply G (`generator`); test the labels (`labels`). Every stage
+//! moves all its points by the same steps, so each step shares one inversion (`affine`).
+
+/// Evaluates an expression in a function that is compiled for the instructions of the field `F`.
+macro_rules! in_lanes {
+    ($work:expr) => {
+        F::run(
+            #[inline(always)]
+            || $work,
+        )
+    };
+}
+
+mod affine;
+pub mod chords;
+pub mod encoding;
+mod field;
+pub mod generator;
+pub mod hex;
+mod kernel;
+mod labels;
+mod many_keys;
+mod one_key;
+pub mod recode;
+pub mod reference;
+mod rows;
+mod scanner;
+pub mod sums;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
+
+pub use affine::{Affine, Point};
+pub use field::Fe;
+pub use kernel::Kernel;
+pub use rows::{Form, RawPoint, Rows};
+pub use scanner::{INVALID, MAX_WALLETS, Matching, Scanner, Wallet};

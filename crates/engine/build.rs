@@ -1,0 +1,36 @@
+//! Builds the worker for the same target, for the extension to embed. `UFSECP_WORKER` names a file to embed instead.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() {
+    println!("cargo::rerun-if-env-changed=UFSECP_WORKER");
+    let worker = env::var_os("UFSECP_WORKER").map_or_else(build_worker, |path| {
+        println!("cargo::rerun-if-changed={}", path.display());
+        std::path::absolute(path).expect("UFSECP_WORKER is a path")
+    });
+    println!("cargo::rustc-env=UFSECP_WORKER_IMAGE={}", worker.display());
+}
+
+/// Stable Cargo has no dependency on another package's executable, so a second Cargo builds it, in a folder of its own.
+fn build_worker() -> PathBuf {
+    println!("cargo::rerun-if-changed=../worker");
+    println!("cargo::rerun-if-changed=../ipc");
+    let variable = |name| env::var(name).expect("Cargo sets it");
+    let target = variable("TARGET");
+    // OUT_DIR is <profile>/build/<package>/out. Beside the profiles, one build serves them all, and Clippy too.
+    let out = PathBuf::from(variable("OUT_DIR"));
+    let folder = out.ancestors().nth(4).unwrap_or(&out).join("worker");
+    let status = Command::new(variable("CARGO"))
+        .args(["build", "--release", "--package", "ufsecp-worker", "--target", &target, "--target-dir"])
+        .arg(&folder)
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .env("CARGO_PROFILE_RELEASE_PANIC", "abort")
+        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "s")
+        .status()
+        .expect("Cargo starts");
+    assert!(status.success(), "the worker did not build");
+    let name = if target.contains("windows") { "ufsecp-worker.exe" } else { "ufsecp-worker" };
+    folder.join(target).join("release").join(name)
+}

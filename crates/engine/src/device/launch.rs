@@ -1,0 +1,106 @@
+//! One trip to a device: an input, steps in order, an output.
+
+use std::ops::Add;
+
+use ufsecp_ipc::{Limits, MAX_STEPS, Step};
+
+/// Buffer lengths in 32-bit words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    pub input: usize,
+    pub scratch: usize,
+    pub output: usize,
+}
+
+impl Size {
+    /// Fits no device.
+    pub const TOO_LARGE: Self = Self { input: usize::MAX, scratch: 0, output: 0 };
+
+    pub fn fits(self, room: Self) -> bool {
+        self.input <= room.input && self.scratch <= room.scratch && self.output <= room.output
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self {
+            input: self.input.max(other.input),
+            scratch: self.scratch.max(other.scratch),
+            output: self.output.max(other.output),
+        }
+    }
+
+    pub fn map(self, f: impl Fn(usize) -> usize) -> Self {
+        Self { input: f(self.input), scratch: f(self.scratch), output: f(self.output) }
+    }
+}
+
+impl Add for Size {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            input: self.input.saturating_add(other.input),
+            scratch: self.scratch.saturating_add(other.scratch),
+            output: self.output.saturating_add(other.output),
+        }
+    }
+}
+
+/// A launch being written. Regions start at multiples of [`Launch::ALIGN`] words; count that padding in a [`Size`].
+pub struct Launch<'a> {
+    limits: &'a Limits,
+    room: Size,
+    input: &'a mut [u32],
+    pub(super) used: Size,
+    pub(super) steps: Vec<Step>,
+}
+
+impl<'a> Launch<'a> {
+    pub const ALIGN: usize = 32;
+
+    pub(super) fn new(limits: &'a Limits, room: Size, input: &'a mut [u32]) -> Self {
+        Self { limits, room, input, used: Size::default(), steps: Vec::new() }
+    }
+
+    pub fn limits(&self) -> &Limits {
+        self.limits
+    }
+
+    /// The most that this launch can hold.
+    pub fn room(&self) -> Size {
+        self.room
+    }
+
+    /// The next region of the input: its offset, and its words, which the caller must all write.
+    pub fn input(&mut self, words: usize) -> (u32, &mut [u32]) {
+        let at = reserve(&mut self.used.input, words, self.room.input);
+        (at, &mut self.input[at as usize..][..words])
+    }
+
+    /// The offset of the next region of device memory that the host never sees. Its contents are undefined.
+    pub fn scratch(&mut self, words: usize) -> u32 {
+        reserve(&mut self.used.scratch, words, self.room.scratch)
+    }
+
+    /// The offset of the next region of the output; the first is 0. Its contents are undefined until a step writes.
+    pub fn output(&mut self, words: usize) -> u32 {
+        reserve(&mut self.used.output, words, self.room.output)
+    }
+
+    /// Runs `kernel` on `items` work-items after all earlier steps. Up to 16 `args` reach it as `args.s0` and on.
+    ///
+    /// The work-group size is the largest power of two up to `group` that the device allows for this kernel.
+    pub fn step(&mut self, kernel: &str, items: usize, group: usize, args: &[u32]) {
+        assert!(self.steps.len() < MAX_STEPS && args.len() <= 16, "too many steps or arguments");
+        if items > 0 {
+            let args = std::array::from_fn(|i| args.get(i).copied().unwrap_or(0));
+            self.steps.push(Step { kernel: kernel.into(), items: items as u32, group: group as u32, args });
+        }
+    }
+}
+
+fn reserve(used: &mut usize, words: usize, room: usize) -> u32 {
+    let at = used.next_multiple_of(Launch::ALIGN);
+    *used = at + words;
+    assert!(*used <= room, "a launch outgrew its declared size");
+    at as u32
+}

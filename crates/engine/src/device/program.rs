@@ -1,0 +1,47 @@
+//! A set of kernels that is built, tested and run as one.
+
+use ufsecp_ipc::Limits;
+
+use super::{Fault, Launch, Size, Slot};
+
+/// Each program gets a worker process of its own on each device, so that one build never holds up another.
+pub struct Program {
+    pub name: &'static str,
+    /// The files of `kernels/` that follow `prelude.cl`, in order.
+    pub sources: &'static [&'static str],
+    /// Tried in order until one builds and passes the self-test.
+    pub variants: &'static [Variant],
+    /// How many launches may be in flight on one device.
+    pub slots: usize,
+    /// The buffers of each slot. A small device gets a fraction of this.
+    pub slot_size: Size,
+    /// The words of the table that all slots share.
+    pub table_words: fn(&Limits) -> usize,
+    /// Adds the steps that fill the table. It runs once, before the self-test.
+    pub fill_table: fn(&mut Launch),
+    /// Launches of every kernel, at production loop length, compared with known answers.
+    pub self_test: fn(&mut Slot) -> Result<(), Fault>,
+}
+
+/// One way to build a program.
+#[derive(Clone, Copy, Debug)]
+pub struct Variant {
+    pub name: &'static str,
+    /// Source text that goes before everything else.
+    pub defines: &'static str,
+    pub options: &'static str,
+    /// The variant is tried only on a device that reports this OpenCL extension.
+    pub needs: Option<&'static str>,
+}
+
+impl Program {
+    /// The whole text that a driver compiles.
+    pub fn source(&self, variant: &Variant) -> String {
+        let head = [
+            variant.defines,
+            include_str!("../../../../kernels/prelude.cl"),
+            include_str!("../../../../kernels/launch.cl"),
+        ];
+        [&head, self.sources].concat().join("\n")
+    }
+}

@@ -1,0 +1,137 @@
+//! Functions that add up a list for each row.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use ufsecp_cpu::Form;
+use ufsecp_cpu::sums::{Sum, Sums};
+
+use super::operation::{Evaluate, Formula, MAX_TERMS, WHOLE};
+use crate::scheduler::{self, Cores, Job, NoDevice, Plan, Ticket};
+use crate::settings;
+use ufsecp_cpu::encoding::{self, scalar_bytes};
+
+/// The terms in one batch, which is about 3 MB.
+const BATCH_TERMS: usize = 1 << 15;
+/// Enough to fill a device's slots while the next batch is read.
+const BATCHES_IN_FLIGHT: usize = 12;
+
+/// The elements of lists, by their position in all the lists.
+pub trait Elements {
+    /// `None` for NULL, or for text that is not hex.
+    fn get(&mut self, index: usize) -> Option<&[u8]>;
+}
+
+/// The answer for each row, computed on the calling thread.
+pub(super) fn evaluate(sums: &Sums) -> Vec<Sum> {
+    let mut answers = vec![Sum::Invalid; sums.len()];
+    sums.evaluate_var(settings::current().kernel(), 0..sums.len(), &mut answers);
+    answers
+}
+
+/// The sum of each list of points. It costs too little to pay for a trip to a device.
+pub fn combine(lists: impl Iterator<Item = Option<Range<usize>>>, mut points: impl Elements) -> Vec<Sum> {
+    let mut sums = Sums::default();
+    for list in lists {
+        // A row left empty is infinity, which is NULL too.
+        let push = |index| encoding::point(points.get(index)?).map(|point| sums.push_point(point));
+        if list.unwrap_or_default().try_for_each(push).is_none() {
+            sums.abandon_row();
+        }
+        sums.end_row();
+    }
+    evaluate(&sums)
+}
+
+/// The sum of `scalar * point` over each pair of lists.
+///
+/// Lists are cut into rows of [`MAX_TERMS`] terms, which stream through the engine, and are added up again here.
+pub fn msm(
+    lists: impl Iterator<Item = Option<(Range<usize>, Range<usize>)>>,
+    mut points: impl Elements,
+    mut scalars: impl Elements,
+    cores: Cores,
+) -> Result<Vec<Sum>, NoDevice> {
+    let mut stream = Stream { cores, job: None, batch: Sums::default(), tickets: VecDeque::new(), answers: Vec::new() };
+    // For each list, how many rows it was cut into, and whether all of it was well-formed.
+    let mut cuts = Vec::new();
+    for list in lists {
+        let (of_points, of_scalars) = list.filter(|(a, b)| a.len() == b.len()).unwrap_or_default();
+        let (mut rows, mut whole) = (0, true);
+        for start in (0..of_points.len()).step_by(MAX_TERMS) {
+            let batch = &mut stream.batch;
+            let push = |i| {
+                let point = encoding::point(points.get(of_points.start + i)?)?;
+                batch.scalars.push(scalar_bytes(scalars.get(of_scalars.start + i)?)?);
+                batch.push_point(point);
+                Some(())
+            };
+            whole = (start..of_points.len().min(start + MAX_TERMS)).try_for_each(push).is_some();
+            if !whole {
+                batch.abandon_row();
+                break;
+            }
+            rows += 1;
+            stream.end_row()?;
+        }
+        cuts.push((rows, whole));
+    }
+
+    let (answers, mut totals, mut next) = (stream.finish()?, Sums::default(), 0);
+    for (rows, whole) in cuts {
+        let parts = &answers[next..next + rows];
+        next += rows;
+        if whole && !parts.contains(&Sum::Invalid) {
+            parts.iter().filter_map(Sum::point).for_each(|point| totals.push_point((*point, Form::Full)));
+        }
+        totals.end_row();
+    }
+    Ok(evaluate(&totals))
+}
+
+/// Rows of [`Formula::Terms`] on their way through the engine, with a bounded number in flight.
+struct Stream {
+    cores: Cores,
+    /// Starts with the second batch. A single one is an ordinary vector.
+    job: Option<Job>,
+    batch: Sums,
+    tickets: VecDeque<Ticket<Evaluate<WHOLE>>>,
+    answers: Vec<Sum>,
+}
+
+impl Stream {
+    fn end_row(&mut self) -> Result<(), NoDevice> {
+        self.batch.end_row();
+        if self.batch.points.len() + MAX_TERMS > BATCH_TERMS { self.submit() } else { Ok(()) }
+    }
+
+    fn submit(&mut self) -> Result<(), NoDevice> {
+        let operation = Formula::Terms.whole_operation();
+        let plan = Plan { backend: settings::current().backend, batch_size: usize::MAX, cores: self.cores };
+        let job = self.job.get_or_insert_with(|| Job::new(plan));
+        while !job.admit(&**operation, Duration::from_secs(1))? {}
+        let batch = std::mem::replace(&mut self.batch, Formula::Terms.batch(BATCH_TERMS));
+        self.tickets.push_back(job.submit(operation, Arc::new(batch)));
+        self.collect(BATCHES_IN_FLIGHT);
+        Ok(())
+    }
+
+    fn collect(&mut self, leave: usize) {
+        for ticket in self.tickets.drain(..self.tickets.len().saturating_sub(leave)) {
+            self.answers.extend(ticket.finish().answers);
+        }
+    }
+
+    fn finish(mut self) -> Result<Vec<Sum>, NoDevice> {
+        if !self.batch.is_empty() {
+            match self.job {
+                Some(_) => self.submit()?,
+                None => return scheduler::run(Formula::Terms.whole_operation(), self.batch),
+            }
+        }
+        self.collect(0);
+        Ok(self.answers)
+    }
+}

@@ -1,0 +1,16 @@
+//! The curve functions. Each reads its rows into one [`Formula`], which the engine computes on the CPU or a device.
+
+mod kernels;
+pub mod keys;
+mod known;
+pub mod lists;
+pub mod matching;
+mod operation;
+pub mod secret;
+pub mod signatures;
+mod vector;
+
+pub use kernels::PROGRAM;
+pub use known::ordinary;
+pub use operation::{Evaluate, Formula};
+pub use vector::{Points, Rows};

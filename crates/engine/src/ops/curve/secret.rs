@@ -1,0 +1,50 @@
+//! Multiplication by a scalar that may spend money: k256's constant-time code, on the calling thread.
+//!
+//! Only whether a scalar is from 1 to n - 1 shows in the timing, and the result tells that anyway.
+
+use k256::elliptic_curve::BatchNormalize;
+use k256::elliptic_curve::ops::MulByGenerator;
+use k256::{AffinePoint, NonZeroScalar, ProjectivePoint, Scalar};
+use ufsecp_cpu::reference::{decode, encode};
+use ufsecp_cpu::sums::Sum;
+use zeroize::Zeroizing;
+
+use super::vector::{Points, Rows, for_each};
+use ufsecp_cpu::encoding;
+
+/// `secret * G`.
+pub fn create(rows: impl Rows<1>) -> Points {
+    products(rows, |[secret]| Some(ProjectivePoint::mul_by_generator(&*scalar(secret)?)))
+}
+
+/// `secret * point`.
+pub fn multiply(rows: impl Rows<2>) -> Points {
+    products(rows, |[point, secret]| {
+        let (point, form) = encoding::point(point)?;
+        Some(decode(&point, form)? * *scalar(secret)?)
+    })
+}
+
+fn scalar(secret: &[u8]) -> Option<Zeroizing<Scalar>> {
+    NonZeroScalar::try_from(secret).ok().map(|scalar| Zeroizing::new(*scalar))
+}
+
+/// `product` never gives infinity, since the group's order is prime.
+fn products<const N: usize>(rows: impl Rows<N>, product: impl Fn([&[u8]; N]) -> Option<ProjectivePoint>) -> Points {
+    let mut points = vec![Sum::Invalid; rows.count()];
+    // A projective z tells something of the scalar, and an ECDH result is itself a secret.
+    let (mut places, mut products) = (Vec::new(), Zeroizing::new(Vec::with_capacity(rows.count())));
+    for_each(rows, |row, arguments| {
+        products.push(product(arguments)?);
+        places.push(row);
+        Some(())
+    });
+    if !products.is_empty() {
+        let affine: Zeroizing<Vec<AffinePoint>> = Zeroizing::new(ProjectivePoint::batch_normalize(products.as_slice()));
+        places
+            .into_iter()
+            .zip(affine.iter())
+            .for_each(|(row, point)| points[row] = encode(point).map_or(Sum::Infinity, Sum::Point).leading());
+    }
+    points
+}

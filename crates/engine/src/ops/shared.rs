@@ -1,0 +1,92 @@
+//! What the programs have in common: their variants, the arithmetic layers, the generator's table and inversion.
+
+use k256::U256;
+use k256::elliptic_curve::bigint::Encoding;
+use ufsecp_cpu::generator;
+
+use crate::device::{Launch, Limits, Variant};
+
+/// From the fastest to the plainest.
+pub const VARIANTS: &[Variant] = &[
+    Variant {
+        name: "nvidia-ptx",
+        defines: "#define USE_PTX",
+        options: "-cl-std=CL1.2",
+        needs: Some("cl_nv_device_attribute_query"),
+    },
+    Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None },
+    Variant { name: "plain", defines: "#define PLAIN", options: "", needs: None },
+];
+
+/// The source that every program starts with.
+pub const LAYERS: &str = concat!(
+    include_str!("../../../../kernels/limbs.cl"),
+    include_str!("../../../../kernels/ptx.cl"),
+    include_str!("../../../../kernels/limbs_ptx.cl"),
+    include_str!("../../../../kernels/divide.cl"),
+    include_str!("../../../../kernels/field.cl"),
+    include_str!("../../../../kernels/point.cl"),
+    include_str!("../../../../kernels/sha256.cl"),
+    include_str!("../../../../kernels/invert.cl"),
+    include_str!("../../../../kernels/generator.cl"),
+);
+
+/// The words of a field element.
+pub const FE: usize = 8;
+/// The work-group size that suits kernels with many registers.
+pub const GROUP: usize = 128;
+
+/// The `bits` argument of `generator_add`. A processor fills a table slowly and keeps only a small one in its cache.
+pub fn window_bits(limits: &Limits) -> u32 {
+    match (is_tiny(limits), limits.is_cpu) {
+        (true, _) => 4,
+        (false, true) => 8,
+        (false, false) => 16,
+    }
+}
+
+/// Whether the device has under 256 MB, as a simulator or an embedded GPU does.
+pub fn is_tiny(limits: &Limits) -> bool {
+    limits.memory_bytes / 4 < 64 << 20 || limits.max_allocation < 64 << 20
+}
+
+pub fn table_words(limits: &Limits) -> usize {
+    let bits = window_bits(limits);
+    ((256 / bits) << (bits - 1)) as usize * 2 * FE
+}
+
+/// One step for each window, so that none is long enough for a display's watchdog.
+pub fn fill_table(launch: &mut Launch) {
+    let bits = window_bits(launch.limits());
+    let scalars: Vec<_> = (0..256).map(|i| U256::ONE.shl_vartime(i).to_be_bytes()).collect();
+    let (powers, words) = launch.input(scalars.len() * 2 * FE);
+    for (entry, power) in bytemuck::cast_slice_mut(words).iter_mut().zip(generator::multiply_var(&scalars, None)) {
+        *entry = power.expect("the group's order is odd");
+    }
+    for window in 0..256 / bits {
+        launch.step("generator_fill", 1 << (bits - 1), GROUP, &[powers, window, bits]);
+    }
+}
+
+/// Joins the parts in one new region of the input, and returns its offset. Each element is whole words.
+pub fn column<'a, T: bytemuck::NoUninit>(launch: &mut Launch, parts: impl IntoIterator<Item = &'a [T]> + Clone) -> u32 {
+    let (offset, words) = launch.input(parts.clone().into_iter().map(|part| size_of_val(part) / 4).sum());
+    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
+    for part in parts.into_iter().map(bytemuck::cast_slice::<T, u8>) {
+        rest.split_off_mut(..part.len()).expect("the parts were counted").copy_from_slice(part);
+    }
+    offset
+}
+
+/// About how many work-items the device computes at one time.
+pub fn lanes(limits: &Limits) -> usize {
+    limits.compute_units.max(1) as usize * if limits.is_cpu || is_tiny(limits) { 1 } else { GROUP }
+}
+
+/// Adds a step that writes the inverses of `count` field elements at scratch offset `from` to scratch offset `to`.
+/// Zero gives zero. The two arrays must not overlap.
+pub fn invert(launch: &mut Launch, from: u32, to: u32, count: usize) {
+    // An inversion is one long chain, so sharing it among more elements pays only once the device is full.
+    let each = count.div_ceil(lanes(launch.limits())).clamp(1, 64);
+    launch.step("invert", count.div_ceil(each), GROUP, &[from, to, count as u32]);
+}

@@ -1,0 +1,27 @@
+"""`ufsecp doctor`."""
+
+import argparse
+
+import ufsecp
+from ufsecp import measure
+from ufsecp.terminal import Commands, print_fields
+
+
+def run(options: argparse.Namespace) -> None:
+    with ufsecp.connect() as connection:
+        devices = measure.dicts(connection, f"FROM gpu_info(retry := {options.retry})")
+        (summary,) = measure.dicts(
+            connection,
+            """SELECT extension_version AS ufsecp, ufsecp_backend() AS backend
+            FROM duckdb_extensions() WHERE extension_name = 'ufsecp'""",
+        )
+        print_fields(summary | measure.machine(connection))
+        print_fields(dict(connection.execute("SELECT name, value FROM ufsecp_settings()").fetchall()))
+        for device in devices:
+            print_fields(device)
+
+
+def add_to(commands: Commands) -> None:
+    command = commands.add_parser("doctor", help="print devices, states, hints and logs for a bug report")
+    command.set_defaults(run=run)
+    command.add_argument("--retry", action="store_true", help="forget recorded failures and try each device again")

@@ -1,0 +1,57 @@
+"""`ufsecp scan`."""
+
+import argparse
+import csv
+import json
+import sys
+import time
+from pathlib import Path
+
+from tqdm import tqdm
+
+from ufsecp.keys import SCAN_KEY_VARIABLE, labels, read_scan_key
+from ufsecp.scan import Payment, Wallet, scan_files
+from ufsecp.terminal import Commands
+
+
+def run(options: argparse.Namespace) -> None:
+    wallet = Wallet(read_scan_key(options.key_file), options.spend_key, options.labels)
+    start = time.perf_counter()
+    with tqdm(total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", disable=None, leave=False) as bar:
+
+        def show(share: float) -> None:
+            bar.update(min(share, 1) - bar.n)
+
+        result = scan_files(
+            options.files,
+            wallet,
+            backend=options.backend,
+            strict=not options.skip_invalid,
+            cluster=options.cluster,
+            progress=None if bar.disable else show,
+        )
+    rows = [[value.hex() if isinstance(value, bytes) else value for value in payment] for payment in result.payments]
+    if options.json:
+        print(json.dumps([dict(zip(Payment._fields, row, strict=True)) for row in rows], indent=1))
+    else:
+        csv.writer(sys.stdout, lineterminator="\n").writerows([Payment._fields, *rows])
+    blank = result.rows_read - result.rows_gpu - result.rows_cpu - result.rows_invalid
+    print(
+        f"{len(rows):,} found in {result.rows_read:,} rows ({result.rows_gpu:,} on a GPU, {result.rows_cpu:,} on the"
+        f" CPU, {result.rows_invalid:,} invalid, {blank:,} without a tweak) in {time.perf_counter() - start:.1f} s",
+        file=sys.stderr,
+    )
+
+
+def add_to(commands: Commands) -> None:
+    command = commands.add_parser("scan", help="find a wallet's payments in Parquet, CSV or JSON files")
+    command.epilog = f"The scan key is read from --key-file, else from {SCAN_KEY_VARIABLE}, else from a prompt."
+    command.set_defaults(run=run)
+    command.add_argument("files", nargs="+", metavar="FILE", help="a file, folder or pattern")
+    command.add_argument("--spend-key", required=True, help="the spend public key in hex, or the wallet's address")
+    command.add_argument("--key-file", type=Path, help="a file that holds the scan key in hex")
+    command.add_argument("--labels", type=labels, default=[], help="as in 1,2,10-20; label 0 is always scanned")
+    command.add_argument("--backend", type=str.lower, choices=["auto", "cpu", "gpu"])
+    command.add_argument("--skip-invalid", action="store_true", help="warn about unreadable rows instead of failing")
+    command.add_argument("--json", action="store_true", help="print JSON instead of CSV")
+    command.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler; its workers see the scan key")

@@ -1,0 +1,102 @@
+//! The functions that users of the earlier `secp256k1` extension call.
+
+use super::columns::{List, OUTPOINT, POINT, SCALAR};
+use super::function;
+use crate::duck::{Chunk, Integers, Lists, Result, Scalar, Type, Vector, Writer};
+use crate::sql::binary::Binary;
+use ufsecp_engine::ops::curve::matching::{KeyMatches, Payments};
+
+pub fn functions() -> [Scalar; 6] {
+    [
+        function("create_outpoint", &["txid", "vout"], Type::Blob, create_outpoint),
+        function("min_outpoint", &["outpoints"], Type::Blob, min_outpoint),
+        function("hash_prefix_to_int", &["blob", "offset"], Type::BigInt, hash_prefix_to_int),
+        function("int_to_big_endian", &["value"], Type::Blob, int_to_big_endian),
+        function("secp256k1_xonly_key_match", &["prefixes", "point", "points"], Type::Boolean, xonly_key_match),
+        function("scan_silent_payments", &["prefixes", "keys", "labels"], Type::Boolean, scan_silent_payments),
+    ]
+}
+
+/// The 32 bits of an INTEGER or a UINTEGER.
+fn word(value: i128) -> Option<u32> {
+    u32::try_from(value).ok().or(i32::try_from(value).ok().map(i32::cast_unsigned))
+}
+
+fn create_outpoint(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let (mut txids, vouts) = (Binary::new(&args[0])?, args[1].integers()?);
+    out.fill((0..args.rows()).map(|row| {
+        let txid: &[u8; 32] = txids.get(row)?.ok()?.try_into().ok()?;
+        let vout = word(vouts.get(row)?)?.to_le_bytes();
+        Some(std::array::from_fn::<u8, 36, _>(|i| if i < 32 { txid[31 - i] } else { vout[i - 32] }))
+    }));
+    Ok(())
+}
+
+fn min_outpoint(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let List { lists, mut elements } = List::new(&args[0], OUTPOINT)?;
+    let mut outpoint = |index| <[u8; 36]>::try_from(elements.get(index)?.ok()?).ok();
+    out.fill((0..args.rows()).map(|row| lists.get(row)?.filter_map(&mut outpoint).min()));
+    Ok(())
+}
+
+fn hash_prefix_to_int(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let (mut blobs, offsets) = (Binary::new(&args[0])?, args[1].integers()?);
+    out.fill((0..args.rows()).map(|row| {
+        let offset = usize::try_from(offsets.get(row)?).ok()?;
+        Some(i64::from_be_bytes(*blobs.get(row)?.ok()?.get(offset..)?.first_chunk()?))
+    }));
+    Ok(())
+}
+
+fn int_to_big_endian(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let values = args[0].integers()?;
+    out.fill((0..args.rows()).map(|row| word(values.get(row)?).map(u32::to_be_bytes)));
+    Ok(())
+}
+
+/// An argument that is a list of prefixes.
+struct Prefixes<'a>(Lists<'a>, Integers<'a>);
+
+impl<'a> Prefixes<'a> {
+    fn new(vector: &Vector<'a>) -> Result<Self> {
+        let lists = vector.lists()?;
+        let elements = lists.elements().integers()?;
+        Ok(Self(lists, elements))
+    }
+
+    /// The 64 bits of each BIGINT or UBIGINT. Any other element is no prefix.
+    fn get(&self, row: usize) -> Option<impl Iterator<Item = u64>> {
+        let bits = |value| u64::try_from(value).ok().or(i64::try_from(value).ok().map(i64::cast_unsigned));
+        Some(self.0.get(row)?.filter_map(move |index| bits(self.1.get(index)?)))
+    }
+}
+
+fn xonly_key_match(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let (prefixes, points, labels) = (Prefixes::new(&args[0])?, Binary::new(&args[1])?, List::new(&args[2], POINT)?);
+    let mut matches = KeyMatches::new(args.rows(), points, labels.elements);
+    for row in 0..args.rows() {
+        if let (Some(prefixes), Some(labels)) = (prefixes.get(row), labels.lists.get(row)) {
+            matches.push(row, prefixes, labels);
+        }
+    }
+    out.fill(matches.finish());
+    Ok(())
+}
+
+fn scan_silent_payments(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let (prefixes, keys, labels) = (Prefixes::new(&args[0])?, args[1].lists()?, List::new(&args[2], POINT)?);
+    let reader = |shortest| Binary::elements(keys.elements(), shortest);
+    let (mut scan_keys, mut spend_keys, mut tweaks) = (reader(SCALAR)?, reader(POINT)?, reader(POINT)?);
+    let mut payments = Payments::new(args.rows(), labels.elements);
+    let mut push = |row| {
+        let at = keys.get(row).filter(|list| list.len() == 3)?.start;
+        let keys = [scan_keys.get(at)?.ok()?, spend_keys.get(at + 1)?.ok()?, tweaks.get(at + 2)?.ok()?];
+        payments.push(row, prefixes.get(row)?, keys, labels.lists.get(row)?);
+        Some(())
+    };
+    for row in 0..args.rows() {
+        push(row);
+    }
+    out.fill(payments.finish()?);
+    Ok(())
+}
