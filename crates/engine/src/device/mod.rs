@@ -68,6 +68,13 @@ pub fn claim(program: &'static Program) -> Vec<Slot> {
     unclaimed.flatten().collect()
 }
 
+/// Whether a device is in service for `program`, with its slots claimed or not. Never waits, and starts nothing.
+pub fn ready(program: &'static Program) -> bool {
+    let mut registry = registry();
+    registry.observe(program);
+    registry.count_ready(program) > 0
+}
+
 /// Forgets recorded failures, so that the next [`start`] tries everything again.
 pub fn retry() {
     cache::Cache::open().inspect(cache::Cache::forget_failures).ok();
