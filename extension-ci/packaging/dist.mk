@@ -1,23 +1,19 @@
-# `make dist`, for Linux. Only the final links differ from `make release`: Zig's linker binds them to glibc 2.28.
+# The files that ship, and the packages that hold them.
 
+PLATFORMS := linux_amd64 linux_arm64 osx_amd64 osx_arm64 windows_amd64
 PORTABLE := $(CURDIR)/build/portable
-PLATFORM = $(shell $(FOOTER) --print-platform)
-LINK := -- -C linker=$(CURDIR)/extension-ci/packaging/old-glibc-cc
-# As crates/engine/build.rs builds the worker.
-WORKER_PROFILE := --target-dir $(CARGO_TARGET_DIR)/worker --config 'profile.release.panic="abort"' \
-	--config 'profile.release.opt-level="s"'
+PLATFORM := $(shell $(FOOTER) --print-platform)
 # A JDBC driver's first three numbers are those of the DuckDB inside it.
 REPOSITORY_VERSIONS := $(sort $(DUCKDB_VERSIONS) $(basename $(JDBC_VERSIONS)))
 
-.PHONY: dist portable
+.PHONY: dist portable $(PLATFORMS:%=extension-%)
 
-portable: export PATH := $(CURDIR)/.venv/bin:$(PATH)
-portable: venv
-	mkdir -p $(PORTABLE)
-	cargo rustc --release --locked -p ufsecp-worker --bin ufsecp-worker $(WORKER_PROFILE) $(LINK)
-	cp -p $(CARGO_TARGET_DIR)/worker/release/ufsecp-worker $(PORTABLE)/
-	UFSECP_WORKER=$(PORTABLE)/ufsecp-worker cargo rustc --release --locked -p ufsecp --lib $(LINK)
-	$(FOOTER) $(CARGO_TARGET_DIR)/release $(PORTABLE)/$(EXTENSION)
+$(PLATFORMS:%=extension-%): extension-%: venv
+	extension-ci/packaging/build-extension.sh $*
+
+portable: extension-$(PLATFORM)
+	rm -rf $(PORTABLE)
+	cp -R build/$(PLATFORM) $(PORTABLE)
 
 dist: portable
 	rm -rf build/dist
