@@ -49,6 +49,7 @@ fn dump(folder: &Path) -> Result<()> {
 /// Finds the devices without building any of the real programs.
 static EMPTY: Program = Program {
     name: "empty",
+    constants: &[],
     sources: &[],
     variants: &[],
     slots: 1,

@@ -8,11 +8,9 @@
 #define KERNEL(name) __kernel void name(KERNEL_PARAMETERS(const))
 #define TABLE_KERNEL(name) __kernel void name(KERNEL_PARAMETERS())
 
-// Neighbouring work-items add to different counters, since a GPU takes atomics on one word one at a time.
-#define PROOF_LANES 64
-
 // The last act of every work-item below `items`. A step's counters then sum to nonce * (1 + 2 + ... + items), which a
 // stale buffer does not supply. The nonce is odd, so no run of skipped work-items adds up to 0 modulo 2^32.
+// Neighbouring work-items add to different counters, since a GPU takes atomics on one word one at a time.
 #define PROVE() \
     atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) % PROOF_LANES, nonce * ((uint)get_global_id(0) + 1))
 

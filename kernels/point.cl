@@ -32,11 +32,7 @@ HELPER void affine_store(__global uint *words, uint index, const affine p) {
     u256_store(words, 2 * index + 1, p.y);
 }
 
-// How much of y is given, as in SEC1: any other form means all of it.
-#define FORM_EVEN_Y 2
-#define FORM_ODD_Y 3
-
-// Completes y if the form asks for it. Returns whether the coordinates are canonical and on the curve.
+// Completes y if the form gives only its parity. Returns whether the coordinates are canonical and on the curve.
 HELPER bool affine_decode(affine *p, uint form) {
     fe yy = fe_add_short(fe_mul(fe_square(p->x), p->x), U256(7));
     if (form == FORM_EVEN_Y || form == FORM_ODD_Y) {

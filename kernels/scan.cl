@@ -3,33 +3,16 @@
 // A pair is one row and one wallet, numbered wallet * rows + row, so that neighbouring work-items follow one schedule.
 // An invalid row runs on like any other; only its own answer depends on it.
 
-// Counts, and word offsets of arrays. The engine's ops/scan/pack.rs writes it.
-typedef struct {
-    uint rows, outputs, wallets, has_keys;
-    // Each row has `parts` tables of 8 multiples. Table j serves tweak * 2^(span * j).
-    uint parts, span, table_turns, window_bits;
-    // In the input.
-    uint tweaks, forms, ends, prefixes, keys, spend_keys, schedules, label_starts, labels, label_wallets;
-    // In the scratch. x, y and z hold each pair's current point.
-    uint multiples, table_z, x, y, z, inverses, denominators, key_points, key_rows;
-} layout;
-
+// `layout` holds counts and the offsets of arrays. The engine's ops/scan/pack.rs defines it.
 #define SCAN_ITEM(item)                                                                                         \
     uint item = get_global_id(0);                                                                               \
     if (item >= items) return;                                                                                  \
     __global const layout *at = (__global const layout *)(input + args.s0);
 
-#define INVALID 0x80000000u
-
-// A unit (x, y) -> (beta^rotation * x, +-y) takes three bits.
-#define ROTATION 3u
-#define NEGATE 4u
-
 // A schedule's step: double so many times, then stop, or add a unit times an entry.
-#define SCHEDULE_WORDS 48
-#define STEP_ENTRY(step) ((step) >> 8 & 0xff)
-#define STEP_DOUBLINGS(step) ((step) >> 16 & 0xff)
-#define STEP_STOP 8u
+// A unit (x, y) -> (beta^rotation * x, +-y) takes the bits ROTATION and NEGATE.
+#define STEP_ENTRY(step) ((step) >> ENTRY_SHIFT & 0xff)
+#define STEP_DOUBLINGS(step) ((step) >> DOUBLINGS_SHIFT & 0xff)
 
 // An entry is x, beta * x and y, each in an array over the rows.
 #define ENTRY(entry, part) ((3 * (entry) + (part)) * rows + row)

@@ -1,12 +1,15 @@
 //! A set of kernels that is built, tested and run as one.
 
-use ufsecp_ipc::Limits;
+use ufsecp_ipc::{Limits, PROOF_LANES};
 
 use super::{Fault, Launch, Size, Slot};
 
 /// Each program gets a worker process of its own on each device, so that one build never holds up another.
 pub struct Program {
+    /// Names it in messages and in the cache.
     pub name: &'static str,
+    /// Values that the kernels share with Rust, in groups. Each becomes a `#define`.
+    pub constants: &'static [&'static [(&'static str, u32)]],
     /// The files of `kernels/` that follow `prelude.cl`, in order.
     pub sources: &'static [&'static str],
     /// Tried in order until one builds and passes the self-test.
@@ -26,9 +29,11 @@ pub struct Program {
 /// One way to build a program.
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
+    /// As `gpu_info()` shows it.
     pub name: &'static str,
     /// Source text that goes before everything else.
     pub defines: &'static str,
+    /// For `clBuildProgram`.
     pub options: &'static str,
     /// The variant is tried only on a device that reports this OpenCL extension.
     pub needs: Option<&'static str>,
@@ -37,8 +42,11 @@ pub struct Variant {
 impl Program {
     /// The whole text that a driver compiles.
     pub fn source(&self, variant: &Variant) -> String {
+        let constants = self.constants.iter().copied().flatten().chain(&[("PROOF_LANES", PROOF_LANES as u32)]);
+        let constants: String = constants.map(|(name, value)| format!("#define {name} {value:#x}u\n")).collect();
         let head = [
             variant.defines,
+            &constants,
             include_str!("../../../../kernels/prelude.cl"),
             include_str!("../../../../kernels/launch.cl"),
         ];

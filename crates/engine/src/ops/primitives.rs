@@ -12,6 +12,7 @@ use crate::device::{Fault, Launch, Program, Size, Slot};
 
 pub static PROGRAM: Program = Program {
     name: "primitives",
+    constants: &[shared::CONSTANTS],
     sources: &[shared::LAYERS, include_str!("../../../../kernels/primitives.cl")],
     variants: shared::VARIANTS,
     slots: 1,

@@ -2,7 +2,7 @@
 
 use k256::U256;
 use k256::elliptic_curve::bigint::Encoding;
-use ufsecp_cpu::generator;
+use ufsecp_cpu::{Form, generator};
 
 use crate::device::{Launch, Limits, Variant};
 
@@ -17,6 +17,9 @@ pub const VARIANTS: &[Variant] = &[
     Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None },
     Variant { name: "plain", defines: "#define PLAIN", options: "", needs: None },
 ];
+
+/// What [`LAYERS`] needs.
+pub const CONSTANTS: &[(&str, u32)] = &[("FORM_EVEN_Y", Form::EvenY as u32), ("FORM_ODD_Y", Form::OddY as u32)];
 
 /// The source that every program starts with.
 pub const LAYERS: &str = concat!(

@@ -14,6 +14,7 @@ use crate::scheduler::{self, Kernels, Known, Segment};
 /// with more they make so many launches that those queue in the driver.
 pub static PROGRAM: Program = Program {
     name: "curve",
+    constants: &[shared::CONSTANTS],
     sources: &[
         shared::LAYERS,
         include_str!("../../../../../kernels/scalar.cl"),

@@ -103,8 +103,10 @@ impl Kernels<Self> for Scan {
 /// The scan's kernels. Its state is the one that `gpu_info()` and `ufsecp_backend()` show.
 pub static PROGRAM: Program = Program {
     name: "scan",
+    constants: &[shared::CONSTANTS, wallets::CONSTANTS, &[("INVALID", INVALID)]],
     sources: &[
         shared::LAYERS,
+        pack::LAYOUT,
         include_str!("../../../../../kernels/scan.cl"),
         include_str!("../../../../../kernels/scan_match.cl"),
     ],

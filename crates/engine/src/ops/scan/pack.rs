@@ -10,8 +10,34 @@ use crate::device::{Launch, Size};
 use crate::ops::shared::{self, FE, GROUP, column};
 use crate::scheduler::Segment;
 
-/// The words of `layout` in `scan.cl`.
-const LAYOUT_WORDS: usize = 27;
+/// Declares one struct of words, for Rust and for the kernels.
+macro_rules! layout {
+    ($($field:ident),* $(,)?) => {
+        pub const LAYOUT: &str = concat!("typedef struct {", $(" uint ", stringify!($field), ";",)* " } layout;");
+        const LAYOUT_WORDS: usize = size_of::<Layout>() / 4;
+
+        struct Layout {
+            $($field: u32),*
+        }
+
+        impl Layout {
+            fn words(&self) -> [u32; LAYOUT_WORDS] {
+                [$(self.$field),*]
+            }
+        }
+    };
+}
+
+layout! {
+    rows, outputs, wallets, has_keys,
+    // Each row has `parts` tables of 8 multiples. Table j serves tweak * 2^(span * j).
+    parts, span, table_turns, window_bits,
+    // Word offsets in the input.
+    tweaks, forms, ends, prefixes, keys, spend_keys, schedules, label_starts, labels, label_wallets,
+    // Word offsets in the scratch. x, y and z hold each pair's current point.
+    multiples, table_z, x, y, z, inverses, denominators, key_points, key_rows,
+}
+
 /// No buffer has more regions than this, each of which is padded.
 const REGIONS: usize = 12;
 
@@ -103,13 +129,14 @@ pub fn pack(scan: &Scan, segments: &[Segment<Scan>], launch: &mut Launch) {
     let wallets = scan.scanner.wallets().len();
     let Sharing { parts, span } = Sharing::new(wallets);
     #[rustfmt::skip]
-    let layout: [u32; LAYOUT_WORDS] = [
-        rows as u32, shape.outputs as u32, wallets as u32, u32::from(shape.keys > 0),
-        parts as u32, span as u32, wallets::table_turns(), shared::window_bits(launch.limits()),
+    let layout = Layout {
+        rows: rows as u32, outputs: shape.outputs as u32, wallets: wallets as u32, has_keys: u32::from(shape.keys > 0),
+        parts: parts as u32, span: span as u32,
+        table_turns: wallets::table_turns(), window_bits: shared::window_bits(launch.limits()),
         tweaks, forms, ends, prefixes, keys, spend_keys, schedules, label_starts, labels, label_wallets,
         multiples, table_z, x, y, z, inverses, denominators, key_points, key_rows,
-    ];
-    let args = [column(launch, [&layout[..]])];
+    };
+    let args = [column(launch, [&layout.words()[..]])];
 
     launch.step("scan_multiples", rows, GROUP, &args);
     launch.step("scan_multiply", shape.pairs, GROUP, &args);

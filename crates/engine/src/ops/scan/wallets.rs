@@ -6,11 +6,23 @@ use zeroize::Zeroizing;
 
 use crate::ops::shared::FE;
 
-/// These three are also in `scan.cl`.
 const SCHEDULE_WORDS: usize = 48;
+/// The fields of a schedule's step.
+const ROTATION: u32 = 3;
 const NEGATE: u32 = 4;
 const STEP_STOP: u32 = 8;
+const ENTRY_SHIFT: u32 = 8;
+const DOUBLINGS_SHIFT: u32 = 16;
 const _: () = assert!(MAX_DIGITS < SCHEDULE_WORDS);
+
+pub const CONSTANTS: &[(&str, u32)] = &[
+    ("SCHEDULE_WORDS", SCHEDULE_WORDS as u32),
+    ("ROTATION", ROTATION),
+    ("NEGATE", NEGATE),
+    ("STEP_STOP", STEP_STOP),
+    ("ENTRY_SHIFT", ENTRY_SHIFT),
+    ("DOUBLINGS_SHIFT", DOUBLINGS_SHIFT),
+];
 
 /// How a row's doublings are shared: table j of `parts` holds multiples of tweak * 2^(`span` * j), which leaves each
 /// wallet `span` doublings of its own.
@@ -92,10 +104,12 @@ fn write_schedule(wallet: &Wallet, Sharing { parts, span }: Sharing, schedule: &
     digits.sort_unstable_by_key(|digit| std::cmp::Reverse(digit.position));
     let mut position = digits[0].position;
     for (step, digit) in schedule.iter_mut().zip(digits.iter()) {
-        *step = u32::from(position - digit.position) << 16 | u32::from(digit.entry) << 8 | unit_bits(digit.unit);
+        *step = u32::from(position - digit.position) << DOUBLINGS_SHIFT
+            | u32::from(digit.entry) << ENTRY_SHIFT
+            | unit_bits(digit.unit);
         position = digit.position;
     }
-    schedule[digits.len()] = u32::from(position) << 16 | STEP_STOP;
+    schedule[digits.len()] = u32::from(position) << DOUBLINGS_SHIFT | STEP_STOP;
 }
 
 /// Eight units, four bits each: the quotient of each table step's unit by the one before, then the way back to 1.
