@@ -2,9 +2,9 @@
 
 use crate::affine::{Affine, Inverter, Point, chord, gather, lift};
 use crate::field::{Fe, Field};
-use crate::kernel::Task;
 use crate::labels::{prefix, raw_prefix};
-use crate::{Kernel, RawPoint};
+use crate::simd::Task;
+use crate::{RawPoint, Simd};
 
 /// Sums that share one inversion.
 const BATCH: usize = 1024;
@@ -21,7 +21,7 @@ pub fn lift_var(xs: &[[u8; 32]]) -> Vec<Option<RawPoint>> {
         }
     }
 
-    let points = Kernel::best().run(Lift(xs.iter().map(Fe::from_be_bytes).collect()));
+    let points = Simd::best().run(Lift(xs.iter().map(Fe::from_be_bytes).collect()));
     points.into_iter().map(|point| point.map(Affine::to_raw)).collect()
 }
 
@@ -29,7 +29,7 @@ pub fn lift_var(xs: &[[u8; 32]]) -> Vec<Option<RawPoint>> {
 /// `None` is infinity. A sum that is infinity is left out. `others` are on the curve.
 pub fn prefixes_var(point: Option<Affine>, others: &[RawPoint], both_signs: bool) -> Vec<(usize, u64)> {
     match point {
-        Some(point) => Kernel::best().run(Sums { point, others, both_signs }),
+        Some(point) => Simd::best().run(Sums { point, others, both_signs }),
         None => others.iter().map(raw_prefix).enumerate().collect(),
     }
 }

@@ -9,8 +9,8 @@ use once_cell::race::OnceBox;
 
 use crate::affine::{Affine, Inverter, Point, Wiped, gather, unpack, wiped};
 use crate::field::{Fe, Field, add_limbs, halve};
-use crate::kernel::Task;
-use crate::{Kernel, RawPoint};
+use crate::simd::Task;
+use crate::{RawPoint, Simd};
 
 /// Bits in a digit. The table takes 2.75 MiB.
 const WIDTH: usize = 12;
@@ -97,7 +97,7 @@ pub fn multiply_var(scalars: &[[u8; 32]], offset: Option<Affine>) -> Vec<Option<
 
     let mut points = Vec::with_capacity(scalars.len());
     for scalars in scalars.chunks(1024) {
-        points.extend(Kernel::best().run(Multiply(scalars, offset)).iter().map(|point| point.map(Affine::to_raw)));
+        points.extend(Simd::best().run(Multiply(scalars, offset)).iter().map(|point| point.map(Affine::to_raw)));
     }
     points
 }

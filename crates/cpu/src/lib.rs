@@ -20,7 +20,6 @@ pub mod encoding;
 mod field;
 pub mod generator;
 pub mod hex;
-mod kernel;
 mod labels;
 mod many_keys;
 mod one_key;
@@ -28,6 +27,7 @@ pub mod recode;
 pub mod reference;
 mod rows;
 mod scanner;
+mod simd;
 pub mod sums;
 #[cfg(test)]
 mod testing;
@@ -36,6 +36,6 @@ mod tests;
 
 pub use affine::{Affine, Point};
 pub use field::Fe;
-pub use kernel::Kernel;
 pub use rows::{Form, RawPoint, Rows};
 pub use scanner::{INVALID, MAX_WALLETS, Matching, Scanner, Wallet};
+pub use simd::{Simd, Simd as Kernel};

@@ -7,11 +7,11 @@ use zeroize::Zeroizing;
 
 use crate::affine::{Affine, Inverter, Wiped, lift, wiped};
 use crate::field::{Fe, Field};
-use crate::kernel::Task;
 use crate::labels::{Listed, match_differences, match_sums, prefix, raw_prefix};
 use crate::many_keys::{Plan, Powers};
 use crate::recode::{Digit, recode_var};
-use crate::{Form, Kernel, RawPoint, Rows, generator, one_key, reference};
+use crate::simd::Task;
+use crate::{Form, RawPoint, Rows, Simd, generator, one_key, reference};
 
 /// The answer for a row whose tweak is not a point of the curve.
 pub const INVALID: u32 = 1 << 31;
@@ -93,22 +93,18 @@ impl Scanner {
     }
 
     /// Writes one word for each row of `range`: [`INVALID`], or bit i set when the row matches wallet i at k = 0.
-    /// Panics if the processor lacks `kernel`.
-    pub fn scan(&self, kernel: Kernel, rows: &Rows, mut range: Range<usize>, mut answers: &mut [u32]) {
+    /// Panics if the processor lacks `simd`.
+    pub fn scan(&self, simd: Simd, rows: &Rows, mut range: Range<usize>, mut answers: &mut [u32]) {
         while !range.is_empty() {
-            let count = even_part(range.len(), self.batch_rows(kernel));
+            let count = even_part(range.len(), self.batch_rows(simd));
             let answers = answers.split_off_mut(..count).expect("there is an answer for each row");
-            answers.copy_from_slice(&kernel.run(Batch {
-                scanner: self,
-                rows,
-                range: range.start..range.start + count,
-            }));
+            answers.copy_from_slice(&simd.run(Batch { scanner: self, rows, range: range.start..range.start + count }));
             range.start += count;
         }
     }
 
     /// How many leading rows of `range`, at least one, make a call of [`Self::scan`] that is efficient and short.
-    pub fn slice(&self, kernel: Kernel, rows: &Rows, range: Range<usize>) -> usize {
+    pub fn slice(&self, simd: Simd, rows: &Rows, range: Range<usize>) -> usize {
         // Costs are in field multiplications.
         let wallets = self.wallets.len();
         let per_wallet = if wallets > FEW_WALLETS { 630 + 750 / wallets } else { 1100 };
@@ -117,21 +113,21 @@ impl Scanner {
             Matching::Prefixes => 4,
             Matching::Keys => 270 + 30 * wallets,
         };
-        let budget = SLICE_TIME * 1000 / kernel.picoseconds();
-        let (first, lanes) = (rows.outputs(range.clone()).start, kernel.lanes());
+        let budget = SLICE_TIME * 1000 / simd.picoseconds();
+        let (first, lanes) = (rows.outputs(range.clone()).start, simd.lanes());
         // A row that fills a free lane costs only its outputs.
         let cost = |i: usize, end: u32| ((i & !(lanes - 1)) + 1) * per_row + (end as usize - first) * per_output;
-        let ends = rows.ends[range.clone()].iter().take(self.batch_rows(kernel)).enumerate();
+        let ends = rows.ends[range.clone()].iter().take(self.batch_rows(simd)).enumerate();
         let most = ends.take_while(|&(i, &end)| cost(i, end) <= budget.max(per_row + per_row / 2)).count().max(1);
         even_part(range.len(), most).next_multiple_of(lanes).clamp(1, most)
     }
 
     /// The most rows to scan at once. Their tables take at most 4 MiB.
-    fn batch_rows(&self, kernel: Kernel) -> usize {
-        match (self.wallets.len(), kernel) {
-            (..=FEW_WALLETS, Kernel::Ifma) => 2048,
+    fn batch_rows(&self, simd: Simd) -> usize {
+        match (self.wallets.len(), simd) {
+            (..=FEW_WALLETS, Simd::Ifma) => 2048,
             (..=FEW_WALLETS, _) => 1024,
-            (_, Kernel::Avx2) => 208,
+            (_, Simd::Avx2) => 208,
             _ => 384,
         }
     }

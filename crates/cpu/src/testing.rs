@@ -4,8 +4,8 @@ use k256::elliptic_curve::ops::{MulByGenerator, Reduce};
 use k256::{ProjectivePoint, Scalar, U256};
 
 use crate::field::IfmaModel;
-use crate::kernel::Task;
-use crate::{Affine, Kernel, RawPoint, reference};
+use crate::simd::Task;
+use crate::{Affine, RawPoint, Simd, reference};
 
 pub const P: U256 = U256::from_be_hex("fffffffffffffffffffffffffffffffffffffffffffffffffffffffefffffc2f");
 pub const N: U256 = U256::from_be_hex("fffffffffffffffffffffffffffffffebaaedce6af48a03bbfd25e8cd0364141");
@@ -14,10 +14,10 @@ pub fn lambda() -> Scalar {
     Scalar::reduce(U256::from_be_hex("5363ad4cc05c30e0a5261c028812645a122e22ea20816678df02967c1b23bd72"))
 }
 
-/// Runs a task on the model of IFMA and on each kernel that this processor has.
+/// Runs a task on the model of IFMA and on each field that this processor has.
 pub(crate) fn on_every_field<T: Task>(task: impl Fn() -> T) -> Vec<(&'static str, T::Output)> {
-    let kernels = Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported());
-    kernels.map(|kernel| (kernel.name(), kernel.run(task()))).chain([("model", task().run::<IfmaModel>())]).collect()
+    let supported = Simd::ALL.into_iter().filter(|simd| simd.is_supported());
+    supported.map(|simd| (simd.name(), simd.run(task()))).chain([("model", task().run::<IfmaModel>())]).collect()
 }
 
 /// Declares a test whose body runs with `F` as each field of [`on_every_field`].
@@ -26,7 +26,7 @@ macro_rules! field_test {
         #[test]
         fn $name() {
             struct Test;
-            impl $crate::kernel::Task for Test {
+            impl $crate::simd::Task for Test {
                 type Output = ();
                 fn run<$field: $crate::field::Field>(self) $body
             }

@@ -6,7 +6,7 @@ use k256::{ProjectivePoint, Scalar};
 
 use crate::scanner::Batch;
 use crate::testing::{Draw, P, on_every_field, raw};
-use crate::{Form, INVALID, Kernel, MAX_WALLETS, Matching, RawPoint, Rows, Scanner, Wallet, reference};
+use crate::{Form, INVALID, MAX_WALLETS, Matching, RawPoint, Rows, Scanner, Simd, Wallet, reference};
 
 const BOTH: [Matching; 2] = [Matching::Prefixes, Matching::Keys];
 
@@ -200,13 +200,13 @@ fn long_ranges_and_slices_on_a_small_stack() {
     let expected: Vec<_> = expected(&wallets, Matching::Keys, &tile).into_iter().cycle().take(2500).collect();
     let scanner = Scanner::new(wallets, Matching::Keys);
     let work = move || {
-        for kernel in Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported()) {
+        for simd in Simd::ALL.into_iter().filter(|simd| simd.is_supported()) {
             let mut answers = vec![7; 2500];
-            scanner.scan(kernel, &rows, 3..3, &mut []);
-            scanner.scan(kernel, &rows, 3..2500, &mut answers[3..]);
+            scanner.scan(simd, &rows, 3..3, &mut []);
+            scanner.scan(simd, &rows, 3..2500, &mut answers[3..]);
             assert_eq!(answers[3..], expected[3..]);
-            assert!((200..=2048).contains(&scanner.slice(kernel, &rows, 0..2500)));
-            assert_eq!(scanner.slice(kernel, &rows, 2490..2500), 10);
+            assert!((200..=2048).contains(&scanner.slice(simd, &rows, 0..2500)));
+            assert_eq!(scanner.slice(simd, &rows, 2490..2500), 10);
         }
     };
     std::thread::Builder::new().stack_size(128 << 10).spawn(work).unwrap().join().unwrap();
@@ -233,9 +233,9 @@ fn slices_shrink_as_rows_get_dearer() {
     let mut wallet = random_wallet(&mut draw, 1);
     let mut rows = Rows::default();
     (0..1000).for_each(|row| push_row(&mut rows, [0; 64], Form::Full, vec![[0; 32]; if row < 2 { 9000 } else { 1 }]));
-    assert_eq!(Scanner::new(vec![wallet.clone()], Matching::Keys).slice(Kernel::Portable, &rows, 0..1000), 1);
+    assert_eq!(Scanner::new(vec![wallet.clone()], Matching::Keys).slice(Simd::Portable, &rows, 0..1000), 1);
     wallet.labels = vec![wallet.labels[0]; 10_000];
-    assert!(Scanner::new(vec![wallet.clone()], Matching::Prefixes).slice(Kernel::Portable, &rows, 2..1000) < 20);
+    assert!(Scanner::new(vec![wallet.clone()], Matching::Prefixes).slice(Simd::Portable, &rows, 2..1000) < 20);
     let dearest = Scanner::new(vec![wallet; MAX_WALLETS], Matching::Prefixes);
-    assert_eq!(Kernel::ALL.map(|kernel| dearest.slice(kernel, &rows, 2..1000)), [1, 4, 8]);
+    assert_eq!(Simd::ALL.map(|simd| dearest.slice(simd, &rows, 2..1000)), [1, 4, 8]);
 }

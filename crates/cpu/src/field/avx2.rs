@@ -15,7 +15,7 @@ const LAST_BITS: usize = 24;
 pub(super) const TIGHT: (u64, u64) = (1 << BITS, (1 << LAST_BITS) + (1 << 17));
 const LOOSE: (u64, u64) = (3 << BITS, 4 << LAST_BITS);
 
-/// Only [`Kernel::run`](crate::Kernel) names this type, after it has detected AVX2.
+/// Only [`Simd::run`](crate::Simd) names this type, after it has detected AVX2.
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(pub(super) [__m256i; 9]);
 

@@ -147,7 +147,7 @@ pub(super) mod native {
 
     use super::{Fe, Multiplier, Radix52, Words};
 
-    /// Only [`Kernel::run`](crate::Kernel) names this type, after it has detected IFMA.
+    /// Only [`Simd::run`](crate::Simd) names this type, after it has detected IFMA.
     pub(crate) type Ifma = Radix52<Zmm>;
 
     #[derive(Clone, Copy)]

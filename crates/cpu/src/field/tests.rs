@@ -106,11 +106,11 @@ fn check_extremes<F: Field, W: limbs::Words, const N: usize>(new: fn([W; N]) -> 
 fn limbs_at_their_bounds() {
     check_extremes::<IfmaModel, _, 5>(ifma::Radix52, ifma::TIGHT);
     #[cfg(target_arch = "x86_64")]
-    if crate::Kernel::Avx2.is_supported() {
+    if crate::Simd::Avx2.is_supported() {
         check_extremes(Avx2, avx2::TIGHT);
     }
     #[cfg(target_arch = "x86_64")]
-    if crate::Kernel::Ifma.is_supported() {
+    if crate::Simd::Ifma.is_supported() {
         check_extremes::<Ifma, _, 5>(ifma::Radix52, ifma::TIGHT);
     }
 }

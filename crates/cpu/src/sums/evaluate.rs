@@ -11,8 +11,8 @@ use super::reference::reduce;
 use super::{ScalarBytes, Sum, Sums, multiply};
 use crate::affine::Inverter;
 use crate::field::Field;
-use crate::kernel::Task;
-use crate::{Fe, Kernel, generator, scanner};
+use crate::simd::Task;
+use crate::{Fe, Simd, generator, scanner};
 
 /// Enough rows to make an inversion cheap, and few enough for their tables to stay in the cache.
 const GROUP: usize = 256;
@@ -22,9 +22,9 @@ const FEWEST_IN_LANES: usize = 32;
 
 impl Sums {
     /// Writes the answer for each of `rows`, in variable time.
-    pub fn evaluate_var(&self, kernel: Kernel, rows: Range<usize>, answers: &mut [Sum]) {
+    pub fn evaluate_var(&self, simd: Simd, rows: Range<usize>, answers: &mut [Sum]) {
         for (start, answers) in rows.step_by(GROUP).zip(answers.chunks_mut(GROUP)) {
-            kernel.run(Group { sums: self, rows: start..start + answers.len(), answers });
+            simd.run(Group { sums: self, rows: start..start + answers.len(), answers });
         }
     }
 }

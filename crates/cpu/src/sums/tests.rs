@@ -3,7 +3,7 @@ use k256::elliptic_curve::ops::MulByGenerator;
 use k256::{ProjectivePoint, Scalar};
 
 use super::*;
-use crate::Kernel;
+use crate::Simd;
 use crate::reference::encode;
 use crate::testing::{Draw, lambda};
 
@@ -41,10 +41,10 @@ fn every_shape_of_row_agrees_with_k256() {
         let sums = rows(&mut draw, terms, columns);
         let expected: Vec<_> = (0..sums.len()).map(|row| reference::sum(&sums, row)).collect();
         assert!(expected.contains(&Sum::Invalid) && expected.contains(&Sum::Infinity));
-        let kernels = Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported());
-        for (kernel, range) in kernels.flat_map(|kernel| [0..0, 7..8, 10..40, 3..400].map(|range| (kernel, range))) {
+        let supported = Simd::ALL.into_iter().filter(|simd| simd.is_supported());
+        for (simd, range) in supported.flat_map(|simd| [0..0, 7..8, 10..40, 3..400].map(|range| (simd, range))) {
             let mut answers = vec![Sum::default(); range.len()];
-            sums.evaluate_var(kernel, range.clone(), &mut answers);
+            sums.evaluate_var(simd, range.clone(), &mut answers);
             assert_eq!(answers, expected[range]);
         }
     }
@@ -62,9 +62,9 @@ fn products_in_lanes_agree_with_k256() {
         sums.end_row();
     }
     let expected: Vec<_> = (0..sums.len()).map(|row| reference::sum(&sums, row)).collect();
-    for kernel in Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported()) {
+    for simd in Simd::ALL.into_iter().filter(|simd| simd.is_supported()) {
         let mut answers = vec![Sum::default(); sums.len()];
-        sums.evaluate_var(kernel, 0..sums.len(), &mut answers);
+        sums.evaluate_var(simd, 0..sums.len(), &mut answers);
         assert_eq!(answers, expected);
     }
 }

@@ -1,11 +1,11 @@
 //! Every program, with the checks and the benchmarks that run on a device of the user's own.
 
-use std::time::Duration;
-
 use super::curve::{self, Formula};
-use super::{primitives, scan, shared};
-use crate::device::{Fault, Program, Size, Slot};
-use crate::scheduler::{self, Operation, Segment};
+use super::trial::measure;
+pub use super::trial::{Speed, Trial};
+use super::{primitives, scan};
+use crate::device::{Fault, Program, Slot};
+use crate::scheduler::Operation;
 
 /// The one list of programs. The compiler gates fail on a kernel file that none of these includes.
 pub static SUITES: &[Suite] = &[
@@ -33,81 +33,12 @@ fn formula(formula: Formula, slot: &mut Slot) -> Result<Speed, Fault> {
     measure(&**formula.operation(), &curve::ordinary(formula, 2048), slot)
 }
 
+/// One program's trials.
 pub struct Suite {
+    /// What the slot must have built.
     pub program: &'static Program,
     /// Each compares the device with k256 and returns how many cases agreed.
     pub checks: &'static [Trial<usize>],
+    /// Each times the program's kernels.
     pub benchmarks: &'static [Trial<Speed>],
-}
-
-/// A name, and what to run.
-pub type Trial<T> = (&'static str, fn(&mut Slot) -> Result<T, Fault>);
-
-/// One launch, as the device timed it. Transfers are not counted.
-pub struct Speed {
-    pub rows: usize,
-    pub steps: Vec<(String, Duration)>,
-}
-
-impl Speed {
-    pub fn time(&self) -> Duration {
-        self.steps.iter().map(|(_, time)| *time).sum()
-    }
-
-    pub fn rows_per_second(&self) -> f64 {
-        self.rows as f64 / self.time().as_secs_f64()
-    }
-
-    /// Such as `scan_multiples 0.312, invert 0.020`, in milliseconds.
-    pub fn profile(&self) -> String {
-        let steps = self.steps.iter().map(|(kernel, time)| format!("{kernel} {:.3}", time.as_secs_f64() * 1e3));
-        steps.collect::<Vec<_>>().join(", ")
-    }
-}
-
-/// The median of five launches that repeat `batch` until the slot is full or a launch lasts 50 ms. Each launch ends
-/// with the operation's known rows, and a wrong answer to one is a fault.
-pub fn measure<O: Operation>(op: &O, batch: &O::Batch, slot: &mut Slot) -> Result<Speed, Fault> {
-    let mut rows = 64;
-    let mut speed = timed_launch(op, batch, rows, slot)?;
-    while speed.rows >= rows && speed.time() < Duration::from_millis(50) {
-        rows *= 2;
-        speed = timed_launch(op, batch, rows, slot)?;
-    }
-    // In a scan, the next launch takes up the compute units that finish first. Here each gets an equal share instead.
-    let lanes = shared::lanes(slot.limits());
-    if speed.rows >= 8 * lanes {
-        rows = speed.rows / lanes * lanes;
-    }
-    let mut speeds = (0..5).map(|_| timed_launch(op, batch, rows, slot)).collect::<Result<Vec<_>, _>>()?;
-    speeds.sort_by_key(Speed::time);
-    Ok(speeds.swap_remove(2))
-}
-
-fn timed_launch<O: Operation>(op: &O, batch: &O::Batch, mut rows: usize, slot: &mut Slot) -> Result<Speed, Fault> {
-    let kernels = op.kernels().expect("the operation has kernels");
-    let known = kernels.known_answers();
-    let mut size: Size = kernels.overhead() + kernels.size(&known.batch, 0..known.answers.len());
-    if !size.fits(slot.room()) {
-        return Err(Fault::wrong("the case does not fit the device's memory".into()));
-    }
-    rows = rows.saturating_sub(known.answers.len());
-    let mut segments = Vec::new();
-    let mut piece = O::rows(batch);
-    while piece.min(rows) > 0 {
-        piece = piece.min(rows);
-        let grown = size + kernels.size(batch, 0..piece);
-        if grown.fits(slot.room()) {
-            segments.push(Segment { batch, rows: 0..piece });
-            (size, rows) = (grown, rows - piece);
-        } else {
-            piece /= 2;
-        }
-    }
-    segments.push(Segment { batch: &known.batch, rows: 0..known.answers.len() });
-    let (answers, timing) = scheduler::launch(op, &segments, slot)?;
-    match answers.ends_with(&known.answers) {
-        true => Ok(Speed { rows: answers.len(), steps: timing.steps }),
-        false => Err(Fault::wrong("a known row got a wrong answer".into())),
-    }
 }

@@ -5,3 +5,4 @@ pub mod diagnostics;
 mod primitives;
 pub mod scan;
 pub mod shared;
+mod trial;

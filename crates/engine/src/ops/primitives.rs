@@ -6,8 +6,8 @@ use k256::elliptic_curve::ops::{MulByGenerator, Reduce};
 use k256::{FieldElement, ProjectivePoint, Scalar, U256};
 use ufsecp_cpu::{Form, reference};
 
-use super::diagnostics::Trial;
 use super::shared::{self, FE, GROUP};
+use super::trial::Trial;
 use crate::device::{Fault, Launch, Program, Size, Slot};
 
 pub static PROGRAM: Program = Program {

@@ -7,7 +7,7 @@ use ufsecp_cpu::{Form, Kernel, MAX_WALLETS, Matching, RawPoint, Rows, Scanner, W
 use super::Scan;
 use super::known::{arbitrary_points, arbitrary_wallet, point, push_output};
 use crate::device::{Fault, Slot};
-use crate::ops::diagnostics::{self, Speed, Trial};
+use crate::ops::trial::{self, Speed, Trial};
 use crate::scheduler::{self, Kernels, Segment};
 
 pub const CHECKS: &[Trial<usize>] = &[
@@ -38,7 +38,7 @@ fn benchmark(slot: &mut Slot, wallets: usize, labels: usize, form: Form, matchin
         rows.end_row(*tweak, form);
     }
     let wallets = (0..wallets).map(|seed| arbitrary_wallet(seed, labels)).collect();
-    diagnostics::measure(&Scan::new(Scanner::new(wallets, matching), Kernel::best()), &rows, slot)
+    trial::measure(&Scan::new(Scanner::new(wallets, matching), Kernel::best()), &rows, slot)
 }
 
 /// Compares the device with the reference, for both ways of matching.

@@ -11,13 +11,13 @@ pub(crate) trait Task {
 
 /// A field implementation, as the `cpu_kernel` setting names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kernel {
+pub enum Simd {
     Portable,
     Avx2,
     Ifma,
 }
 
-impl Kernel {
+impl Simd {
     /// From the slowest to the fastest.
     pub const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Ifma];
 
@@ -44,7 +44,7 @@ impl Kernel {
 
     /// The fastest that this processor supports.
     pub fn best() -> Self {
-        Self::ALL.into_iter().rfind(|kernel| kernel.is_supported()).unwrap_or(Self::Portable)
+        Self::ALL.into_iter().rfind(|simd| simd.is_supported()).unwrap_or(Self::Portable)
     }
 
     pub(crate) fn lanes(self) -> usize {
