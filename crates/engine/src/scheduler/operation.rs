@@ -47,6 +47,11 @@ pub trait Kernels<O: Operation>: Sync {
         (0..answers.len()).filter(|&row| self.must_recheck(&answers[row])).collect()
     }
 
+    /// A new batch that holds copies of the leading `rows`, at least one, so that the CPU can recheck them together.
+    fn gather(&self, _rows: &[(&O::Batch, usize)]) -> O::Batch {
+        unimplemented!()
+    }
+
     /// What a launch needs whatever its rows.
     fn overhead(&self) -> Size;
 
