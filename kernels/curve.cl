@@ -3,9 +3,6 @@
 // Each term has a Jacobian point and a word in `scratch`, and the steps update them in place. The word says whether
 // the term's point is on the curve; if not, the steps compute garbage that curve_finish drops.
 
-// An offset for a column that the formula does not have.
-#define ABSENT 0xffffffffu
-
 #define SUMS (scratch + args.s0)
 #define VALID (scratch + args.s1)
 
@@ -34,8 +31,6 @@ KERNEL(curve_decode) {
     jacobian_store(SUMS, i, jacobian_of(p.x, p.y, U256(1)));
     PROVE();
 }
-
-#define MULTIPLES 8
 
 // Writes P to 8P for each term to scratch offset args.s2. They share one z, which replaces the term's, so they are
 // affine points of an isomorphic curve.
@@ -113,8 +108,8 @@ KERNEL(curve_gather) {
 }
 
 // Adds G times the scalar at args.s2, over the divisor at args.s3, with windows of args.s4 bits. A row's output is the
-// first args.s5 words of its raw point: all zeros for infinity, and all ones when a term is off the curve. A result
-// that is off the curve, as nearly any slip in field arithmetic leaves it, is all ones too, and the host redoes it.
+// first args.s5 words of its raw point: all zeros for infinity, and OFF_CURVE when a term is off the curve. A result
+// that is off the curve, as nearly any slip in field arithmetic leaves it, is OFF_CURVE too. The host redoes it.
 KERNEL(curve_finish) {
     uint row = get_global_id(0);
     if (row >= items) return;
@@ -125,9 +120,9 @@ KERNEL(curve_finish) {
     affine p = affine_of(sum.x, sum.y);
     if (!fe_equal(sum.z, U256(1))) p = affine_scale(p, fe_invert(sum.z));
     p = affine_of(fe_canonical(p.x), fe_canonical(p.y));
-    if (!affine_decode(&p, 0)) p.x = p.y = ~U256(0);
+    if (!affine_decode(&p, 0)) p.x = p.y = (u256)(OFF_CURVE);
     if (fe_is_zero(sum.z)) p.x = p.y = U256(0);
-    if (args.s1 != ABSENT && !VALID[row]) p.x = p.y = ~U256(0);
+    if (args.s1 != ABSENT && !VALID[row]) p.x = p.y = (u256)(OFF_CURVE);
     const uint words[16] = {p.x.s0, p.x.s1, p.x.s2, p.x.s3, p.x.s4, p.x.s5, p.x.s6, p.x.s7,
                             p.y.s0, p.y.s1, p.y.s2, p.y.s3, p.y.s4, p.y.s5, p.y.s6, p.y.s7};
     for (uint i = 0; i < 16; i++)

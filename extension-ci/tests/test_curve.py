@@ -9,6 +9,8 @@ import pytest
 from coincurve import PrivateKey, PublicKey, PublicKeyXOnly
 from coincurve.ecdsa import cdata_to_der, deserialize_compact
 
+from support import run_script
+
 P = 2**256 - 2**32 - 977
 N = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 LAMBDA = 0x5363AD4CC05C30E0A5261C028812645A122E22EA20816678DF02967C1B23BD72
@@ -34,10 +36,17 @@ def raw(key):
 def parse(data):
     """libsecp256k1 does not know raw points, and takes hybrid ones, which the contract does not."""
     if len(data) == 64:
-        data = b"\4" + data[31::-1] + data[:31:-1]
+        try:
+            return PublicKey(b"\4" + data[31::-1] + data[:31:-1])
+        except ValueError:
+            return PublicKey(b"\4" + data)
     if data[:1] not in (b"\2", b"\3", b"\4"):
         raise ValueError("not SEC1")
     return PublicKey(data)
+
+
+def parse_or_lift(data):
+    return parse(b"\2" + data if len(data) == 32 else data)
 
 
 def exactly(length, *values):
@@ -58,10 +67,13 @@ class Draw(random.Random):
         return self.choice([self.getrandbits(256), self.choice(EDGES), runs]) % N or 1
 
     def form(self, key):
-        return self.choice([key.format(), key.format(compressed=False), raw(key)])
+        return self.choice([key.format(), key.format(compressed=False), raw(key), key.format(False)[1:]])
 
     def point(self):
         return self.form(times_g(self.scalar()))
+
+    def point_or_x(self):
+        return self.choice([self.point(), times_g(self.scalar()).format()[1:]])
 
     def spoil(self, data):
         """Mostly the bytes as they are; else with a bit flipped, at another length, or with a value at a limit."""
@@ -141,6 +153,11 @@ def test_wycheproof(backend, vectors, encoding):
     low = [ok and number(sig[32:] if len(sig) == 64 and encoding == "p1363" else sig[6 + sig[3] :]) <= N // 2
            for ok, (_, _, sig) in zip(valid, rows, strict=True)]  # fmt: skip
     assert ask(backend, "ecdsa_verify(a, b, c)", rows) == low != valid
+    if encoding == "der":
+        by_consensus = list(zip(ask(backend, "ecdsa_verify_consensus(a, b, c)", rows), cases, strict=True))
+        lax = {"BerEncodedSignature", "MissingZero", "InvalidEncoding", "ModifiedSignature"}
+        assert all(ok for ok, (_, case) in by_consensus if case["result"] == "valid" or "MissingZero" in case["flags"])
+        assert all(case["result"] == "valid" or lax & {*case["flags"]} for ok, (_, case) in by_consensus if ok)
 
 
 def test_create(backend, variable_time):
@@ -163,8 +180,23 @@ def test_tweak_mul(backend, variable_time):
 
 
 def test_ecdh(backend):
-    rows = Draw(3).rows(lambda draw: [draw.point(), be(draw.scalar())])
-    agree(backend, "ecdh(a, b)", rows, lambda *row: multiply(*row)[1:], on_device=False)
+    rows = Draw(3).rows(lambda draw: [draw.point_or_x(), be(draw.scalar())])
+    oracle = lambda point, secret: multiply(parse_or_lift(point).format(), secret)[1:]  # noqa: E731
+    agree(backend, "ecdh(a, b)", rows, oracle, on_device=False)
+
+
+def test_seckey_tweak_add(backend):
+    def make(draw):
+        k = draw.scalar()
+        return [be(k), be(draw.choice([draw.scalar(), draw.scalar(), k, N - k, 0]))]
+
+    def oracle(secret, tweak):
+        exactly(32, secret, tweak)
+        key = PrivateKey(secret)
+        return (key.add(tweak) if any(tweak) else key).secret
+
+    edges = [[be(a), be(b)] for a in (0, 1, N - 1, N) for b in (0, 1, N - 1, N)]
+    agree(backend, "ec_seckey_tweak_add(a, b)", Draw(12).rows(make) + edges, oracle, on_device=False)
 
 
 def test_a_secret_reaches_a_device_only_in_variable_time(backend, variable_time):
@@ -202,15 +234,16 @@ def test_serialize(backend, name, write):
     rows += [[bytes([tag]) + times_g(1).format(compressed=False)[1:]] for tag in range(8)]
     rows += [[b"\2" + be(x)] for x in (0, 1, 5, P - 3, P, P + 1)] + [[bytes(64)], [b"\0"], [b"\xff" * 64]]
     call = f"ec_pubkey_serialize(a, '{name}')"
-    agree(backend, call, rows, lambda point: write(parse(b"\2" + point if len(point) == 32 else point)))
+    agree(backend, call, rows, lambda point: write(parse_or_lift(point)))
 
 
 def test_taproot_output_key(backend):
     def oracle(key, root):
-        exactly(32, key, root or key)
+        key = parse_or_lift(key).format()[1:]
+        exactly(32, root or key)
         return parse(b"\2" + key).add(tagged(b"TapTweak", key + root)).format()[1:]
 
-    rows = Draw(6).rows(lambda draw: [times_g(draw.scalar()).format()[1:], draw.randbytes(draw.choice([0, 32]))])
+    rows = Draw(6).rows(lambda draw: [draw.point_or_x(), draw.randbytes(draw.choice([0, 32]))])
     agree(backend, "taproot_output_key(a, b)", rows, oracle)
 
 
@@ -244,6 +277,53 @@ def test_ecdsa_recover(backend):
     infinity = [be(5 * 9), r[1:] + be(9) + bytes([r[0] % 2])]
     rows += [infinity, *([be(1), be(x) + be(1) + bytes([v])] for x in (1, 2, P - N + 1, N - 1) for v in range(36))]
     agree(backend, "ecdsa_recover(a, b)", rows, lambda *row: recover(*row).format())
+
+
+@pytest.mark.parametrize("kind", ["BLOB", "TEXT"])
+def test_ecdsa_recover_from_r_s_and_v(backend, kind):
+    draw, rows, expected = Draw(13), [], []
+    write = lambda n: n.to_bytes((n.bit_length() + 7) // 8, "big") if kind == "BLOB" else hex(n)  # noqa: E731
+    for _ in range(300):
+        key, digest, signature = signed(draw)
+        r, s, parity = number(signature[:32]), number(signature[32:64]), signature[64] % 27
+        chains = [35 + 2 * chain for chain in (0, 1, 137, 2**40, 2**63)] if parity < 2 else []
+        rows.append([digest, write(r), write(s), parity + draw.choice([0, 27, 31, *chains])])
+        expected.append(recover(digest, signature).format())
+    assert any(len(row[1]) % 2 for row in rows) and any(len(row[2]) < 32 for row in rows)
+    digest, r, s, v = rows[0]
+    bad = [[digest, r, s, wrong] for wrong in (None, -1, *range(4, 27))] + [[digest[1:], r, s, v]]
+    for wrong in (None, write(0), write(N), write(2**256 + 1), "0xg1" if kind == "TEXT" else b""):
+        bad += [[digest, wrong, s, v], [digest, r, wrong, v]]
+    create_given(
+        backend.con, [[*row[:3], row[3] and str(row[3])] for row in rows + bad], hash="BLOB", r=kind, s=kind, v="TEXT"
+    )
+    got = backend.compute("SELECT secp256k1_ecdsa_recover(hash, r, s, v::HUGEINT) FROM given")
+    assert [key for (key,) in got] == expected + [None] * len(bad)
+
+
+def test_ecdsa_verify_consensus(backend):
+    """The Rust tests compare the parser itself with libsecp256k1's."""
+    draw, cases = Draw(14), []
+
+    def field(tag, content):
+        return bytes([tag, *draw.choice([[], [], [0x81], [0x83, 0, 0]]), len(content)]) + content
+
+    for _ in range(80):
+        _, digest, signature = signed(draw)
+        key, r, s = recover(digest, signature), signature[:32], signature[32:64]
+        r_field, s_field = (field(2, bytes(draw.choice([0, 1, 5])) + value.lstrip(b"\0")) for value in (r, s))
+        sloppy = field(0x30, r_field + s_field) + draw.choice([b"", b"\1", b"junk"])
+        xy, odd = key.format(compressed=False)[1:], key.format()[0] & 1
+        keys = [key.format(), b"\4" + xy, bytes([6 + odd]) + xy]
+        assert PublicKey(keys[2]) == key
+        cases += [(True, [form, digest, sloppy]) for form in keys]
+        cases += [(True, [keys[0], digest, b"\x30\0" + r_field + field(2, be(N - number(s)))])]
+        cases += [(False, [form, digest, sloppy]) for form in (bytes([7 - odd]) + xy, xy, raw(key), xy[:32])]
+        wrong = [r + s, b"", b"\x30\0" + r_field + s_field[:-1], b"\x30\0" + r_field + field(2, b"\1" + s)]
+        cases += [(False, [keys[0], digest, draw.choice(wrong)]), (False, [keys[0], draw.randbytes(32), sloppy])]
+    cases.append((None, [keys[0], digest, None]))
+    verdicts, rows = zip(*cases, strict=True)
+    assert ask(backend, "ecdsa_verify_consensus(a, b, c)", rows) == list(verdicts)
 
 
 @pytest.mark.parametrize("allow_high_s", [False, True])
@@ -382,3 +462,28 @@ def test_dictionary_vectors_on_many_threads(backend, tmp_path):
         TO '{tmp_path}/signatures.parquet' (ROW_GROUP_SIZE 2048)""")
     sql = f"SELECT i, secp256k1_ecdsa_verify(a, b, c) FROM '{tmp_path}/signatures.parquet' WHERE i % 3 > 0 ORDER BY i"
     assert backend.compute(sql) == [(i, None if i % 5 == 0 else i % 7 > 0) for i in range(9000) if i % 3]
+
+
+def test_a_long_list_under_an_address_space_limit_ends_in_an_answer_or_an_error():
+    script = """
+        import duckdb, pathlib, resource
+        con = connect(threads=1)
+        con.execute("SELECT ufsecp_set('backend', 'cpu')")
+        con.execute('''CREATE TABLE t AS SELECT repeat('01', 32) AS k, hex(secp256k1_ec_pubkey_create(k)) AS p,
+            range(4000000) AS prefixes, list_resize([''], 4000000, '') AS points''')
+        calls = ["secp256k1_ec_pubkey_combine(points)", "secp256k1_xonly_key_match(prefixes, p, [p])",
+                 "scan_silent_payments(prefixes, [k, p, p], [])", "scan_silent_payments([1], [k, p, p], points)"]
+        ours = set()
+        for room in range(0, 260, 20):
+            for call in calls:
+                used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+                resource.setrlimit(resource.RLIMIT_AS, (used + (room + 20 << 20), -1))
+                try:
+                    assert con.execute(f"SELECT {call} FROM t").fetchall() in ([(None,)], [(False,)])
+                except (duckdb.OutOfMemoryException, MemoryError) as error:
+                    ours |= {call} if call.split("(")[0] in str(error) else set()
+                resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        report([len(ours), con.execute("SELECT 42").fetchone()[0]])
+    """
+    refused, alive = run_script(script).value
+    assert refused >= 2 and alive == 42

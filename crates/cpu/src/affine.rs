@@ -2,8 +2,8 @@
 
 use zeroize::{DefaultIsZeroes, Zeroizing};
 
-use crate::RawPoint;
 use crate::field::{Fe, Field, roots};
+use crate::rows::{Form, RawPoint};
 
 /// A point of the curve in each lane; never infinity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -115,6 +115,21 @@ pub(crate) fn lift<F: Field>(xs: &[Option<Fe>]) -> Vec<Option<Affine>> {
         }
     });
     points
+}
+
+/// `None` for a point that is not on the curve.
+pub(crate) fn decode<F: Field>(points: &[RawPoint], forms: &[Form]) -> Vec<Option<Affine>> {
+    let compressed = points.iter().zip(forms).filter(|(_, form)| **form != Form::Full);
+    let xs: Vec<_> = compressed.map(|(raw, _)| Fe::from_le_bytes(&raw.as_chunks().0[0])).collect();
+    let mut lifted = lift::<F>(&xs).into_iter();
+    let point = |(raw, &form): (&RawPoint, &Form)| match form {
+        Form::Full => Affine::from_raw(raw),
+        Form::EvenY | Form::OddY => {
+            let Affine { x, y } = lifted.next()??;
+            Some(Affine { x, y: if y.is_odd() == (form == Form::OddY) { y } else { -y } })
+        }
+    };
+    points.iter().zip(forms).map(point).collect()
 }
 
 /// Adds to `point` the point at `other_x`, or else itself, on the line through it with this slope.

@@ -1,8 +1,11 @@
 //! The byte forms of points and scalars.
 
-use crate::sums::ScalarBytes;
-use crate::{Form, RawPoint};
 use sha2::{Digest, Sha256};
+
+use crate::{Affine, Form, RawPoint};
+
+/// An integer, big-endian. It counts modulo n.
+pub type ScalarBytes = [u8; 32];
 
 /// A point as it was given: well-formed, but not yet known to be on the curve.
 pub type Unchecked = (RawPoint, Form);
@@ -16,6 +19,30 @@ pub fn point(bytes: &[u8]) -> Option<Unchecked> {
         ([3, x @ ..], 33) => Some((raw(x, &[]), Form::OddY)),
         ([4, xy @ ..], 65) => Some((raw(&xy[..32], &xy[32..]), Form::Full)),
         _ => None,
+    }
+}
+
+/// Reads a point as the curve functions do: 64 bytes that are not a raw point of the curve are x and y, big-endian.
+#[inline]
+pub fn public_key(bytes: &[u8]) -> Option<Unchecked> {
+    match RawPoint::try_from(bytes) {
+        Ok(given) if Affine::from_raw(&given).is_none() => Some((raw(&given[..32], &given[32..]), Form::Full)),
+        _ => point(bytes),
+    }
+}
+
+/// Reads a [`public_key`], or an x-only key as the point with the even y.
+#[inline]
+pub fn public_or_x_only_key(bytes: &[u8]) -> Option<Unchecked> {
+    public_key(bytes).or_else(|| x_only(bytes, Form::EvenY))
+}
+
+/// Reads a key as Bitcoin's scripts do: SEC1, or hybrid, whose first byte also gives the parity of y. None has 64 bytes.
+pub fn script_key(bytes: &[u8]) -> Option<Unchecked> {
+    match (bytes, bytes.len()) {
+        ([tag @ (6 | 7), xy @ ..], 65) => (tag & 1 == xy[63] & 1).then(|| (raw(&xy[..32], &xy[32..]), Form::Full)),
+        (_, 64) => None,
+        _ => point(bytes),
     }
 }
 
@@ -63,6 +90,32 @@ pub fn nonzero_scalar_bytes(bytes: &[u8]) -> Option<ScalarBytes> {
     scalar_bytes(bytes).filter(|bytes| halves(bytes) != (0, 0))
 }
 
+/// Restores the leading zeros of a big-endian number. `None` for more than `N` bytes.
+#[inline]
+pub fn padded<const N: usize>(bytes: &[u8]) -> Option<[u8; N]> {
+    if let Ok(whole) = bytes.try_into() {
+        return Some(whole);
+    }
+    let mut number = [0; N];
+    number[N.checked_sub(bytes.len())?..].copy_from_slice(bytes);
+    Some(number)
+}
+
+/// n less a scalar that is under n.
+#[inline]
+pub fn negated(scalar: &ScalarBytes) -> ScalarBytes {
+    let (high, low) = halves(scalar);
+    let (low, borrow) = ORDER.1.overflowing_sub(low);
+    bytemuck::cast([ORDER.0 - high - u128::from(borrow), low].map(u128::to_be))
+}
+
+/// n plus a scalar. `None` for 2^256 or more.
+pub fn plus_order(scalar: &ScalarBytes) -> Option<[u8; 32]> {
+    let (high, low) = halves(scalar);
+    let (low, carry) = ORDER.1.overflowing_add(low);
+    Some(bytemuck::cast([high.checked_add(ORDER.0 + u128::from(carry))?, low].map(u128::to_be)))
+}
+
 /// Whether a scalar is above n / 2.
 #[inline]
 pub fn is_high(scalar: &ScalarBytes) -> bool {
@@ -75,6 +128,8 @@ pub fn x(point: &[u8]) -> [u8; 32] {
     reversed(&point.as_chunks().0[0])
 }
 
+/// Whether a raw point, or its leading 33 bytes, has an even y.
+#[inline]
 pub fn has_even_y(point: &[u8]) -> bool {
     point[32] & 1 == 0
 }
@@ -82,13 +137,18 @@ pub fn has_even_y(point: &[u8]) -> bool {
 /// How to write a point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// 2 or 3 for the parity of y, then x.
     Compressed,
+    /// 4, x and y.
     Uncompressed,
+    /// x alone.
     XOnly,
+    /// A [`RawPoint`].
     Raw,
 }
 
 impl Format {
+    /// The names that SQL knows them by.
     pub const NAMED: [(&str, Self); 4] = [
         ("compressed", Self::Compressed),
         ("uncompressed", Self::Uncompressed),

@@ -3,30 +3,52 @@
 /// Why text is not hex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NotHex {
+    /// All characters are digits, but the last lacks its pair.
     #[error("has an odd number of hex digits")]
     OddLength,
+    /// This comes first when both are so.
     #[error("has a character that is not a hex digit")]
     BadDigit,
 }
 
 /// Replaces `bytes` with those that `text` spells. The digits may be a secret, so none decides a branch or an address.
+/// It allocates only if `bytes` has no room for half the text's length.
 pub fn decode(text: &[u8], bytes: &mut Vec<u8>) -> Result<(), NotHex> {
-    let digits = match text.trim_ascii() {
-        [b'0', b'x' | b'X', digits @ ..] | digits => digits,
-    };
-    let (pairs, odd) = digits.as_chunks::<2>();
+    let (pairs, odd) = digits(text).as_chunks();
     bytes.resize(pairs.len(), 0);
-    let mut seen = odd.first().map_or(0, |&digit| nibble(digit));
-    for (byte, &[high, low]) in bytes.iter_mut().zip(pairs) {
-        let (high, low) = (nibble(high), nibble(low));
-        seen |= high | low;
-        *byte = high << 4 | low;
-    }
+    let seen = decode_pairs(pairs, bytes) | odd.first().map_or(0, |&digit| nibble(digit));
     match (seen > 15, odd.is_empty()) {
         (true, _) => Err(NotHex::BadDigit),
         (false, false) => Err(NotHex::OddLength),
         (false, true) => Ok(()),
     }
+}
+
+/// Reads a big-endian number of up to 64 digits, an odd count included.
+#[inline]
+pub fn decode_number(text: &[u8]) -> Option<[u8; 32]> {
+    let (digits, mut padded, mut number) = (digits(text), [b'0'; 64], [0; 32]);
+    padded[64usize.checked_sub(digits.len())?..].copy_from_slice(digits);
+    (decode_pairs(padded.as_chunks().0, &mut number) <= 15).then_some(number)
+}
+
+#[inline]
+fn digits(text: &[u8]) -> &[u8] {
+    match text.trim_ascii() {
+        [b'0', b'x' | b'X', digits @ ..] | digits => digits,
+    }
+}
+
+/// Returns more than 15 if a character is no digit.
+#[inline]
+fn decode_pairs(pairs: &[[u8; 2]], bytes: &mut [u8]) -> u8 {
+    let mut seen = 0;
+    for (byte, &[high, low]) in bytes.iter_mut().zip(pairs) {
+        let (high, low) = (nibble(high), nibble(low));
+        seen |= high | low;
+        *byte = high << 4 | low;
+    }
+    seen
 }
 
 /// A hex digit's value, or 255.

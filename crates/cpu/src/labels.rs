@@ -36,11 +36,15 @@ impl<'a> Listed<'a> {
         let outputs = rows.outputs(range.clone());
         let ends = rows.ends[range].iter().map(|&end| end as usize - outputs.start);
         let bounds: Vec<_> = std::iter::once(0).chain(ends).collect();
-        let (mut prefixes, sorted) = (Cow::from(&rows.prefixes[outputs]), searches > FEW);
-        for row in bounds.windows(2).filter(|row| sorted && row[1] - row[0] > FEW) {
-            prefixes.to_mut()[row[0]..row[1]].sort_unstable();
+        let long_rows = || bounds.windows(2).map(|row| row[0]..row[1]).filter(|row| row.len() > FEW);
+        let (given, mut copy) = (&rows.prefixes[outputs], Vec::new());
+        // Without the memory to sort a copy, searches are only slower.
+        let sorted = searches > FEW && long_rows().next().is_some() && copy.try_reserve_exact(given.len()).is_ok();
+        if sorted {
+            copy.extend_from_slice(given);
+            long_rows().for_each(|row| copy[row].sort_unstable());
         }
-        Self { prefixes, bounds, sorted }
+        Self { prefixes: if sorted { copy.into() } else { given.into() }, bounds, sorted }
     }
 
     #[inline(always)]

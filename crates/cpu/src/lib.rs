@@ -16,6 +16,7 @@ macro_rules! in_lanes {
 
 mod affine;
 pub mod chords;
+pub mod der;
 pub mod encoding;
 mod field;
 pub mod generator;

@@ -1,12 +1,12 @@
 //! The match test for a group of wallets.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, TryReserveError};
 use std::ops::Range;
 
 use zeroize::Zeroizing;
 
-use crate::affine::{Affine, Inverter, Wiped, lift, wiped};
-use crate::field::{Fe, Field};
+use crate::affine::{Affine, Inverter, Wiped, decode, wiped};
+use crate::field::Field;
 use crate::labels::{Listed, match_differences, match_sums, prefix, raw_prefix};
 use crate::many_keys::{Plan, Powers};
 use crate::recode::{Digit, recode_var};
@@ -56,6 +56,25 @@ struct Prepared {
     label_prefixes: HashSet<u64>,
 }
 
+impl Prepared {
+    fn new(wallet: &Wallet, matching: Matching) -> Result<Self, TryReserveError> {
+        let checked = |key: &RawPoint| Affine::from_raw(key).expect("a wallet's points are on the curve");
+        let (mut label_points, mut label_prefixes) = (Vec::new(), HashSet::new());
+        match matching {
+            Matching::Prefixes => {
+                label_points.try_reserve_exact(wallet.labels.len())?;
+                label_points.extend(wallet.labels.iter().map(checked));
+            }
+            Matching::Keys => {
+                label_prefixes.try_reserve(wallet.labels.len())?;
+                label_prefixes.extend(wallet.labels.iter().map(raw_prefix));
+            }
+        }
+        let (digits, spend_key) = (recode_var(&wallet.scan_key), checked(&wallet.spend_key));
+        Ok(Self { plan: Plan::new(&digits), digits, spend_key, label_points, label_prefixes })
+    }
+}
+
 /// Up to this many products, computing each alone is faster than the 170 inversions that a batch shares.
 const FEW_ROWS: usize = 4;
 /// Up to this many wallets, sharing the doublings saves no more than it costs in memory traffic.
@@ -66,28 +85,24 @@ const POINTS: usize = 1280;
 const SLICE_TIME: usize = 16_000_000;
 
 impl Scanner {
-    /// With no wallets it only tells valid tweaks from invalid ones.
+    /// With no wallets it only tells valid tweaks from invalid ones. It is for wallets with few labels.
     pub fn new(wallets: Vec<Wallet>, matching: Matching) -> Self {
-        assert!(wallets.len() <= MAX_WALLETS);
-        let checked = |key: &RawPoint| Affine::from_raw(key).expect("a wallet's points are on the curve");
-        let prepare = |wallet: &Wallet| {
-            let labels = |way| if matching == way { wallet.labels.iter() } else { [].iter() };
-            let digits = recode_var(&wallet.scan_key);
-            Prepared {
-                plan: Plan::new(&digits),
-                digits,
-                spend_key: checked(&wallet.spend_key),
-                label_points: labels(Matching::Prefixes).map(checked).collect(),
-                label_prefixes: labels(Matching::Keys).map(raw_prefix).collect(),
-            }
-        };
-        Self { prepared: wallets.iter().map(prepare).collect(), wallets, matching }
+        Self::try_new(wallets, matching).expect("there is memory for a few labels")
     }
 
+    /// [`Self::new`] for any number of labels.
+    pub fn try_new(wallets: Vec<Wallet>, matching: Matching) -> Result<Self, TryReserveError> {
+        assert!(wallets.len() <= MAX_WALLETS);
+        let prepared = wallets.iter().map(|wallet| Prepared::new(wallet, matching)).collect::<Result<_, _>>()?;
+        Ok(Self { prepared, wallets, matching })
+    }
+
+    /// In the order of their bits in an answer.
     pub fn wallets(&self) -> &[Wallet] {
         &self.wallets
     }
 
+    /// How it tests labels.
     pub fn matching(&self) -> Matching {
         self.matching
     }
@@ -201,21 +216,6 @@ impl Task for Batch<'_> {
         }
         answers
     }
-}
-
-/// `None` for a tweak that is not a point of the curve.
-pub(crate) fn decode<F: Field>(tweaks: &[RawPoint], forms: &[Form]) -> Vec<Option<Affine>> {
-    let compressed = tweaks.iter().zip(forms).filter(|(_, form)| **form != Form::Full);
-    let xs: Vec<_> = compressed.map(|(tweak, _)| Fe::from_le_bytes(&tweak.as_chunks().0[0])).collect();
-    let mut lifted = lift::<F>(&xs).into_iter();
-    let point = |(tweak, &form): (&RawPoint, &Form)| match form {
-        Form::Full => Affine::from_raw(tweak),
-        Form::EvenY | Form::OddY => {
-            let Affine { x, y } = lifted.next()??;
-            Some(Affine { x, y: if y.is_odd() == (form == Form::OddY) { y } else { -y } })
-        }
-    };
-    tweaks.iter().zip(forms).map(point).collect()
 }
 
 /// Each tweak times the scan key, one at a time.

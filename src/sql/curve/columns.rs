@@ -1,9 +1,11 @@
 //! Arguments that are BLOBs or hex text, as the operations read them.
 
-use crate::duck::{Bytes, Chunk, Lists, Result, Vector};
-use crate::sql::binary::Binary;
+use ufsecp_cpu::{encoding, hex};
 use ufsecp_engine::ops::curve::Rows;
 use ufsecp_engine::ops::curve::lists::Elements;
+
+use crate::duck::{Bytes, Chunk, Lists, Result, Type, Vector};
+use crate::sql::binary::Binary;
 
 impl Elements for Binary<'_> {
     #[inline]
@@ -42,6 +44,53 @@ impl<const N: usize> Rows<N> for Columns<'_, N> {
             }
         }
         Some(cells)
+    }
+}
+
+/// The arguments hash, r and s, where the last two are numbers that may lack their leading zeros.
+pub struct SignatureParts<'a> {
+    rows: usize,
+    hashes: Binary<'a>,
+    r: Numbers<'a>,
+    s: Numbers<'a>,
+}
+
+impl<'a> SignatureParts<'a> {
+    pub fn new(args: &Chunk<'a>) -> Result<Self> {
+        let hashes = Binary::new(&args[0])?;
+        Ok(Self { rows: args.rows(), hashes, r: Numbers::new(&args[1])?, s: Numbers::new(&args[2])? })
+    }
+}
+
+impl Rows<3> for SignatureParts<'_> {
+    fn count(&self) -> usize {
+        self.rows
+    }
+
+    #[inline]
+    fn get(&mut self, row: usize) -> Option<[&[u8]; 3]> {
+        Some([self.hashes.get(row)?.ok()?, self.r.get(row)?, self.s.get(row)?])
+    }
+}
+
+/// Big-endian numbers of up to 32 bytes, or up to 64 hex digits.
+struct Numbers<'a> {
+    cells: Bytes<'a>,
+    is_text: bool,
+    last: [u8; 32],
+}
+
+impl<'a> Numbers<'a> {
+    fn new(vector: &Vector<'a>) -> Result<Self> {
+        let cells = vector.bytes().map_err(|_| vector.mismatch("BLOB or hex text"))?;
+        Ok(Self { cells, is_text: *vector.ty() == Type::Varchar, last: [0; 32] })
+    }
+
+    #[inline]
+    fn get(&mut self, row: usize) -> Option<&[u8]> {
+        let cell = self.cells.get(row)?;
+        self.last = if self.is_text { hex::decode_number(cell) } else { encoding::padded(cell) }?;
+        Some(&self.last)
     }
 }
 

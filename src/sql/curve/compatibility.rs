@@ -1,10 +1,11 @@
 //! The functions that users of the earlier `secp256k1` extension call.
 
+use ufsecp_engine::ops::curve::matching::{KeyMatches, Payments};
+
 use super::columns::{List, OUTPOINT, POINT, SCALAR};
 use super::function;
 use crate::duck::{Chunk, Integers, Lists, Result, Scalar, Type, Vector, Writer};
 use crate::sql::binary::Binary;
-use ufsecp_engine::ops::curve::matching::{KeyMatches, Payments};
 
 pub fn functions() -> [Scalar; 6] {
     [
@@ -76,7 +77,7 @@ fn xonly_key_match(args: &Chunk, out: &mut Writer) -> Result<()> {
     let mut matches = KeyMatches::new(args.rows(), points, labels.elements);
     for row in 0..args.rows() {
         if let (Some(prefixes), Some(labels)) = (prefixes.get(row), labels.lists.get(row)) {
-            matches.push(row, prefixes, labels);
+            matches.push(row, prefixes, labels)?;
         }
     }
     out.fill(matches.finish());
@@ -91,11 +92,10 @@ fn scan_silent_payments(args: &Chunk, out: &mut Writer) -> Result<()> {
     let mut push = |row| {
         let at = keys.get(row).filter(|list| list.len() == 3)?.start;
         let keys = [scan_keys.get(at)?.ok()?, spend_keys.get(at + 1)?.ok()?, tweaks.get(at + 2)?.ok()?];
-        payments.push(row, prefixes.get(row)?, keys, labels.lists.get(row)?);
-        Some(())
+        Some(payments.push(row, prefixes.get(row)?, keys, labels.lists.get(row)?))
     };
     for row in 0..args.rows() {
-        push(row);
+        push(row).transpose()?;
     }
     out.fill(payments.finish()?);
     Ok(())

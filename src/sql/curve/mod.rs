@@ -4,12 +4,12 @@ mod columns;
 mod compatibility;
 
 use sha2::Digest;
-
-use self::columns::{Columns, List, POINT, SCALAR, nullable};
-use crate::duck::{Chunk, Registry, Result, Scalar, Type, Writer};
 use ufsecp_cpu::encoding::{Format, tagged};
-use ufsecp_engine::ops::curve::{Points, keys, lists, secret, signatures};
+use ufsecp_engine::ops::curve::{Points, Rows, keys, lists, secret, signatures};
 use ufsecp_engine::scheduler::Cores;
+
+use self::columns::{Columns, List, POINT, SCALAR, SignatureParts, nullable};
+use crate::duck::{Chunk, Registry, Result, Scalar, Type, Writer};
 
 type Body = fn(&Chunk, &mut Writer) -> Result<()>;
 
@@ -29,15 +29,17 @@ pub fn register(registry: &mut Registry) -> Result<()> {
         function("secp256k1_ec_pubkey_tweak_add", &["point", "scalar"], Type::Blob, |args, out| {
             write(out, Format::Compressed, keys::tweak_add(Columns::new(args)?)?)
         }),
+        function("secp256k1_ec_seckey_tweak_add", &["seckey", "tweak"], Type::Blob, seckey_tweak_add),
         function("secp256k1_ec_pubkey_combine", &["points"], Type::Blob, combine),
         function("secp256k1_ec_pubkey_serialize", &["point", "format"], Type::Blob, serialize),
         function("secp256k1_ecdh", &["point", "seckey"], Type::Blob, |args, out| {
-            write(out, Format::XOnly, secret::multiply(Columns::new(args)?))
+            write(out, Format::XOnly, secret::ecdh(Columns::new(args)?))
         }),
         function("secp256k1_ecdsa_verify", &["pubkey", "hash32", "sig"], Type::Boolean, ecdsa_verify)
             .optional("allow_high_s", Type::Boolean),
-        function("secp256k1_ecdsa_recover", &["hash32", "sig65"], Type::Blob, |args, out| {
-            write(out, Format::Compressed, signatures::ecdsa_recover(Columns::new(args)?)?)
+        function("secp256k1_ecdsa_verify_consensus", &["pubkey", "hash32", "sig"], Type::Boolean, |args, out| {
+            out.fill(nullable::<3>(args, signatures::ecdsa_verify_consensus(Columns::new(args)?)?)?);
+            Ok(())
         }),
         function("secp256k1_schnorr_verify", &["xonly", "message", "sig64"], Type::Boolean, |args, out| {
             out.fill(nullable::<3>(args, signatures::schnorr_verify(Columns::new(args)?)?)?);
@@ -50,6 +52,15 @@ pub fn register(registry: &mut Registry) -> Result<()> {
         function("secp256k1_msm", &["points", "scalars"], Type::Blob, msm),
         function("secp256k1_tagged_sha256", &["tag", "message"], Type::Blob, tagged_sha256),
     ];
+    registry.overloads(&[
+        function("secp256k1_ecdsa_recover", &["hash32", "sig65"], Type::Blob, |args, out| {
+            write(out, Format::Compressed, signatures::ecdsa_recover(Columns::new(args)?)?)
+        }),
+        function("secp256k1_ecdsa_recover", &["hash32", "r", "s", "v"], Type::Blob, |args, out| {
+            let (parts, v) = (SignatureParts::new(args)?, args[3].integers()?);
+            write(out, Format::Compressed, signatures::ecdsa_recover_parts(parts, |row| v.get(row))?)
+        }),
+    ])?;
     functions.into_iter().chain(compatibility::functions()).try_for_each(|scalar| registry.scalar(scalar))
 }
 
@@ -57,6 +68,14 @@ fn write<const BYTES: usize>(out: &mut Writer, format: Format, points: Points<BY
     let mut buffer = [0; 65];
     for (row, sum) in points.iter().enumerate() {
         out.set(row, sum.point().map(|point| format.write(point, &mut buffer)));
+    }
+    Ok(())
+}
+
+fn seckey_tweak_add(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let mut columns = Columns::new(args)?;
+    for row in 0..args.rows() {
+        out.set(row, columns.get(row).and_then(|[key, tweak]| secret::tweak_add(key, tweak)).as_deref());
     }
     Ok(())
 }
@@ -87,7 +106,7 @@ fn ecdsa_verify(args: &Chunk, out: &mut Writer) -> Result<()> {
 
 fn combine(args: &Chunk, out: &mut Writer) -> Result<()> {
     let List { lists, elements } = List::new(&args[0], POINT)?;
-    write(out, Format::Compressed, lists::combine((0..args.rows()).map(|row| lists.get(row)), elements))
+    write(out, Format::Compressed, lists::combine((0..args.rows()).map(|row| lists.get(row)), elements)?)
 }
 
 fn msm(args: &Chunk, out: &mut Writer) -> Result<()> {

@@ -9,23 +9,76 @@ use zeroize::Zeroizing;
 use super::point::Jacobian;
 use super::reference::reduce;
 use super::{ScalarBytes, Sum, Sums, multiply};
-use crate::affine::Inverter;
+use crate::affine::{Inverter, decode};
 use crate::field::Field;
+use crate::recode::recode_var;
 use crate::simd::Task;
-use crate::{Fe, Simd, generator, scanner};
+use crate::{Fe, Form, Simd, generator, one_key};
 
 /// Enough rows to make an inversion cheap, and few enough for their tables to stay in the cache.
 const GROUP: usize = 256;
+
+/// The most terms that are computed at once, which bounds the memory.
+pub(super) const GROUP_TERMS: usize = 8192;
+
+/// The rows of a group that all multiply by one scalar. They need smaller tables, and more rows save inversions.
+const ONE_SCALAR_GROUP: usize = 1024;
 
 /// With fewer rows, an inversion at each step costs more than the lanes save.
 const FEWEST_IN_LANES: usize = 32;
 
 impl Sums {
-    /// Writes the answer for each of `rows`, in variable time.
-    pub fn evaluate_var(&self, simd: Simd, rows: Range<usize>, answers: &mut [Sum]) {
-        for (start, answers) in rows.step_by(GROUP).zip(answers.chunks_mut(GROUP)) {
-            simd.run(Group { sums: self, rows: start..start + answers.len(), answers });
+    /// Writes the answer for each of `rows`, in variable time and in a bounded amount of memory.
+    pub fn evaluate_var(&self, simd: Simd, mut rows: Range<usize>, mut answers: &mut [Sum]) {
+        while !rows.is_empty() {
+            let leading = |most: usize| rows.start..rows.end.min(rows.start + most);
+            let most = if self.one_scalar(leading(ONE_SCALAR_GROUP)) { ONE_SCALAR_GROUP } else { GROUP };
+            let last_term = self.terms(rows.clone()).start + GROUP_TERMS;
+            let fitting = self.ends[leading(most)].partition_point(|&end| end as usize <= last_term);
+            let group = leading(fitting.max(1));
+            let answers = answers.split_off_mut(..group.len()).expect("there is an answer for each row");
+            rows.start = group.end;
+            match fitting {
+                0 => answers[0] = self.long_row(simd, group.start),
+                _ => simd.run(Group { sums: self, rows: group, answers }),
+            }
         }
+    }
+
+    /// Whether these rows, at least one, each multiply one point by the same scalar, which is not 0.
+    fn one_scalar(&self, rows: Range<usize>) -> bool {
+        let scalars = self.scalars.get(self.terms(rows.clone())).unwrap_or_default();
+        self.divisors.is_empty()
+            && scalars.len() == rows.len()
+            && scalars.iter().all(|scalar| *scalar == scalars[0])
+            && rows.into_iter().all(|row| self.terms(row..row + 1).len() == 1)
+            && reduce(&scalars[0]) != Scalar::ZERO
+    }
+
+    /// Adds up a row a piece at a time. Each piece takes the sum so far as one more term.
+    fn long_row(&self, simd: Simd, row: usize) -> Sum {
+        let (terms, mut sum) = (self.terms(row..row + 1), [Sum::Infinity]);
+        for start in terms.clone().step_by(GROUP_TERMS - 1) {
+            let (own, mut piece) = (start..terms.end.min(start + GROUP_TERMS - 1), Self::default());
+            match sum[0] {
+                Sum::Invalid => break,
+                Sum::Infinity => {}
+                Sum::Point(point) => {
+                    piece.push_point((point, Form::Full));
+                    piece.scalars.extend(self.scalars.first().map(|_| ScalarBytes::from(Scalar::ONE.to_bytes())));
+                }
+            }
+            piece.points.extend_from_slice(&self.points[own.clone()]);
+            piece.forms.extend_from_slice(&self.forms[own.clone()]);
+            piece.scalars.extend_from_slice(self.scalars.get(own.clone()).unwrap_or_default());
+            if own.end == terms.end {
+                piece.bases.extend(self.bases.get(row));
+                piece.divisors.extend(self.divisors.get(row));
+            }
+            piece.end_row();
+            simd.run(Group { sums: &piece, rows: 0..1, answers: &mut sum });
+        }
+        sum[0]
     }
 }
 
@@ -41,7 +94,7 @@ impl Task for Group<'_> {
     fn run<F: Field>(self) {
         let Self { sums, rows, answers } = self;
         let (terms, in_lanes) = (sums.terms(rows.clone()), rows.len() >= FEWEST_IN_LANES);
-        let points = scanner::decode::<F>(&sums.points[terms.clone()], &sums.forms[terms.clone()]);
+        let points = decode::<F>(&sums.points[terms.clone()], &sums.forms[terms.clone()]);
         let inverses = inverses(sums.divisors.get(rows.clone()).unwrap_or_default());
         let divided = |scalar: &ScalarBytes, i: usize| -> ScalarBytes {
             inverses.get(i).map_or(reduce(scalar), |inverse| reduce(scalar) * inverse).to_bytes().into()
@@ -50,6 +103,10 @@ impl Task for Group<'_> {
         let own = |row: usize| sums.terms(row..row + 1).map(|term| term - terms.start);
         let mut totals: Vec<Jacobian> = match sums.scalars.get(terms.clone()).filter(|scalars| !scalars.is_empty()) {
             None => rows.clone().map(|row| own(row).filter_map(|term| points[term]).sum()).collect(),
+            Some(given) if in_lanes && sums.one_scalar(rows.clone()) => {
+                let digits = recode_var(&Zeroizing::new(divided(&given[0], 0)));
+                one_key::multiply::<F>(&points, &digits).iter().map(|point| point.iter().copied().sum()).collect()
+            }
             Some(given) => {
                 let mut scalars = Zeroizing::new(Vec::with_capacity(given.len()));
                 for (i, row) in rows.clone().enumerate() {

@@ -7,14 +7,13 @@ pub mod reference;
 #[cfg(test)]
 mod tests;
 
+use std::collections::TryReserveError;
 use std::ops::Range;
 
 use zeroize::Zeroize;
 
+pub use crate::encoding::ScalarBytes;
 use crate::{Form, RawPoint};
-
-/// An integer, big-endian. It counts modulo n.
-pub type ScalarBytes = [u8; 32];
 
 /// Rows that each ask for `(base * G + the sum of scalar * point) / divisor`, column by column.
 ///
@@ -41,11 +40,14 @@ pub enum Sum<const N: usize = 64> {
     /// One of the row's points is not on the curve.
     #[default]
     Invalid,
+    /// The sum has no coordinates.
     Infinity,
+    /// Any other sum.
     Point([u8; N]),
 }
 
 impl<const N: usize> Sum<N> {
+    /// `None` unless the answer is a point.
     pub fn point(&self) -> Option<&[u8; N]> {
         match self {
             Self::Point(point) => Some(point),
@@ -53,6 +55,7 @@ impl<const N: usize> Sum<N> {
         }
     }
 
+    /// The same answer with fewer bytes.
     pub fn leading<const M: usize>(self) -> Sum<M> {
         match self {
             Self::Invalid => Sum::Invalid,
@@ -63,10 +66,12 @@ impl<const N: usize> Sum<N> {
 }
 
 impl Sums {
+    /// The number of rows.
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
+    /// Whether there is no row.
     pub fn is_empty(&self) -> bool {
         self.ends.is_empty()
     }
@@ -77,6 +82,14 @@ impl Sums {
         start_of(rows.start)..start_of(rows.end)
     }
 
+    /// Makes room for so many more calls of [`Self::push_point`].
+    pub fn try_reserve_points(&mut self, points: usize) -> Result<(), TryReserveError> {
+        self.points.try_reserve(points)?;
+        self.forms.try_reserve(points)
+    }
+
+    /// Adds a term to the row that [`Self::end_row`] will end.
+    #[inline]
     pub fn push_point(&mut self, (point, form): (RawPoint, Form)) {
         self.points.push(point);
         self.forms.push(form);
@@ -91,6 +104,7 @@ impl Sums {
     }
 
     /// Adds a row whose terms are those pushed since the row before.
+    #[inline]
     pub fn end_row(&mut self) {
         self.ends.push(u32::try_from(self.points.len()).expect("a batch holds under 2^32 terms"));
     }

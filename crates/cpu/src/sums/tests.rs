@@ -1,3 +1,5 @@
+//! Sums of every shape against the reference.
+
 use k256::elliptic_curve::bigint::Encoding;
 use k256::elliptic_curve::ops::MulByGenerator;
 use k256::{ProjectivePoint, Scalar};
@@ -5,7 +7,7 @@ use k256::{ProjectivePoint, Scalar};
 use super::*;
 use crate::Simd;
 use crate::reference::encode;
-use crate::testing::{Draw, lambda};
+use crate::testing::{Draw, N, lambda, raw};
 
 /// Points and scalars come from small pools, with either sign, so that sums often double and cancel.
 fn rows(draw: &mut Draw, terms: Range<usize>, [scalars, bases, divisors]: [bool; 3]) -> Sums {
@@ -67,4 +69,40 @@ fn products_in_lanes_agree_with_k256() {
         sums.evaluate_var(simd, 0..sums.len(), &mut answers);
         assert_eq!(answers, expected);
     }
+}
+
+#[test]
+fn rows_with_one_scalar_agree_with_k256() {
+    let mut draw = Draw::new(8);
+    let mut sums = rows(&mut draw, 1..2, [true, true, false]);
+    for scalar in [[0; 32], N.to_be_bytes(), [0xff; 32], draw.scalar().to_bytes().into()] {
+        sums.scalars.fill(scalar);
+        let expected: Vec<_> = (0..40).map(|row| reference::sum(&sums, row)).collect();
+        let mut answers = vec![Sum::default(); 40];
+        sums.evaluate_var(Simd::best(), 0..40, &mut answers);
+        assert_eq!(answers, expected);
+    }
+}
+
+#[test]
+fn a_row_that_is_longer_than_a_group_is_added_in_pieces() {
+    let mut draw = Draw::new(9);
+    let (point, factor, base, divisor) = (draw.point(), draw.scalar(), draw.scalar(), draw.scalar());
+    let (term, length) = ((raw(point), Form::Full), evaluate::GROUP_TERMS + 5);
+    let mut sums = Sums::default();
+    for terms in [1, length, length, 1] {
+        (0..terms).for_each(|_| sums.push_point(term));
+        sums.end_row();
+    }
+    sums.points[length + 9] = [0; 64];
+    let check = |sums: &Sums, of_terms: &dyn Fn(Scalar) -> ProjectivePoint| {
+        let [one, long] = [1, length as u64].map(|terms| Sum::Point(raw(of_terms(terms.into()))));
+        let mut answers = [Sum::Infinity; 4];
+        sums.evaluate_var(Simd::best(), 0..4, &mut answers);
+        assert_eq!(answers, [one, long, Sum::Invalid, one]);
+    };
+    check(&sums, &|terms| point * terms);
+    sums.scalars = vec![factor.to_bytes().into(); sums.points.len()];
+    (sums.bases, sums.divisors) = (vec![base.to_bytes().into(); 4], vec![divisor.to_bytes().into(); 4]);
+    check(&sums, &|terms| (point * (terms * factor) + ProjectivePoint::GENERATOR * base) * divisor.invert().unwrap());
 }

@@ -14,7 +14,10 @@ use crate::scheduler::{self, Kernels, Known, Segment};
 /// with more they make so many launches that those queue in the driver.
 pub static PROGRAM: Program = Program {
     name: "curve",
-    constants: &[shared::CONSTANTS],
+    constants: &[
+        shared::CONSTANTS,
+        &[("ABSENT", ABSENT), ("MULTIPLES", MULTIPLES as u32), ("OFF_CURVE", u32::from_ne_bytes([OFF_CURVE; 4]))],
+    ],
     sources: &[
         shared::LAYERS,
         include_str!("../../../../../kernels/scalar.cl"),
@@ -31,11 +34,14 @@ pub static PROGRAM: Program = Program {
     },
 };
 
-/// As in `curve.cl`.
+/// The offset of a column that the formula does not have.
 const ABSENT: u32 = u32::MAX;
+/// Each byte of an answer that is invalid. Those of infinity are 0.
+const OFF_CURVE: u8 = 0xff;
+/// The points in a term's table, one for each size of a digit.
+const MULTIPLES: usize = 8;
 const POINT: usize = 2 * FE;
 const JACOBIAN: usize = 3 * FE;
-const MULTIPLES: usize = 8 * POINT;
 
 impl<const N: usize> Kernels<Self> for Evaluate<N> {
     fn program(&self) -> &'static Program {
@@ -61,7 +67,7 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
         Size {
             input: terms * (POINT + 1 + only(formula.has_scalars(), FE))
                 + rows * (1 + only(formula.has_bases(), FE) + only(formula.has_divisors(), FE)),
-            scratch: terms * (JACOBIAN + 1 + only(formula.has_scalars(), MULTIPLES))
+            scratch: terms * (JACOBIAN + 1 + only(formula.has_scalars(), MULTIPLES * POINT))
                 + rows * only(formula == Formula::Terms, JACOBIAN + 1),
             output: rows * N / 4,
         }
@@ -86,7 +92,7 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
         }
         if self.formula.has_scalars() {
             let scalars = column(launch, segments.iter().map(|part| &part.batch.scalars[of_terms(part)]));
-            let multiples = launch.scratch(terms * MULTIPLES);
+            let multiples = launch.scratch(terms * MULTIPLES * POINT);
             launch.step("curve_multiples", terms, GROUP, &[sums, valid, multiples]);
             launch.step("curve_multiply", terms, GROUP, &[sums, valid, multiples, scalars, divisors]);
         }
@@ -115,7 +121,7 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
             let is_all = |byte: u8| point[..4] == [byte; 4] && *point == [byte; N];
             *answer = if is_all(0) {
                 Sum::Infinity
-            } else if is_all(0xff) {
+            } else if is_all(OFF_CURVE) {
                 Sum::Invalid
             } else {
                 Sum::Point(*point)

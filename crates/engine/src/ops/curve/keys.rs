@@ -3,21 +3,21 @@
 use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
-use ufsecp_cpu::Form;
+use ufsecp_cpu::encoding::{self, nonzero_scalar_bytes, public_key, public_or_x_only_key, scalar_bytes, tagged};
+use ufsecp_cpu::{Affine, Form};
 
 use super::operation::{Formula, WHOLE};
 use super::secret;
 use super::vector::{Operands, Points, Rows, points};
 use crate::scheduler::NoDevice;
 use crate::settings;
-use ufsecp_cpu::encoding::{self, nonzero_scalar_bytes, scalar_bytes, tagged, x_only};
 
 /// `secret * G`, in constant time on the CPU unless the `variable_time` setting is on.
 pub fn create(rows: impl Rows<1>) -> Result<Points, NoDevice> {
     if !settings::current().variable_time {
         return Ok(secret::create(rows));
     }
-    points(Formula::Base.operation(), rows, |[secret]| {
+    points(Formula::Base.operation(), rows, |_, [secret]| {
         Some(Operands { base: Some(nonzero_scalar_bytes(secret)?), ..Operands::default() })
     })
 }
@@ -27,9 +27,9 @@ pub fn tweak_mul(rows: impl Rows<2>) -> Result<Points, NoDevice> {
     if !settings::current().variable_time {
         return Ok(secret::multiply(rows));
     }
-    points(Formula::Multiple.operation(), rows, |[point, scalar]| {
+    points(Formula::Multiple.operation(), rows, |_, [point, scalar]| {
         Some(Operands {
-            point: Some(encoding::point(point)?),
+            point: Some(public_key(point)?),
             scalar: Some(nonzero_scalar_bytes(scalar)?),
             ..Operands::default()
         })
@@ -38,28 +38,28 @@ pub fn tweak_mul(rows: impl Rows<2>) -> Result<Points, NoDevice> {
 
 /// `point + scalar * G`.
 pub fn tweak_add(rows: impl Rows<2>) -> Result<Points, NoDevice> {
-    points(Formula::Shift.operation(), rows, |[point, scalar]| {
-        Some(Operands {
-            point: Some(encoding::point(point)?),
-            base: Some(scalar_bytes(scalar)?),
-            ..Operands::default()
-        })
+    points(Formula::Shift.operation(), rows, |_, [point, scalar]| {
+        Some(Operands { point: Some(public_key(point)?), base: Some(scalar_bytes(scalar)?), ..Operands::default() })
     })
 }
 
 /// The point itself, checked and with its y. An x-only key has the even y.
 pub fn decode(rows: impl Rows<1>) -> Result<Points<WHOLE>, NoDevice> {
-    points(Formula::Decode.whole_operation(), rows, |[point]| {
-        Some(Operands { point: Some(encoding::point(point).or(x_only(point, Form::EvenY))?), ..Operands::default() })
+    points(Formula::Decode.whole_operation(), rows, |_, [point]| {
+        Some(Operands { point: Some(public_or_x_only_key(point)?), ..Operands::default() })
     })
 }
 
-/// BIP-341's output key for an x-only key and a Merkle root, which is empty for none.
+/// BIP-341's output key for an internal key, of which only x counts, and a Merkle root, which is empty for none.
 pub fn taproot_output_key(rows: impl Rows<2>) -> Result<Points, NoDevice> {
     static TAP_TWEAK: LazyLock<Sha256> = LazyLock::new(|| tagged(b"TapTweak"));
-    points(Formula::Shift.operation(), rows, |[key, root]| {
-        let point = x_only(key, Form::EvenY).filter(|_| matches!(root.len(), 0 | 32))?;
-        let tweak = TAP_TWEAK.clone().chain_update(key).chain_update(root).finalize();
-        Some(Operands { point: Some(point), base: Some(scalar_bytes(&tweak)?), ..Operands::default() })
+    points(Formula::Shift.operation(), rows, |_, [key, root]| {
+        let (point, form) = public_or_x_only_key(key).filter(|_| matches!(root.len(), 0 | 32))?;
+        // The engine never sees a y that was given, so that is checked here.
+        if form == Form::Full {
+            Affine::from_raw(&point)?;
+        }
+        let tweak = TAP_TWEAK.clone().chain_update(encoding::x(&point)).chain_update(root).finalize();
+        Some(Operands { point: Some((point, Form::EvenY)), base: Some(scalar_bytes(&tweak)?), ..Operands::default() })
     })
 }

@@ -4,12 +4,12 @@ use k256::elliptic_curve::ops::MulByGenerator;
 use k256::{ProjectivePoint, Scalar};
 use sha2::{Digest, Sha256};
 use ufsecp_cpu::Form;
+use ufsecp_cpu::encoding::Unchecked;
 use ufsecp_cpu::reference::encode;
 use ufsecp_cpu::sums::{Sums, reference};
 
 use super::operation::{Evaluate, Formula, MAX_TERMS};
 use crate::scheduler::Known;
-use ufsecp_cpu::encoding::Unchecked;
 
 /// The same random-looking scalar for a seed in every run.
 fn scalar(seed: usize) -> Scalar {

@@ -1,17 +1,18 @@
 //! Functions that add up a list for each row.
 
-use std::collections::VecDeque;
+use std::collections::{TryReserveError, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ufsecp_cpu::Form;
+use ufsecp_cpu::encoding::{public_key, scalar_bytes};
 use ufsecp_cpu::sums::{Sum, Sums};
 
+use super::Error;
 use super::operation::{Evaluate, Formula, MAX_TERMS, WHOLE};
-use crate::scheduler::{self, Cores, Job, NoDevice, Plan, Ticket};
+use crate::scheduler::{self, Cores, Job, Plan, Ticket};
 use crate::settings;
-use ufsecp_cpu::encoding::{self, scalar_bytes};
 
 /// The terms in one batch, which is about 3 MB.
 const BATCH_TERMS: usize = 1 << 15;
@@ -32,17 +33,25 @@ pub(super) fn evaluate(sums: &Sums) -> Vec<Sum> {
 }
 
 /// The sum of each list of points. It costs too little to pay for a trip to a device.
-pub fn combine(lists: impl Iterator<Item = Option<Range<usize>>>, mut points: impl Elements) -> Vec<Sum> {
-    let mut sums = Sums::default();
-    for list in lists {
+pub fn combine(
+    lists: impl Iterator<Item = Option<Range<usize>>>,
+    mut points: impl Elements,
+) -> Result<Vec<Sum>, TryReserveError> {
+    let (mut sums, mut answers) = (Sums::default(), Vec::new());
+    for mut list in lists.map(Option::unwrap_or_default) {
+        sums.try_reserve_points(list.len())?;
         // A row left empty is infinity, which is NULL too.
-        let push = |index| encoding::point(points.get(index)?).map(|point| sums.push_point(point));
-        if list.unwrap_or_default().try_for_each(push).is_none() {
+        let push = |index| public_key(points.get(index)?).map(|point| sums.push_point(point));
+        if list.try_for_each(push).is_none() {
             sums.abandon_row();
         }
         sums.end_row();
+        if sums.points.len() >= BATCH_TERMS {
+            answers.extend(evaluate(&std::mem::take(&mut sums)));
+        }
     }
-    evaluate(&sums)
+    answers.extend(evaluate(&sums));
+    Ok(answers)
 }
 
 /// The sum of `scalar * point` over each pair of lists.
@@ -53,7 +62,7 @@ pub fn msm(
     mut points: impl Elements,
     mut scalars: impl Elements,
     cores: Cores,
-) -> Result<Vec<Sum>, NoDevice> {
+) -> Result<Vec<Sum>, Error> {
     let mut stream = Stream { cores, job: None, batch: Sums::default(), tickets: VecDeque::new(), answers: Vec::new() };
     // For each list, how many rows it was cut into, and whether all of it was well-formed.
     let mut cuts = Vec::new();
@@ -63,7 +72,7 @@ pub fn msm(
         for start in (0..of_points.len()).step_by(MAX_TERMS) {
             let batch = &mut stream.batch;
             let push = |i| {
-                let point = encoding::point(points.get(of_points.start + i)?)?;
+                let point = public_key(points.get(of_points.start + i)?)?;
                 batch.scalars.push(scalar_bytes(scalars.get(of_scalars.start + i)?)?);
                 batch.push_point(point);
                 Some(())
@@ -84,6 +93,7 @@ pub fn msm(
         let parts = &answers[next..next + rows];
         next += rows;
         if whole && !parts.contains(&Sum::Invalid) {
+            totals.try_reserve_points(rows)?;
             parts.iter().filter_map(Sum::point).for_each(|point| totals.push_point((*point, Form::Full)));
         }
         totals.end_row();
@@ -102,36 +112,38 @@ struct Stream {
 }
 
 impl Stream {
-    fn end_row(&mut self) -> Result<(), NoDevice> {
+    fn end_row(&mut self) -> Result<(), Error> {
         self.batch.end_row();
         if self.batch.points.len() + MAX_TERMS > BATCH_TERMS { self.submit() } else { Ok(()) }
     }
 
-    fn submit(&mut self) -> Result<(), NoDevice> {
+    fn submit(&mut self) -> Result<(), Error> {
         let operation = Formula::Terms.whole_operation();
         let plan = Plan { backend: settings::current().backend, batch_size: usize::MAX, cores: self.cores };
         let job = self.job.get_or_insert_with(|| Job::new(plan));
         while !job.admit(&**operation, Duration::from_secs(1))? {}
         let batch = std::mem::replace(&mut self.batch, Formula::Terms.batch(BATCH_TERMS));
         self.tickets.push_back(job.submit(operation, Arc::new(batch)));
-        self.collect(BATCHES_IN_FLIGHT);
+        Ok(self.collect(BATCHES_IN_FLIGHT)?)
+    }
+
+    fn collect(&mut self, leave: usize) -> Result<(), TryReserveError> {
+        for ticket in self.tickets.drain(..self.tickets.len().saturating_sub(leave)) {
+            let answers = ticket.finish().answers;
+            self.answers.try_reserve(answers.len())?;
+            self.answers.extend(answers);
+        }
         Ok(())
     }
 
-    fn collect(&mut self, leave: usize) {
-        for ticket in self.tickets.drain(..self.tickets.len().saturating_sub(leave)) {
-            self.answers.extend(ticket.finish().answers);
-        }
-    }
-
-    fn finish(mut self) -> Result<Vec<Sum>, NoDevice> {
+    fn finish(mut self) -> Result<Vec<Sum>, Error> {
         if !self.batch.is_empty() {
             match self.job {
                 Some(_) => self.submit()?,
-                None => return scheduler::run(Formula::Terms.whole_operation(), self.batch),
+                None => return Ok(scheduler::run(Formula::Terms.whole_operation(), self.batch)?),
             }
         }
-        self.collect(0);
+        self.collect(0)?;
         Ok(self.answers)
     }
 }

@@ -1,10 +1,11 @@
 //! Whether a point, or that point plus a label, has one of a row's prefixes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, TryReserveError};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
 use sha2::{Digest, Sha256};
+use ufsecp_cpu::encoding::{Unchecked, nonzero_scalar_bytes, public_key};
 use ufsecp_cpu::sums::{Sum, Sums};
 use ufsecp_cpu::{Form, INVALID, Matching, RawPoint, Rows, Scanner, Wallet};
 use zeroize::Zeroizing;
@@ -14,11 +15,10 @@ use crate::ops::scan::Scan;
 use crate::scheduler::{self, NoDevice, Operation};
 use crate::settings;
 use crate::sync::{PerProcess, lock};
-use ufsecp_cpu::encoding::{self, Unchecked, nonzero_scalar_bytes};
 
 /// A vector with more wallets than this has too few rows for each to pay for a launch.
 const MOST_WALLETS_ON_A_DEVICE: usize = 16;
-/// How many additions share one call of [`evaluate`], at least.
+/// How many additions share one call of [`evaluate`].
 const ADDITIONS: usize = 1024;
 
 /// Each point with its y, if it is there and on the curve.
@@ -35,9 +35,11 @@ fn prefix(point: &RawPoint) -> u64 {
     u64::from_le_bytes(point.as_chunks().0[3])
 }
 
-/// The well-formed points of a list.
-fn listed(elements: &mut impl Elements, list: Range<usize>) -> impl Iterator<Item = Unchecked> {
-    list.filter_map(|index| encoding::point(elements.get(index)?))
+/// Appends the items, whose upper bound must be known.
+fn try_extend<T>(list: &mut Vec<T>, items: impl Iterator<Item = T>) -> Result<(), TryReserveError> {
+    list.try_reserve(items.size_hint().1.unwrap_or(usize::MAX))?;
+    list.extend(items);
+    Ok(())
 }
 
 /// A vector of `secp256k1_xonly_key_match`. It costs too little to pay for a trip to a device.
@@ -45,47 +47,64 @@ pub struct KeyMatches<E> {
     points: Vec<Sum>,
     labels: E,
     answers: Vec<Option<bool>>,
+    /// Each row's prefixes, sorted.
+    prefixes: Vec<Vec<u64>>,
     /// Point plus label, for the rows in `waiting`.
     sums: Sums,
-    /// Each row with its place in `sums` and its prefixes, sorted.
-    waiting: Vec<(usize, Range<usize>, Vec<u64>)>,
+    waiting: Vec<usize>,
 }
 
 impl<E: Elements> KeyMatches<E> {
+    /// `points` has one element for each of the `rows`.
     pub fn new(rows: usize, mut points: E, labels: E) -> Self {
-        let points = checked((0..rows).map(|row| encoding::point(points.get(row)?)));
-        Self { points, labels, answers: vec![None; rows], sums: Sums::default(), waiting: Vec::new() }
+        let points = checked((0..rows).map(|row| public_key(points.get(row)?)));
+        let (answers, prefixes) = (vec![None; rows], vec![Vec::new(); rows]);
+        Self { points, labels, answers, prefixes, sums: Sums::default(), waiting: Vec::new() }
     }
 
     /// A row that is never pushed, or whose point is malformed, is NULL.
-    pub fn push(&mut self, row: usize, prefixes: impl Iterator<Item = u64>, labels: Range<usize>) {
-        let Sum::Point(point) = self.points[row] else { return };
-        let mut prefixes: Vec<_> = prefixes.collect();
-        self.answers[row] = Some(prefixes.contains(&prefix(&point)));
-        if self.answers[row] == Some(false) {
-            let first = self.sums.len();
-            for label in listed(&mut self.labels, labels) {
-                [(point, Form::Full), label].into_iter().for_each(|point| self.sums.push_point(point));
-                self.sums.end_row();
+    pub fn push(
+        &mut self,
+        row: usize,
+        prefixes: impl Iterator<Item = u64>,
+        labels: Range<usize>,
+    ) -> Result<(), TryReserveError> {
+        let Sum::Point(point) = self.points[row] else { return Ok(()) };
+        try_extend(&mut self.prefixes[row], prefixes)?;
+        self.prefixes[row].sort_unstable();
+        self.answers[row] = Some(self.lists(row, &point));
+        for index in labels {
+            if self.answers[row] == Some(true) {
+                break;
             }
-            prefixes.sort_unstable();
-            self.waiting.push((row, first..self.sums.len(), prefixes));
-            if self.sums.len() >= ADDITIONS {
-                self.settle();
+            let Some(label) = self.labels.get(index).and_then(public_key) else { continue };
+            self.sums.push_point((point, Form::Full));
+            self.sums.push_point(label);
+            self.sums.end_row();
+            self.waiting.push(row);
+            if self.waiting.len() == ADDITIONS {
+                self.add_waiting();
             }
         }
+        Ok(())
     }
 
-    fn settle(&mut self) {
+    fn lists(&self, row: usize, point: &RawPoint) -> bool {
+        self.prefixes[row].binary_search(&prefix(point)).is_ok()
+    }
+
+    fn add_waiting(&mut self) {
         let sums = evaluate(&std::mem::take(&mut self.sums));
-        for (row, own, prefixes) in self.waiting.drain(..) {
-            let mut points = sums[own].iter().filter_map(Sum::point);
-            self.answers[row] = Some(points.any(|point| prefixes.binary_search(&prefix(point)).is_ok()));
+        for (row, sum) in std::mem::take(&mut self.waiting).into_iter().zip(sums) {
+            if sum.point().is_some_and(|point| self.lists(row, point)) {
+                self.answers[row] = Some(true);
+            }
         }
     }
 
+    /// The answer for each row.
     pub fn finish(mut self) -> Vec<Option<bool>> {
-        self.settle();
+        self.add_waiting();
         self.answers
     }
 }
@@ -101,18 +120,23 @@ struct Labels {
 
 impl Labels {
     /// Returns whether the points may differ from those before.
-    fn read(&mut self, elements: &mut impl Elements, list: Range<usize>) -> bool {
+    fn read(&mut self, elements: &mut impl Elements, list: Range<usize>) -> Result<bool, TryReserveError> {
         if std::mem::replace(&mut self.list, list.clone()) == list {
-            return false;
+            return Ok(false);
         }
-        let given: Vec<_> = listed(elements, list).collect();
-        let changed = given != self.given;
-        if changed {
-            self.points = checked(given.iter().copied().map(Some)).iter().filter_map(Sum::point).copied().collect();
-            self.hash = Sha256::new_with_prefix(self.points.as_flattened());
-            self.given = given;
+        let mut given = Vec::new();
+        try_extend(&mut given, list.filter_map(|index| public_key(elements.get(index)?)))?;
+        if given == self.given {
+            return Ok(false);
         }
-        changed
+        self.points.clear();
+        for part in given.chunks(ADDITIONS) {
+            let points = checked(part.iter().copied().map(Some));
+            try_extend(&mut self.points, points.iter().filter_map(Sum::point).copied())?;
+        }
+        self.hash = Sha256::new_with_prefix(self.points.as_flattened());
+        self.given = given;
+        Ok(true)
     }
 }
 
@@ -138,6 +162,7 @@ struct Group {
 }
 
 impl<E: Elements> Payments<E> {
+    /// `elements` are those of the lists of labels.
     pub fn new(rows: usize, elements: E) -> Self {
         let (labels, answers) = (Labels::default(), vec![None; rows]);
         Self { elements, labels, answers, last: None, places: HashMap::new(), groups: Vec::new() }
@@ -150,42 +175,57 @@ impl<E: Elements> Payments<E> {
         prefixes: impl Iterator<Item = u64>,
         [scan_key, spend_key, tweak]: [&[u8]; 3],
         labels: Range<usize>,
-    ) {
-        let Some((tweak, form)) = encoding::point(tweak) else { return };
-        let Some(place) = self.group(scan_key, spend_key, labels) else { return };
+    ) -> Result<(), TryReserveError> {
+        let (Some((tweak, form)), Some(spend_key)) = (public_key(tweak), public_key(spend_key)) else { return Ok(()) };
+        let Some(place) = self.group(scan_key, spend_key, labels)? else { return Ok(()) };
         let group = &mut self.groups[place];
-        group.rows.prefixes.extend(prefixes);
+        try_extend(&mut group.rows.prefixes, prefixes)?;
         group.rows.end_row(tweak, form);
         group.places.push(row);
+        Ok(())
     }
 
-    fn group(&mut self, scan_key: &[u8], spend_key: &[u8], labels: Range<usize>) -> Option<usize> {
-        if self.labels.read(&mut self.elements, labels) {
+    /// The wallet's place in `groups`, if its keys are valid.
+    fn group(
+        &mut self,
+        scan_key: &[u8],
+        spend_key: Unchecked,
+        labels: Range<usize>,
+    ) -> Result<Option<usize>, TryReserveError> {
+        if self.labels.read(&mut self.elements, labels)? {
             self.last = None;
         }
-        let given = encoding::point(spend_key)?;
-        if let Some((_, _, place)) = self.last.as_ref().filter(|last| *last.0 == scan_key && last.1 == given) {
-            return *place;
+        if let Some((_, _, place)) = self.last.as_ref().filter(|last| *last.0 == scan_key && last.1 == spend_key) {
+            return Ok(*place);
         }
-        let scan_key = Zeroizing::new(nonzero_scalar_bytes(scan_key)?);
-        let place = checked([Some(given)])[0].point().copied().map(|spend_key| {
-            let fingerprint =
-                self.labels.hash.clone().chain_update(spend_key).chain_update(&scan_key).finalize().into();
-            *self.places.entry(fingerprint).or_insert_with(|| {
-                let wallet = Wallet { scan_key: scan_key.clone(), spend_key, labels: self.labels.points.clone() };
-                let make = || {
-                    Arc::new(Scan::new(Scanner::new(vec![wallet], Matching::Prefixes), settings::current().kernel()))
-                };
-                let scan =
-                    if self.groups.len() < MOST_WALLETS_ON_A_DEVICE { shared(fingerprint, make) } else { make() };
-                self.groups.push(Group { scan, rows: Rows::default(), places: Vec::new() });
-                self.groups.len() - 1
-            })
-        });
-        self.last = Some((scan_key, given, place));
-        place
+        let Some(scan_key) = nonzero_scalar_bytes(scan_key).map(Zeroizing::new) else { return Ok(None) };
+        let place = match checked([Some(spend_key)])[0] {
+            Sum::Point(point) => Some(self.find_or_add(&scan_key, point)?),
+            _ => None,
+        };
+        self.last = Some((scan_key, spend_key, place));
+        Ok(place)
     }
 
+    fn find_or_add(&mut self, scan_key: &Zeroizing<[u8; 32]>, spend_key: RawPoint) -> Result<usize, TryReserveError> {
+        let fingerprint = self.labels.hash.clone().chain_update(spend_key).chain_update(scan_key).finalize().into();
+        if let Some(&place) = self.places.get(&fingerprint) {
+            return Ok(place);
+        }
+        let make = || {
+            let mut wallet = Wallet { scan_key: scan_key.clone(), spend_key, labels: Vec::new() };
+            try_extend(&mut wallet.labels, self.labels.points.iter().copied())?;
+            let scanner = Scanner::try_new(vec![wallet], Matching::Prefixes)?;
+            Ok(Arc::new(Scan::new(scanner, settings::current().kernel())))
+        };
+        let place = self.groups.len();
+        let scan = if place < MOST_WALLETS_ON_A_DEVICE { shared(fingerprint, make) } else { make() }?;
+        self.groups.push(Group { scan, rows: Rows::default(), places: Vec::new() });
+        self.places.insert(fingerprint, place);
+        Ok(place)
+    }
+
+    /// The answer for each row.
     pub fn finish(mut self) -> Result<Vec<Option<bool>>, NoDevice> {
         let few = self.groups.len() <= MOST_WALLETS_ON_A_DEVICE;
         for Group { scan, rows, places } in self.groups {
@@ -206,14 +246,18 @@ impl<E: Elements> Payments<E> {
 
 /// The one operation for this wallet, so that the vectors of all threads join into launches. It lasts only while a
 /// thread holds it, so no scan key outlives its query.
-fn shared(fingerprint: Fingerprint, make: impl FnOnce() -> Arc<Scan>) -> Arc<Scan> {
+fn shared(
+    fingerprint: Fingerprint,
+    make: impl FnOnce() -> Result<Arc<Scan>, TryReserveError>,
+) -> Result<Arc<Scan>, TryReserveError> {
     type InUse = Vec<(Fingerprint, Weak<Scan>)>;
     static IN_USE: PerProcess<Mutex<InUse>> = PerProcess::new();
     let mut in_use = lock(IN_USE.get());
     in_use.retain(|(_, scan)| scan.strong_count() > 0);
-    in_use.iter().filter(|entry| entry.0 == fingerprint).find_map(|entry| entry.1.upgrade()).unwrap_or_else(|| {
-        let scan = make();
-        in_use.push((fingerprint, Arc::downgrade(&scan)));
-        scan
-    })
+    if let Some(scan) = in_use.iter().filter(|entry| entry.0 == fingerprint).find_map(|entry| entry.1.upgrade()) {
+        return Ok(scan);
+    }
+    let scan = make()?;
+    in_use.push((fingerprint, Arc::downgrade(&scan)));
+    Ok(scan)
 }

@@ -1,5 +1,6 @@
 //! The curve functions. Each reads its rows into one [`Formula`], which the engine computes on the CPU or a device.
 
+mod error;
 mod kernels;
 pub mod keys;
 mod known;
@@ -10,6 +11,7 @@ pub mod secret;
 pub mod signatures;
 mod vector;
 
+pub use error::Error;
 pub use kernels::PROGRAM;
 pub use known::ordinary;
 pub use operation::{Evaluate, Formula};

@@ -36,22 +36,23 @@ pub enum Formula {
 }
 
 impl Formula {
+    /// In the order of their discriminants.
     pub const ALL: [Self; 7] =
         [Self::Decode, Self::Base, Self::Shift, Self::Multiple, Self::Combination, Self::Quotient, Self::Terms];
 
-    pub fn has_points(self) -> bool {
+    pub(super) fn has_points(self) -> bool {
         self != Self::Base
     }
 
-    pub fn has_scalars(self) -> bool {
+    pub(super) fn has_scalars(self) -> bool {
         !matches!(self, Self::Decode | Self::Base | Self::Shift)
     }
 
-    pub fn has_bases(self) -> bool {
+    pub(super) fn has_bases(self) -> bool {
         !matches!(self, Self::Decode | Self::Multiple | Self::Terms)
     }
 
-    pub fn has_divisors(self) -> bool {
+    pub(super) fn has_divisors(self) -> bool {
         self == Self::Quotient
     }
 

@@ -1,16 +1,16 @@
-//! Multiplication by a scalar that may spend money: k256's constant-time code, on the calling thread.
+//! Arithmetic on a scalar that may spend money: k256's constant-time code, on the calling thread.
 //!
 //! Only whether a scalar is from 1 to n - 1 shows in the timing, and the result tells that anyway.
 
-use k256::elliptic_curve::BatchNormalize;
 use k256::elliptic_curve::ops::MulByGenerator;
+use k256::elliptic_curve::{BatchNormalize, PrimeField};
 use k256::{AffinePoint, NonZeroScalar, ProjectivePoint, Scalar};
+use ufsecp_cpu::encoding::{ScalarBytes, Unchecked, public_key, public_or_x_only_key};
 use ufsecp_cpu::reference::{decode, encode};
 use ufsecp_cpu::sums::Sum;
 use zeroize::Zeroizing;
 
 use super::vector::{Points, Rows, for_each};
-use ufsecp_cpu::encoding;
 
 /// `secret * G`.
 pub fn create(rows: impl Rows<1>) -> Points {
@@ -19,10 +19,23 @@ pub fn create(rows: impl Rows<1>) -> Points {
 
 /// `secret * point`.
 pub fn multiply(rows: impl Rows<2>) -> Points {
-    products(rows, |[point, secret]| {
-        let (point, form) = encoding::point(point)?;
-        Some(decode(&point, form)? * *scalar(secret)?)
-    })
+    products(rows, |[point, secret]| product(public_key(point)?, secret))
+}
+
+/// [`multiply`] for a caller that keeps only x. That does not depend on the point's sign, so the key may be x-only.
+pub fn ecdh(rows: impl Rows<2>) -> Points {
+    products(rows, |[point, secret]| product(public_or_x_only_key(point)?, secret))
+}
+
+/// `secret + tweak` modulo n. `None` for a bad secret, a tweak of n or more, or a sum of 0.
+pub fn tweak_add(secret: &[u8], tweak: &[u8]) -> Option<Zeroizing<ScalarBytes>> {
+    let tweak = Zeroizing::new(Scalar::from_repr(ScalarBytes::try_from(tweak).ok()?.into()).into_option()?);
+    let sum = Zeroizing::new(*scalar(secret)? + *tweak);
+    (!bool::from(sum.is_zero())).then(|| Zeroizing::new(sum.to_bytes().into()))
+}
+
+fn product((point, form): Unchecked, secret: &[u8]) -> Option<ProjectivePoint> {
+    Some(decode(&point, form)? * *scalar(secret)?)
 }
 
 fn scalar(secret: &[u8]) -> Option<Zeroizing<Scalar>> {

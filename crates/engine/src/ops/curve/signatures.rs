@@ -3,67 +3,87 @@
 
 use std::sync::LazyLock;
 
-use k256::ecdsa::Signature;
-use k256::elliptic_curve::Curve;
-use k256::elliptic_curve::bigint::{CheckedAdd, Encoding, U256};
 use sha2::{Digest, Sha256};
-use ufsecp_cpu::Form;
-use ufsecp_cpu::sums::ScalarBytes;
-use ufsecp_cpu::sums::reference::reduce;
+use ufsecp_cpu::encoding::{
+    ScalarBytes, Unchecked, has_even_y, is_high, negated, nonzero_scalar_bytes, plus_order, public_key, scalar_bytes,
+    script_key, tagged, x, x_only,
+};
+use ufsecp_cpu::{Form, der};
 
 use super::operation::Formula;
 use super::vector::{Operands, Points, Rows, Vector, for_each, points, verdicts};
 use crate::scheduler::NoDevice;
-use ufsecp_cpu::encoding::{self, has_even_y, is_high, nonzero_scalar_bytes, scalar_bytes, tagged, x, x_only};
 
 /// Reads r and s, both from 1 to n - 1.
+#[inline]
 fn compact(signature: &[u8]) -> Option<(ScalarBytes, ScalarBytes)> {
     let (r, s) = signature.split_at_checked(32)?;
     nonzero_scalar_bytes(r).zip(nonzero_scalar_bytes(s))
 }
 
-/// The same from strict DER. The look at the first byte spares most compact signatures the parser.
-fn der(signature: &[u8]) -> Option<(ScalarBytes, ScalarBytes)> {
-    let (r, s) = signature.starts_with(&[0x30]).then(|| Signature::from_der(signature))?.ok()?.split_bytes();
-    Some((r.into(), s.into()))
+/// Verifies rows of public key, hash and signature, which is compact or strict DER. 64 bytes are read both ways.
+pub fn ecdsa_verify(rows: impl Rows<3>, allow_high_s: impl Fn(usize) -> bool) -> Result<Vec<bool>, NoDevice> {
+    verify(rows, public_key, |row, signature| {
+        [compact(signature), der::strict(signature)].map(|read| read.filter(|(_, s)| !is_high(s) || allow_high_s(row)))
+    })
 }
 
-/// Verifies rows of public key, hash and signature: valid when the x of `(hash G + r key) / s` is r modulo n.
-pub fn ecdsa_verify(rows: impl Rows<3>, allow_high_s: impl Fn(usize) -> bool) -> Result<Vec<bool>, NoDevice> {
+/// Verifies such rows as Bitcoin Core's `CPubKey::Verify` does.
+pub fn ecdsa_verify_consensus(rows: impl Rows<3>) -> Result<Vec<bool>, NoDevice> {
+    verify(rows, script_key, |_, signature| [der::lax(signature)])
+}
+
+/// A row is valid when, for any reading of its signature, the x of `(hash G + r key) / s` is r modulo n.
+fn verify<const N: usize>(
+    rows: impl Rows<3>,
+    read_key: impl Fn(&[u8]) -> Option<Unchecked>,
+    readings: impl Fn(usize, &[u8]) -> [Option<(ScalarBytes, ScalarBytes)>; N],
+) -> Result<Vec<bool>, NoDevice> {
     let count = rows.count();
     let mut vector = Vector::new(Formula::Quotient.operation(), count);
     for_each(rows, |row, [key, hash, signature]| {
-        let (point, base) = (Some(encoding::point(key)?), Some(hash.try_into().ok()?));
-        // 64 bytes can be read both ways.
-        for (r, s) in [compact(signature), der(signature)].into_iter().flatten() {
-            if !is_high(&s) || allow_high_s(row) {
-                vector.push(Operands { point, base, scalar: Some(r), divisor: Some(s) }, (row, r));
-            }
+        let (point, base) = (Some(read_key(key)?), Some(hash.try_into().ok()?));
+        for (r, s) in readings(row, signature).into_iter().flatten() {
+            vector.push(Operands { point, base, scalar: Some(r), divisor: Some(s) }, (row, r));
         }
         Some(())
     });
-    verdicts(vector, count, |point, r| x(point) == *r || reduce(&x(point)) == reduce(r))
+    verdicts(vector, count, |point, r| x(point) == *r || Some(x(point)) == plus_order(r))
 }
 
-/// The signer's key for rows of hash and (r, s, v): `(s R - hash G) / r`.
+/// The signer's key for rows of hash and 65 bytes: r, s, and a v of 0 to 3 or 27 to 30.
 pub fn ecdsa_recover(rows: impl Rows<2>) -> Result<Points, NoDevice> {
-    points(Formula::Quotient.operation(), rows, |[hash, signature]| {
-        let (v, signature) = signature.split_last()?;
-        let (r, s) = compact(signature)?;
-        let id = match v {
-            0..=3 => *v,
-            27..=30 => v - 27,
-            _ => return None,
-        };
-        // Bit 1 says that R's x is r + n. An x of p or more is no point, which the engine finds out.
-        let above = if id & 2 == 0 { U256::ZERO } else { k256::Secp256k1::ORDER };
-        let x = Option::<U256>::from(U256::from_be_bytes(r).checked_add(&above))?;
-        Some(Operands {
-            point: x_only(&x.to_be_bytes(), if id & 1 == 0 { Form::EvenY } else { Form::OddY }),
-            scalar: Some(s),
-            base: Some((-reduce(hash.try_into().ok()?)).to_bytes().into()),
-            divisor: Some(r),
-        })
+    points(Formula::Quotient.operation(), rows, |_, [hash, signature]| {
+        let (&v, signature) = signature.split_last().filter(|(v, _)| **v <= 30)?;
+        recovery(hash, compact(signature)?, v.into())
+    })
+}
+
+/// The same for rows of hash, r and s, with each row's `v` in any convention.
+pub fn ecdsa_recover_parts(rows: impl Rows<3>, v: impl Fn(usize) -> Option<i128>) -> Result<Points, NoDevice> {
+    points(Formula::Quotient.operation(), rows, |row, [hash, r, s]| {
+        recovery(hash, (nonzero_scalar_bytes(r)?, nonzero_scalar_bytes(s)?), v(row)?)
+    })
+}
+
+/// The key is `(s R - hash G) / r`. We ask for `(hash G + s (-R)) / -r`, so that the hash needs no arithmetic here.
+#[inline]
+fn recovery(hash: &[u8], (r, s): (ScalarBytes, ScalarBytes), v: i128) -> Option<Operands> {
+    let id = match v {
+        0..=3 => v,
+        // A signed message's header, which is 4 more for a compressed key.
+        27..=34 => (v - 27) & 3,
+        // EIP-155 adds twice the chain's number.
+        35.. => (v - 35) & 1,
+        _ => return None,
+    };
+    // Bit 1 says that R's x is r + n. An x of p or more is no point, which the engine finds out.
+    let x = if id & 2 == 0 { r } else { plus_order(&r)? };
+    Some(Operands {
+        point: x_only(&x, if id & 1 == 0 { Form::OddY } else { Form::EvenY }),
+        scalar: Some(s),
+        base: Some(hash.try_into().ok()?),
+        divisor: Some(negated(&r)),
     })
 }
 

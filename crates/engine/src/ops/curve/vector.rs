@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use ufsecp_cpu::encoding::Unchecked;
 use ufsecp_cpu::sums::{ScalarBytes, Sum, Sums};
 
 use super::operation::{Evaluate, SHORT};
 use crate::scheduler::{self, NoDevice};
-use ufsecp_cpu::encoding::Unchecked;
 
 /// A function's arguments, row by row.
 pub trait Rows<const N: usize> {
+    /// The number of rows.
     fn count(&self) -> usize;
 
     /// `None` for a row with a NULL, or with text that is not hex.
@@ -70,11 +71,11 @@ impl<T, const BYTES: usize> Vector<T, BYTES> {
 pub(super) fn points<const N: usize, const BYTES: usize>(
     operation: &'static Arc<Evaluate<BYTES>>,
     rows: impl Rows<N>,
-    read: impl Fn([&[u8]; N]) -> Option<Operands>,
+    read: impl Fn(usize, [&[u8]; N]) -> Option<Operands>,
 ) -> Result<Points<BYTES>, NoDevice> {
     let count = rows.count();
     let mut vector = Vector::new(operation, count);
-    for_each(rows, |row, arguments| read(arguments).map(|operands| vector.push(operands, row)));
+    for_each(rows, |row, arguments| read(row, arguments).map(|operands| vector.push(operands, row)));
     let (places, answers) = vector.run()?;
     if places.len() == count {
         return Ok(answers);
