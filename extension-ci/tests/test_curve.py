@@ -284,7 +284,7 @@ def test_ecdsa_recover_from_r_s_and_v(backend, kind):
     draw, rows, expected = Draw(13), [], []
     write = lambda n: n.to_bytes((n.bit_length() + 7) // 8, "big") if kind == "BLOB" else hex(n)  # noqa: E731
     for _ in range(300):
-        key, digest, signature = signed(draw)
+        _, digest, signature = signed(draw)
         r, s, parity = number(signature[:32]), number(signature[32:64]), signature[64] % 27
         chains = [35 + 2 * chain for chain in (0, 1, 137, 2**40, 2**63)] if parity < 2 else []
         rows.append([digest, write(r), write(s), parity + draw.choice([0, 27, 31, *chains])])
@@ -464,26 +464,28 @@ def test_dictionary_vectors_on_many_threads(backend, tmp_path):
     assert backend.compute(sql) == [(i, None if i % 5 == 0 else i % 7 > 0) for i in range(9000) if i % 3]
 
 
-def test_a_long_list_under_an_address_space_limit_ends_in_an_answer_or_an_error():
+def test_a_list_that_outgrows_the_address_space_is_an_error():
+    """DuckDB holds each list in under 100 MB, and our form of it takes over 300 MB."""
     script = """
         import duckdb, pathlib, resource
         con = connect(threads=1)
-        con.execute("SELECT ufsecp_set('backend', 'cpu')")
-        con.execute('''CREATE TABLE t AS SELECT repeat('01', 32) AS k, hex(secp256k1_ec_pubkey_create(k)) AS p,
-            range(4000000) AS prefixes, list_resize([''], 4000000, '') AS points''')
-        calls = ["secp256k1_ec_pubkey_combine(points)", "secp256k1_xonly_key_match(prefixes, p, [p])",
-                 "scan_silent_payments(prefixes, [k, p, p], [])", "scan_silent_payments([1], [k, p, p], points)"]
-        ours = set()
-        for room in range(0, 260, 20):
-            for call in calls:
-                used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-                resource.setrlimit(resource.RLIMIT_AS, (used + (room + 20 << 20), -1))
-                try:
-                    assert con.execute(f"SELECT {call} FROM t").fetchall() in ([(None,)], [(False,)])
-                except (duckdb.OutOfMemoryException, MemoryError) as error:
-                    ours |= {call} if call.split("(")[0] in str(error) else set()
-                resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
-        report([len(ours), con.execute("SELECT 42").fetchone()[0]])
+        key = "repeat('01', 32)"
+        point = f"hex(secp256k1_ec_pubkey_create({key}))"
+        points, prefixes = "list_resize([''], 5000000 + i)", "list_resize([1::TINYINT], 40000000 + i)"
+        calls = [f"secp256k1_ec_pubkey_combine({points})", f"secp256k1_xonly_key_match({prefixes}, {point}, [])",
+                 f"scan_silent_payments({prefixes}, [{key}, {point}, {point}], [])",
+                 f"scan_silent_payments([1], [{key}, {point}, {point}], {points})"]
+        used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + (300 << 20), -1))
+        errors = []
+        for call in calls:
+            try:
+                con.execute(f"SELECT {call} FROM range(1) t(i)").fetchall()
+            except duckdb.Error as error:
+                errors.append(str(error))
+        report([errors, con.execute("SELECT 42").fetchone()[0]])
     """
-    refused, alive = run_script(script).value
-    assert refused >= 2 and alive == 42
+    errors, alive = run_script(script).value
+    assert (len(errors), alive) == (4, 42)
+    for error in errors:
+        assert "memory" in error.lower() and ("secp256k1_" in error or "scan_silent_payments" in error), error

@@ -95,6 +95,17 @@ impl Sums {
         self.forms.push(form);
     }
 
+    /// Adds a copy of another batch's row. Both have the same columns.
+    pub fn copy_row(&mut self, other: &Self, row: usize) {
+        let terms = other.terms(row..row + 1);
+        self.points.extend_from_slice(&other.points[terms.clone()]);
+        self.forms.extend_from_slice(&other.forms[terms.clone()]);
+        self.scalars.extend_from_slice(other.scalars.get(terms).unwrap_or_default());
+        self.bases.extend(other.bases.get(row));
+        self.divisors.extend(other.divisors.get(row));
+        self.end_row();
+    }
+
     /// Takes back the terms pushed since the last row.
     pub fn abandon_row(&mut self) {
         let end = self.terms(0..self.len()).end;

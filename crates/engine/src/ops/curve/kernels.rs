@@ -57,6 +57,13 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
         answer.point().is_none()
     }
 
+    fn gather(&self, rows: &[(&Sums, usize)]) -> Sums {
+        let terms = rows.iter().map(|&(batch, row)| batch.terms(row..row + 1).len().max(1));
+        let mut gathered = self.formula.batch(terms.sum());
+        rows.iter().for_each(|&(batch, row)| gathered.copy_row(batch, row));
+        gathered
+    }
+
     fn overhead(&self) -> Size {
         Size { input: 6 * Launch::ALIGN, scratch: 5 * Launch::ALIGN, output: 0 }
     }
