@@ -8,6 +8,28 @@ import faulty
 import support
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--duckdb",
+        type=lambda text: support.RELEASES if text == "all" else text.split(","),
+        default=support.DUCKDB_VERSIONS,
+        help="the values of the duckdb_version fixture, as in --duckdb=1.4.0,1.5.2 or --duckdb=all",
+    )
+    parser.addoption("--all-platforms", action="store_true", help="expect all five platforms in build/dist")
+
+
+def pytest_generate_tests(metafunc):
+    """`duckdb_version` is each chosen version in turn, for `run_script(..., version=duckdb_version)`."""
+    if "duckdb_version" in metafunc.fixturenames:
+        metafunc.parametrize("duckdb_version", metafunc.config.getoption("duckdb"))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since the fault tests mostly wait. Past eight, the longest test sets the time."""
+    return min(os.cpu_count() + 1, 8)
+
+
 def pytest_configure():
     """Every test, and every process it starts, sees PoCL alone and keeps out of the user's cache."""
     for name in list(os.environ):
@@ -67,16 +89,8 @@ def con():
 @pytest.fixture(params=["cpu", "gpu"])
 def backend(request, con):
     if request.param == "gpu":
-        support.need(support.POCL_ICD)
-        ready = con.execute("SELECT platform FROM gpu_info() WHERE state = 'ready'").fetchall()
-        assert ready == [("Portable Computing Language",)], support.dicts(con, "FROM gpu_info()")
+        support.need_device(con)
     return support.Backend(con, request.param)
-
-
-@pytest.fixture(params=support.DUCKDB_VERSIONS)
-def duckdb_version(request):
-    """Each supported version in turn, for `run_script(..., version=duckdb_version)`."""
-    return request.param
 
 
 @pytest.fixture(params=support.JDBC_VERSIONS)

@@ -7,8 +7,8 @@ extension:
   build: cargo
   license: MIT
   requires_toolchains: rust;python3
-  # The table-input functions are verified on linux_amd64 alone.
-  excluded_platforms: linux_arm64;linux_amd64_musl;linux_arm64_musl;osx_amd64;osx_arm64;windows_amd64;windows_arm64;windows_amd64_mingw;wasm_mvp;wasm_eh;wasm_threads
+  # This leaves linux_amd64, linux_arm64, osx_amd64, osx_arm64 and windows_amd64.
+  excluded_platforms: linux_amd64_musl;linux_arm64_musl;windows_arm64;windows_amd64_mingw;wasm_mvp;wasm_eh;wasm_threads
   maintainers:
     - ${GITHUB_ACTOR}
 

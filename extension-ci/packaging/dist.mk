@@ -1,25 +1,32 @@
-# The files that ship, and the packages that hold them.
+# make extension-PLATFORM   build/PLATFORM/ufsecp.duckdb_extension, the file that ships for it
+# make dist                 build/dist, for all five platforms
+# make dist-native          build/dist, for this platform alone
+# make test-dist            checks the five files and their packages, and installs on every DuckDB release
 
 PLATFORMS := linux_amd64 linux_arm64 osx_amd64 osx_arm64 windows_amd64
-PORTABLE := $(CURDIR)/build/portable
 PLATFORM := $(shell $(FOOTER) --print-platform)
-# A JDBC driver's first three numbers are those of the DuckDB inside it.
-REPOSITORY_VERSIONS := $(sort $(DUCKDB_VERSIONS) $(basename $(JDBC_VERSIONS)))
 
-.PHONY: dist portable $(PLATFORMS:%=extension-%)
+.PHONY: dist dist-native test-dist portable packaging-tools $(PLATFORMS:%=extension-%)
 
-$(PLATFORMS:%=extension-%): extension-%: venv
+packaging-tools: $(BIN)/pip
+	@$(call PIP_INSTALL,extension-ci/packaging/requirements.txt,packaging-requirements.txt)
+
+$(PLATFORMS:%=extension-%): extension-%: packaging-tools
 	extension-ci/packaging/build-extension.sh $*
 
 portable: extension-$(PLATFORM)
-	rm -rf $(PORTABLE)
-	cp -R build/$(PLATFORM) $(PORTABLE)
+	rm -rf build/portable
+	cp -R build/$(PLATFORM) build/portable
 
-dist: portable
-	rm -rf build/dist
-	for folder in $(REPOSITORY_VERSIONS:%=build/dist/repository/v%/$(PLATFORM)); do \
-		mkdir -p $$folder && gzip -n < $(PORTABLE)/$(EXTENSION) > $$folder/$(EXTENSION).gz || exit; \
-	done
-	UFSECP_MANYLINUX_EXTENSION=$(PORTABLE)/$(EXTENSION) .venv/bin/hatchling build -t wheel -d build/dist
-	$(MAVEN) -q -Dextension.folder=$(PORTABLE) -Dextension.platform=$(PLATFORM) -Dmaven.test.skip package
+dist: PACKAGED = $(PLATFORMS)
+dist: $(PLATFORMS:%=extension-%)
+dist-native: PACKAGED = $(PLATFORM)
+
+dist dist-native: portable
+	$(BIN)/python extension-ci/packaging/assemble.py $(PACKAGED)
+	$(MAVEN) -q -Dmaven.test.skip package
 	cp build/java/ufsecp-$(VERSION).jar build/dist/
+
+test-dist: dist venv $(JDBC_JARS) $(RELEASES:%=.venv/duckdb/%)
+	$(PYTEST) extension-ci/tests/test_packages.py --all-platforms -k 'not git_url and not repository_in_python'
+	$(PYTEST) extension-ci/tests/test_packages.py --duckdb=all -k repository_in_python

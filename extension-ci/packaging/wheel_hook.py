@@ -1,7 +1,6 @@
-"""Puts the extension into the wheel: the portable file that `make dist` names, or else one built here by Cargo."""
+"""Puts the extension into the wheel: the file that `make dist` names, or else one built here by Cargo."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
@@ -14,8 +13,8 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class ExtensionHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        if extension := os.environ.get("UFSECP_MANYLINUX_EXTENSION"):
-            tag = f"manylinux_2_28_{platform.machine()}"
+        if extension := os.environ.get("UFSECP_WHEEL_EXTENSION"):
+            tag = os.environ["UFSECP_WHEEL_TAG"]
         else:
             extension, tag = str(self._build()), sysconfig.get_platform().replace("-", "_").replace(".", "_")
         build_data["force_include"][extension] = "ufsecp/ufsecp.duckdb_extension"

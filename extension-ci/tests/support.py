@@ -17,6 +17,7 @@ VECTORS = Path(os.environ.get("UFSECP_VECTORS", ROOT.parent / "shared/vectors"))
 POCL_ICD = Path("/etc/OpenCL/vendors/pocl.icd")
 _VERSIONS = (ROOT / "extension-ci/duckdb-versions.txt").read_text().split()
 DUCKDB_VERSIONS, JDBC_VERSIONS = _VERSIONS[::2], _VERSIONS[1::2]
+RELEASES = (ROOT / "extension-ci/duckdb-releases.txt").read_text().split()
 
 
 def need(thing):
@@ -27,8 +28,19 @@ def need(thing):
     return Path(found)
 
 
+def need_device(connection):
+    """Skips unless a device is ready. On Linux it must be PoCL; elsewhere it is whatever the machine has."""
+    devices = dicts(connection, "FROM gpu_info()")
+    ready = [device["platform"] for device in devices if device["state"] == "ready"]
+    if sys.platform == "linux":
+        need(POCL_ICD)
+        assert ready == ["Portable Computing Language"], devices
+    elif not ready:
+        pytest.skip(f"hardware: no OpenCL device is ready: {[device['reason'] for device in devices]}")
+
+
 def duckdb_folder(version):
-    """The folder that holds this DuckDB's Python package; `make venv` fills it."""
+    """The folder that holds this DuckDB's Python package; the Makefile fills it."""
     return need(ROOT / ".venv/duckdb" / version)
 
 

@@ -15,7 +15,7 @@ import pytest
 
 from support import ROOT, connect, run_script
 
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^[ \t]*```sql\n(.*?)^[ \t]*```|<!-- setup:(.*?)-->", re.DOTALL | re.MULTILINE)
 EXPECTATION = re.compile(r"-- (=>|error:) ?(.*)")
 

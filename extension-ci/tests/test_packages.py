@@ -1,15 +1,20 @@
-"""What `make dist` writes, installed and used away from the checkout."""
+"""What `make dist` or `make dist-native` writes, installed and used away from the checkout."""
 
 import gzip
 import os
 import re
 import shutil
 import sys
+import time
 import zipfile
+from pathlib import Path
 
+import lief
 import pytest
 
-from support import ROOT, duckdb_folder, jdbc_jar, need, run
+from assemble import FILE, WHEEL_TAGS
+from footer import host_platform
+from support import RELEASES, ROOT, duckdb_folder, jdbc_jar, need, run
 from wallets import Wallet, raw, tweak_of
 
 WALLET = Wallet()
@@ -33,29 +38,64 @@ def install_and_scan(dist):
     return [f"SET home_directory = '{dist.parent}'", f"INSTALL ufsecp FROM '{folder}'", "LOAD ufsecp", SCAN]
 
 
-def shipped_file(dist):
-    (wheel,), (jar,) = dist.glob("*.whl"), dist.glob("*.jar")
-    copies = {gzip.decompress(path.read_bytes()) for path in dist.glob("repository/*/*/ufsecp.duckdb_extension.gz")}
-    for archive in map(zipfile.ZipFile, (wheel, jar)):
-        (name,) = (name for name in archive.namelist() if name.endswith(".duckdb_extension"))
-        copies.add(archive.read(name))
+def shipped_file(dist, platform):
+    """The one file that the platform's wheel, the jar and each release's folder of the repository all hold."""
+    wheels = dist if platform == host_platform() else dist / "wheels"
+    (wheel,), (jar,) = wheels.glob(f"*-py3-none-{WHEEL_TAGS[platform]}.whl"), dist.glob("*.jar")
+    entries = [dist / f"repository/v{release}/{platform}/{FILE}.gz" for release in RELEASES]
+    copies = {gzip.decompress(entry.read_bytes()) for entry in entries}
+    copies.add(zipfile.ZipFile(wheel).read(f"ufsecp/{FILE}"))
+    copies.add(zipfile.ZipFile(jar).read(f"ufsecp/{platform}/{FILE}"))
     (only,) = copies
     return only
 
 
-def test_every_package_holds_one_small_stripped_file_that_needs_only_glibc_2_28(dist, tmp_path):
-    extension = shipped_file(dist)
-    worker = (ROOT / "build/portable/ufsecp-worker").read_bytes()
+def check_linux(binary, machine):
+    assert binary.header.machine_type.name == {"amd64": "X86_64", "arm64": "AARCH64"}[machine]
+    assert not binary.has_section(".symtab") and not binary.has_section(".debug_info")
+    needed = [need.name for library in binary.symbols_version_requirement for need in library.get_auxiliary_symbols()]
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", " ".join(needed)))) <= 28
+    return [name for name in binary.libraries if not re.match(r"lib(c|m|dl|pthread|gcc_s)\.so|ld-linux", name)]
+
+
+def check_macos(binary, machine):
+    assert binary.header.cpu_type.name == {"amd64": "X86_64", "arm64": "ARM64"}[machine]
+    assert list(binary.build_version.minos) == [11, 0, 0]
+    assert machine == "amd64" or binary.has_code_signature
+    loaded = [library.name for library in binary.libraries if library.command.name != "ID_DYLIB"]
+    return [name for name in loaded if not name.startswith(("/usr/lib/", "/System/Library/"))]
+
+
+def check_windows(binary, machine):
+    assert binary.header.machine.name == machine.upper()
+    # MinGW's own libraries are all named lib*, and a machine without a driver has no OpenCL.dll.
+    return [name for name in binary.libraries if name.lower().startswith(("lib", "opencl"))]
+
+
+# How an executable starts, and a check that returns the libraries it needs that the system does not bring.
+SYSTEMS = {
+    "linux": (b"\x7fELF\x02\x01\x01\x00", check_linux),
+    "osx": (b"\xcf\xfa\xed\xfe", check_macos),
+    "windows": (b"MZ\x90\x00\x03\x00", check_windows),
+}
+
+
+def pytest_generate_tests(metafunc):
+    if "platform" in metafunc.fixturenames:
+        everywhere = metafunc.config.getoption("all_platforms")
+        metafunc.parametrize("platform", list(WHEEL_TAGS) if everywhere else [host_platform()])
+
+
+def test_every_package_holds_one_small_file_that_needs_only_its_system(dist, platform):
+    extension = shipped_file(dist, platform)
+    system, machine = platform.split("_")
+    magic, check = SYSTEMS[system]
     assert len(extension) < 15_000_000
-    assert worker in extension
-    for binary in (extension, worker):
-        (tmp_path / "binary").write_bytes(binary)
-        elf = run([need("readelf"), "--wide", "--sections", "--dynamic", "--version-info", "binary"]).stdout
-        assert ".symtab" not in elf and ".debug_info" not in elf
-        assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", elf))) <= 28
-        libraries = re.findall(r"NEEDED.*\[(.*?)\.so", elf)
-        assert "libc" in libraries
-        assert [name for name in libraries if not re.fullmatch(r"lib(c|m|dl|pthread|gcc_s)|ld-linux.*", name)] == []
+    assert platform.encode().ljust(32, b"\0") in extension[-512:]
+    worker = extension[extension.index(magic, 1) :]
+    for content in (extension, worker):
+        Path("binary").write_bytes(content)
+        assert check(lief.parse("binary"), machine) == []
 
 
 def test_repository_in_python(dist, duckdb_version):
@@ -131,9 +171,12 @@ def test_pip_builds_the_package_from_a_git_url(dist, tmp_path):
     run([*git, "init", "--bare"])
     run([*git, "--work-tree", ROOT, "add", "--all"])
     run([*git, "--work-tree", ROOT, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "Test"])
-    # A copy of the compiled dependencies saves minutes. Cargo still compiles all of the project's own crates.
-    os.mkdir("target")
+    # Given a copy of the release build that is dated ahead, Cargo compiles nothing unless a source file is missing.
     built = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
-    run(["cp", "-a", built / "release", built / "worker", "target"])
+    for folder in ("release", "worker"):
+        shutil.copytree(built / folder, f"target/{folder}")
+    tomorrow = time.time() + 86_400
+    for path in Path("target").rglob("*"):
+        os.utime(path, (tomorrow, tomorrow))
     check_pip_install(f"git+file://{tmp_path}/source.git", tmp_path, CARGO_TARGET_DIR=tmp_path / "target")
     shutil.rmtree("target")

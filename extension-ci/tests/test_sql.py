@@ -1,4 +1,4 @@
-"""Every file in sql-tests/, on the CPU and on PoCL, in each supported DuckDB."""
+"""Every file in sql-tests/, on the CPU and on PoCL, in each chosen DuckDB."""
 
 import json
 import subprocess
@@ -7,14 +7,15 @@ from pathlib import Path
 
 import pytest
 
-from support import POCL_ICD, ROOT, environment, need
+from support import ROOT, environment, need_device
 
 
+@pytest.mark.every_release
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("side", ["cpu", "gpu"])
-def test_sql_files(side, duckdb_version, capsys):
+def test_sql_files(side, duckdb_version, con):
     if side == "gpu":
-        need(POCL_ICD)
+        need_device(con)
     files = sorted((ROOT / "sql-tests").glob("*.test"))
     command = [sys.executable, Path(__file__).with_name("sqllogic.py"), side, *files]
     done = subprocess.run(command, env=environment(version=duckdb_version), capture_output=True, text=True)
@@ -22,8 +23,6 @@ def test_sql_files(side, duckdb_version, capsys):
     result = json.loads(done.stdout)
     assert not result["failures"], "\n\n".join(result["failures"])
     counts = result["counts"]
-    with capsys.disabled():
-        print(f"\nDuckDB {result['version']}, {side}:", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
     assert (done.returncode, result["version"]) == (0, duckdb_version), done.stderr
     assert side == "cpu" or counts["device rows"] > 0
     if result["skipped"]:

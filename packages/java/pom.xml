@@ -9,12 +9,11 @@
     <license><name>MIT</name></license>
   </licenses>
 
-  <!-- The Makefile sets the first four. -->
+  <!-- The Makefile sets the first two. -->
   <properties>
     <revision>0-SNAPSHOT</revision>
     <jdbc.version>1.4.4.0</jdbc.version>
     <extension.folder>${project.basedir}/../../build/release</extension.folder>
-    <extension.platform>linux_amd64</extension.platform>
     <maven.compiler.release>11</maven.compiler.release>
     <maven.compiler.testRelease>17</maven.compiler.testRelease>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
@@ -42,19 +41,12 @@
   </dependencies>
 
   <build>
+    <!-- `make dist` puts each platform's extension file among the classes. -->
     <directory>${project.basedir}/../../build/java</directory>
-    <resources>
-      <resource>
-        <directory>${extension.folder}</directory>
-        <includes><include>ufsecp.duckdb_extension</include></includes>
-        <targetPath>ufsecp/${extension.platform}</targetPath>
-      </resource>
-    </resources>
     <plugins>
       <plugin>
         <artifactId>maven-resources-plugin</artifactId>
         <version>3.3.1</version>
-        <configuration><overwrite>true</overwrite></configuration>
       </plugin>
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
