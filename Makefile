@@ -65,9 +65,10 @@ bench: release $(DEMO_DUCKDB)
 # The tests that need only Python and the extension, and so run on every platform.
 HOST_TESTS := $(patsubst %,extension-ci/tests/test_%.py,sql host curve sp_keys sp_tweak sp_scan sp_chain)
 
+# install.md's examples need the packages.
 check: lint test-rust debug
 	UFSECP_EXTENSION=build/debug/$(EXTENSION) $(PYTEST) extension-ci/tests/test_sql.py extension-ci/tests/test_docs.py \
-		--duckdb=$(firstword $(DUCKDB_VERSIONS)) -k 'not gpu'
+		--duckdb=$(firstword $(DUCKDB_VERSIONS)) -k 'not gpu and not install.md'
 
 # The packages come first, since they relink in the folder that `release` builds in.
 test: setup test-rust dist-native test-java test-python
