@@ -4,9 +4,11 @@ use std::ffi::c_void;
 
 use libduckdb_sys as ffi;
 
-use super::private::Host;
-use super::types::Logical;
-use super::{Chunk, Database, Result, Type, Vector, chunk_rows};
+use super::api::chunk_rows;
+use super::callback::{OutOfMemory, Result};
+use super::layout::{Database, Layout};
+use super::types::{Logical, Type};
+use super::vector::{Chunk, Vector};
 
 /// A constant or dictionary vector can stand for far more bytes than it holds. So the first piece of a chunk is one
 /// row, and pieces grow from there while they stay near this size.
@@ -14,14 +16,15 @@ const PIECE_BYTES: usize = 1 << 20;
 /// Bounds the harm of long values that follow short ones.
 const PIECE_ROWS: usize = 256;
 
-/// One thread's position in its input. It lasts while DuckDB repeats a call with the same chunk.
+/// The rows that a stream is to take next: one piece of DuckDB's chunk. It lasts while DuckDB repeats a call.
 pub struct Input {
-    host: &'static Host,
-    database: Database,
+    layout: Layout,
     names: &'static [&'static str],
-    chunk: ffi::duckdb_data_chunk,
-    next: usize,
-    piece_rows: usize,
+    /// What is left of the piece.
+    piece: Chunk<'static>,
+    /// The chunk's rows that follow the piece.
+    rest: std::ops::Range<usize>,
+    next_piece_rows: usize,
     /// Made on first need.
     copies: Option<Copies>,
 }
@@ -34,64 +37,68 @@ struct Copies {
 
 impl Input {
     /// Only the first columns are read, one for each name.
-    pub(super) fn new(host: &'static Host, database: Database, names: &'static [&'static str]) -> Self {
-        Self { host, database, names, chunk: std::ptr::null_mut(), next: 0, piece_rows: 1, copies: None }
-    }
-
-    /// # Safety
-    /// `chunk` has the named columns, and stays live and unchanged until the last use of `self` in this call.
-    pub(super) unsafe fn attach(&mut self, chunk: ffi::duckdb_data_chunk, is_new: bool) {
-        self.chunk = chunk;
-        if is_new {
-            (self.next, self.piece_rows) = (0, 1);
-        }
+    pub(super) fn new(layout: Layout, database: Database, names: &'static [&'static str]) -> Self {
+        let piece = Chunk { rows: 0, columns: Vec::new(), database };
+        Self { layout, names, piece, rest: 0..0, next_piece_rows: 1, copies: None }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.left() == 0
+        self.piece.rows == 0
     }
 
-    fn left(&self) -> usize {
-        // SAFETY: the chunk is attached.
-        unsafe { ffi::duckdb_data_chunk_get_size(self.chunk) as usize - self.next }
-    }
-
-    /// Shows `read` some of the next rows. It returns how many of them it took, and so does this.
+    /// Shows `read` the next rows, if there are any. It returns how many of them it took, and so does this.
     pub fn take(&mut self, read: impl FnOnce(&Chunk) -> Result<usize>) -> Result<usize> {
-        let mut rows = self.left();
-        // SAFETY: the chunk is attached. A vector is read only when it and its children are flat, and a copy stays
-        // unchanged until the next call.
+        let taken = if self.is_empty() { 0 } else { read(&self.piece)? };
+        self.piece.skip(taken);
+        Ok(taken)
+    }
+
+    /// Starts on a chunk of this many rows.
+    pub(super) fn restart(&mut self, rows: usize) {
+        (self.piece.rows, self.rest, self.next_piece_rows) = (0, 0..rows, 1);
+    }
+
+    /// Whether the piece is used up, and the chunk is not.
+    pub(super) fn needs_piece(&self) -> bool {
+        self.is_empty() && !self.rest.is_empty()
+    }
+
+    /// # Safety
+    /// `chunk` has the named columns and the rows given to `restart`, and stays live and unchanged until they are all
+    /// taken. This may throw, so no `guard` is around it.
+    pub(super) unsafe fn next_piece(&mut self, chunk: ffi::duckdb_data_chunk) -> Result<()> {
+        let mut rows = self.rest.len();
+        // SAFETY: a vector is read only when it and its children are flat, and a copy lasts as long as its piece.
         unsafe {
-            let sources: Vec<_> = (0..self.names.len())
-                .map(|index| ffi::duckdb_data_chunk_get_vector(self.chunk, index as u64))
-                .collect();
+            let sources: Vec<_> =
+                (0..self.names.len() as u64).map(|index| ffi::duckdb_data_chunk_get_vector(chunk, index)).collect();
             let types: Vec<_> = sources.iter().map(|&raw| Logical(ffi::duckdb_vector_get_column_type(raw))).collect();
             let kinds: Vec<_> = types.iter().map(Logical::read).collect();
             let copied: Vec<_> = sources.iter().zip(&kinds).map(|(&raw, ty)| !self.is_flat(raw, ty)).collect();
             if copied.iter().zip(&kinds).any(|(&copied, ty)| copied && !ty.is_integer()) {
-                rows = rows.min(self.piece_rows);
+                rows = rows.min(self.next_piece_rows);
             }
             let copies = if copied.contains(&true) { Some(self.select(&types, rows)?) } else { None };
 
-            let (mut columns, mut bytes) = (Vec::with_capacity(sources.len()), 0);
+            let (first, mut bytes) = (self.rest.start, 0);
+            self.piece.columns.clear();
             for (index, name) in self.names.iter().enumerate() {
-                columns.push(match copies.filter(|_| copied[index]) {
-                    None => Vector::new(sources[index], self.next..self.next + rows, (*name).into()),
+                self.piece.columns.push(match copies.filter(|_| copied[index]) {
+                    None => Vector::new(sources[index], first..first + rows, (*name).into()),
                     Some((chunk, selection)) => {
                         let target = ffi::duckdb_data_chunk_get_vector(chunk, index as u64);
-                        (self.host.selections.copy)(sources[index], target, selection, rows as u64, 0, 0);
+                        (self.layout.selections.functions.copy)(sources[index], target, selection, rows as u64, 0, 0);
                         let copy = Vector::new(target, 0..rows, (*name).into());
                         bytes += weight(&copy);
                         copy
                     }
                 });
             }
-            self.piece_rows = (rows * PIECE_BYTES / bytes.max(1)).clamp(1, PIECE_ROWS.min(16 * rows));
-            let taken = read(&Chunk { rows, columns, database: self.database })?;
-            assert!(taken <= rows);
-            self.next += taken;
-            Ok(taken)
+            self.next_piece_rows = (rows * PIECE_BYTES / bytes.max(1)).min(16 * rows).clamp(1, PIECE_ROWS);
         }
+        self.piece.rows = rows;
+        self.rest.start += rows;
+        Ok(())
     }
 
     /// # Safety
@@ -101,7 +108,7 @@ impl Input {
         unsafe {
             match ty {
                 Type::Null => true,
-                _ if !self.host.is_flat(vector) => false,
+                _ if !self.layout.vectors.is_flat(vector) => false,
                 Type::List(element) => self.is_flat(ffi::duckdb_list_vector_get_child(vector), element),
                 Type::Array(element, _) => self.is_flat(ffi::duckdb_array_vector_get_child(vector), element),
                 _ => true,
@@ -119,14 +126,18 @@ impl Input {
                     let mut types: Vec<_> = types.iter().map(|ty| ty.0).collect();
                     let chunk = ffi::duckdb_create_data_chunk(types.as_mut_ptr(), types.len() as u64);
                     if chunk.is_null() {
-                        return Err("out of memory for a copy of the input".into());
+                        return Err(OutOfMemory.into());
                     }
-                    none.insert(Copies { chunk, selection: (self.host.selections.create)(chunk_rows() as u64) })
+                    none.insert(Copies {
+                        chunk,
+                        selection: (self.layout.selections.functions.create)(chunk_rows() as u64),
+                    })
                 }
             };
             ffi::duckdb_data_chunk_reset(copies.chunk);
-            let indexes = std::slice::from_raw_parts_mut((self.host.selections.indexes)(copies.selection), rows);
-            indexes.iter_mut().zip(self.next as u32..).for_each(|(index, row)| *index = row);
+            let indexes =
+                std::slice::from_raw_parts_mut((self.layout.selections.functions.indexes)(copies.selection), rows);
+            indexes.iter_mut().zip(self.rest.start as u32..).for_each(|(index, row)| *index = row);
             Ok((copies.chunk, copies.selection))
         }
     }
@@ -138,7 +149,7 @@ impl Drop for Input {
             // SAFETY: we own both.
             unsafe {
                 ffi::duckdb_destroy_data_chunk(&mut copies.chunk);
-                (self.host.selections.destroy)(copies.selection);
+                (self.layout.selections.functions.destroy)(copies.selection);
             }
         }
     }

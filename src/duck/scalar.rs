@@ -2,7 +2,13 @@
 
 use libduckdb_sys as ffi;
 
-use super::{Chunk, Database, Registry, Result, Type, Vector, Writer, c_string, give, guard};
+use super::api::c_string;
+use super::callback::{Result, give, guard, report, unwinding};
+use super::layout::Database;
+use super::registry::Registry;
+use super::types::Type;
+use super::vector::{Chunk, Vector};
+use super::writer::Writer;
 
 /// Sets one result for each row of the arguments. Rows with NULL arguments arrive like any other.
 type Body = fn(&Chunk, &mut Writer) -> Result<()>;
@@ -70,9 +76,12 @@ impl Registry {
                 if scalar.sees_null {
                     ffi::duckdb_scalar_function_set_special_handling(function);
                 }
+                if let Ok(can_fail) = self.findings.can_fail {
+                    can_fail.mark(function);
+                }
                 let (info, destroy) = give((scalar.clone(), self.database));
                 ffi::duckdb_scalar_function_set_extra_info(function, info, destroy);
-                ffi::duckdb_scalar_function_set_function(function, Some(call));
+                ffi::duckdb_scalar_function_set_function(function, unwinding(call as *const ()));
                 ffi::duckdb_add_scalar_function_to_set(set, function);
                 ffi::duckdb_destroy_scalar_function(&mut function);
             }
@@ -84,7 +93,11 @@ impl Registry {
     }
 }
 
-unsafe extern "C" fn call(info: ffi::duckdb_function_info, input: ffi::duckdb_data_chunk, output: ffi::duckdb_vector) {
+unsafe extern "C-unwind" fn call(
+    info: ffi::duckdb_function_info,
+    input: ffi::duckdb_data_chunk,
+    output: ffi::duckdb_vector,
+) {
     // SAFETY: the extra info is the pair given above. DuckDB flattens the input, and the output has as many rows.
     unsafe {
         let (scalar, database) = &*ffi::duckdb_scalar_function_get_extra_info(info).cast::<(Scalar, Database)>();
@@ -96,8 +109,10 @@ unsafe extern "C" fn call(info: ffi::duckdb_function_info, input: ffi::duckdb_da
                     Vector::new(ffi::duckdb_data_chunk_get_vector(input, index), 0..rows, (*name).into())
                 })
                 .collect();
-            (scalar.body)(&Chunk { rows, columns, database: *database }, &mut Writer::new(output, rows))
+            let mut writer = Writer::new(&scalar.returns, rows);
+            guard(|| (scalar.body)(&Chunk { rows, columns, database: *database }, &mut writer))?;
+            writer.store(output)
         };
-        guard(scalar.name, body, |message| ffi::duckdb_scalar_function_set_error(info, message));
+        report(scalar.name, body, |message| ffi::duckdb_scalar_function_set_error(info, message));
     }
 }

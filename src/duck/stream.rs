@@ -1,13 +1,41 @@
 //! Table functions that take a subquery. DuckDB's threads push its rows through one shared [`Stream`].
 
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
 
 use libduckdb_sys as ffi;
 
-use super::crew::{Crew, Ending};
-use super::private::{self, Database, Place};
-use super::table::Declared;
-use super::{Arguments, Input, Put, Registry, Result, Table, Type, Writer, chunk_rows, give, guard};
+use super::api::{self, chunk_rows};
+use super::callback::{OutOfMemory, Result, give, guard, report, unwinding};
+use super::input::Input;
+use super::layout::{Call, Client, Database, Layout, Place, Start, Unproven};
+use super::pipelines::{Ending, Pipelines};
+use super::registry::Registry;
+use super::table::{Arguments, Declared, Table, store};
+use super::types::Type;
+use super::writer::{Put, Writer};
+
+/// How long one call goes on to further pieces of its chunk, before DuckDB gets to look for a cancel.
+const SLICE: Duration = Duration::from_millis(2);
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error(
+        "a subquery argument is not available on this DuckDB ({version}): {0}. The scalar function sp_match gives the \
+         same answers on any version",
+        version = api::version()
+    )]
+    Unavailable(Unproven),
+    #[error("the first argument must be a subquery, in parentheses of its own")]
+    NoSubquery,
+    #[error(
+        "the subquery must not be correlated: it refers to a column of an outer query. DuckDB also takes it for that \
+         in a recursive CTE under EXISTS or IN: move such a CTE to the top of the query, AS MATERIALIZED"
+    )]
+    Correlated,
+    #[error("DuckDB runs the function outside a pipeline")]
+    NoPipeline,
+}
 
 /// One execution. A method that returns `Ok(false)` is called again, and returns within milliseconds so that DuckDB
 /// can see a cancel in between.
@@ -23,7 +51,7 @@ pub trait Stream: Send + Sync + Sized + 'static {
 
     fn start(arguments: &Arguments, input: &[Type], database: Database) -> Result<Self>;
 
-    /// Returns whether it has taken all of `input`, and has no row waiting in `local`.
+    /// Returns whether it has taken all of `input` (a chunk, or a piece of one), and has no row waiting in `local`.
     fn feed(&self, local: &mut Self::Local, input: &mut Input, output: &mut Output) -> Result<bool>;
 
     /// Passes what `local` holds to whichever thread drains. Returns whether that is done.
@@ -65,12 +93,12 @@ impl Output<'_> {
 
 struct Shared<S> {
     stream: S,
-    crew: Mutex<Crew>,
+    pipelines: Mutex<Pipelines>,
 }
 
 impl<S> Shared<S> {
-    fn crew(&self) -> MutexGuard<'_, Crew> {
-        ufsecp_engine::sync::lock(&self.crew)
+    fn pipelines(&self) -> MutexGuard<'_, Pipelines> {
+        ufsecp_engine::sync::lock(&self.pipelines)
     }
 }
 
@@ -85,23 +113,46 @@ enum Phase {
 }
 
 /// One thread's part. DuckDB may drop it before or after the shared state.
-struct Member<S: Stream> {
+struct ThreadState<S: Stream> {
     shared: Arc<Shared<S>>,
     local: S::Local,
     input: Input,
     place: Place,
+    client: Client,
     phase: Phase,
 }
 
-impl<S: Stream> Member<S> {
+impl<S: Stream> ThreadState<S> {
     /// Returns whether the chunk is done with.
-    fn feed(&mut self, output: &mut Output) -> Result<bool> {
-        let stream = &self.shared.stream;
+    ///
+    /// # Safety
+    /// `chunk` is the input of an in-out call. This may throw, so no `guard` is around it.
+    unsafe fn take_chunk(&mut self, chunk: ffi::duckdb_data_chunk, output: &mut Output) -> Result<bool> {
         if self.phase == Phase::BetweenChunks {
-            self.shared.crew().took_input(self.place.source.id());
+            // SAFETY: the chunk is live.
+            self.input.restart(unsafe { ffi::duckdb_data_chunk_get_size(chunk) } as usize);
+            self.shared.pipelines().took_input(self.place.source);
             self.phase = Phase::Feeding;
         }
-        if self.phase == Phase::Feeding && stream.feed(&mut self.local, &mut self.input, output)? {
+        let deadline = Instant::now() + SLICE;
+        loop {
+            if self.input.needs_piece() {
+                // SAFETY: `init` checked the columns, and DuckDB repeats a call with the same chunk.
+                unsafe { self.input.next_piece(chunk) }?;
+            }
+            let done = guard(|| self.feed(output))?;
+            if !self.input.needs_piece() || output.is_full() || Instant::now() > deadline {
+                return Ok(done);
+            }
+        }
+    }
+
+    fn feed(&mut self, output: &mut Output) -> Result<bool> {
+        let stream = &self.shared.stream;
+        if self.phase == Phase::Feeding
+            && stream.feed(&mut self.local, &mut self.input, output)?
+            && !self.input.needs_piece()
+        {
             self.phase = if self.place.may_miss_final_call { Phase::DrainingChunk } else { Phase::BetweenChunks };
         }
         if self.phase == Phase::DrainingChunk
@@ -122,7 +173,7 @@ impl<S: Stream> Member<S> {
             _ if !stream.hand_over(&mut self.local)? => false,
             _ => {
                 self.phase = Phase::Draining;
-                !self.shared.crew().input_ended(self.place.source.id())
+                !self.shared.pipelines().input_ended(self.place.source)
             }
         };
         if done {
@@ -133,129 +184,175 @@ impl<S: Stream> Member<S> {
 
     fn leave(&mut self, ending: Ending) -> Result<()> {
         self.phase = Phase::Left;
-        // The lock is held so that no thread joins while the stream ends.
-        let mut crew = self.shared.crew();
-        crew.leave(ending).map_or(Ok(()), |ending| self.shared.stream.end(ending))
+        // The lock is held so that no thread enters while the stream ends.
+        let mut pipelines = self.shared.pipelines();
+        pipelines.leave(ending).map_or(Ok(()), |ending| self.shared.stream.end(ending))
     }
 }
 
-impl<S: Stream> Drop for Member<S> {
+impl<S: Stream> Drop for ThreadState<S> {
     /// Without a final call, the subquery ended itself (a LIMIT, a join with an empty side) or the query was stopped.
     fn drop(&mut self) {
         if self.phase != Phase::Left {
-            let holds_nothing = self.place.may_miss_final_call || !self.shared.crew().owes(self.place.source.id());
-            let complete = self.phase == Phase::BetweenChunks && holds_nothing && !self.place.client.is_interrupted();
+            let holds_nothing =
+                self.place.may_miss_final_call || !self.shared.pipelines().needs_drain(self.place.source);
+            let complete = self.phase == Phase::BetweenChunks && holds_nothing && !self.client.is_interrupted();
             let _ = self.leave(if complete { Ending::Unconfirmed } else { Ending::Stopped });
         }
     }
 }
 
-impl Registry {
-    /// `table` lists the parameters that follow the subquery.
-    pub fn stream<S: Stream>(&mut self, table: Table<()>) -> Result<()> {
-        let subquery = private::table_type().unwrap_or_else(|| Type::Any.logical());
-        let declared = Declared::new(table.carrying(self.database), Some(subquery), bind::<S>);
-        // SAFETY: the callbacks match the data that `Declared` and `bind` give, and run only on a verified host.
-        unsafe {
-            ffi::duckdb_table_function_set_init(declared.function, Some(init::<S>));
-            ffi::duckdb_table_function_set_local_init(declared.function, Some(local_init::<S>));
-            ffi::duckdb_table_function_set_function(declared.function, Some(call::<S>));
-        }
-        declared.register(self, true)
+/// Tells a stream of the error that ends a callback. Without one, DuckDB has thrown, which it does for lack of memory.
+struct FailureNotice<'a, S: Stream> {
+    stream: &'a S,
+    message: Option<String>,
+}
+
+impl<S: Stream> Drop for FailureNotice<'_, S> {
+    fn drop(&mut self) {
+        let _ = guard(|| {
+            self.stream.failed(&self.message.take().unwrap_or_else(|| OutOfMemory.to_string()));
+            Ok(())
+        });
     }
 }
+
+fn noting_failure<S: Stream>(name: &str, stream: &S, body: impl FnOnce() -> Result<()>) -> Result<()> {
+    let mut notice = FailureNotice { stream, message: None };
+    body().inspect_err(|error| notice.message = Some(format!("{name}: {error}")))?;
+    std::mem::forget(notice);
+    Ok(())
+}
+
+struct Context {
+    database: Database,
+    layout: Result<Layout, Unproven>,
+}
+
+impl Context {
+    fn layout(&self) -> Result<Layout, Refusal> {
+        self.layout.clone().map_err(Refusal::Unavailable)
+    }
+}
+
+type Info = (Table<()>, Context);
 
 struct Bound {
     arguments: Arguments,
     input: Vec<Type>,
 }
 
-unsafe extern "C" fn bind<S: Stream>(info: ffi::duckdb_bind_info) {
-    // SAFETY: the extra info is the `Table`, and on a verified host the function is adapted.
+impl Registry {
+    /// `table` lists the parameters that follow the subquery.
+    pub fn stream<S: Stream>(&mut self, table: Table<()>) -> Result<()> {
+        // Even without a layout: given any other type, DuckDB refuses a subquery before we can say why.
+        let subquery = self.findings.type_ids.as_ref().map_or_else(|_| Type::Any.logical(), |ids| ids.table());
+        let context = Context { database: self.database, layout: self.findings.layout.clone() };
+        let declared = Declared::new(table, context, Some(subquery));
+        // SAFETY: the callbacks have the API's parameters, and match the data that `Declared` and `bind` give.
+        // Without a layout `bind` fails, and no other runs.
+        unsafe {
+            ffi::duckdb_table_function_set_bind(declared.function, unwinding(bind::<S> as *const ()));
+            ffi::duckdb_table_function_set_init(declared.function, unwinding(init::<S> as *const ()));
+            ffi::duckdb_table_function_set_local_init(declared.function, unwinding(local_init::<S> as *const ()));
+            ffi::duckdb_table_function_set_function(declared.function, unwinding(call::<S> as *const ()));
+            if let Ok(layout) = &self.findings.layout {
+                layout.callbacks.make_in_out(declared.function, true);
+            }
+        }
+        declared.register(self)
+    }
+}
+
+unsafe extern "C-unwind" fn bind<S: Stream>(info: ffi::duckdb_bind_info) {
+    // SAFETY: the extra info is the pair given above.
     unsafe {
-        let table = &*ffi::duckdb_bind_get_extra_info(info).cast::<Table<Database>>();
+        let (table, context) = &*ffi::duckdb_bind_get_extra_info(info).cast::<Info>();
         let body = || {
-            let input = private::host()?.input_types();
-            let mut arguments = table.bind(info);
+            let input = context.layout()?.bind.column_types();
+            let mut arguments = table.bind(info)?;
             // Given a column in the subquery's place, DuckDB 2.0 makes all the arguments the input.
             if input.is_empty() || arguments.positional.is_empty() {
-                return Err("the first argument must be a subquery, in parentheses of its own".into());
+                return Err(Refusal::NoSubquery.into());
             }
             arguments.positional.remove(0);
-            S::check(&arguments, &input)?;
+            guard(|| S::check(&arguments, &input))?;
             let (bound, destroy) = give(Bound { arguments, input });
             ffi::duckdb_bind_set_bind_data(info, bound, destroy);
             Ok(())
         };
-        guard(table.name, body, |message| ffi::duckdb_bind_set_error(info, message));
+        report(table.name, body, |message| ffi::duckdb_bind_set_error(info, message));
     }
 }
 
-unsafe extern "C" fn init<S: Stream>(info: ffi::duckdb_init_info) {
+unsafe extern "C-unwind" fn init<S: Stream>(info: ffi::duckdb_init_info) {
     // SAFETY: the pointers are those given above.
     unsafe {
-        let table = &*ffi::duckdb_init_get_extra_info(info).cast::<Table<Database>>();
+        let (table, context) = &*ffi::duckdb_init_get_extra_info(info).cast::<Info>();
         let bound = &*ffi::duckdb_init_get_bind_data(info).cast::<Bound>();
         let body = || {
-            let stream = S::start(&bound.arguments, &bound.input, table.body)?;
+            bound.arguments.check_whole()?;
+            let stream = S::start(&bound.arguments, &bound.input, context.database)?;
             assert!(bound.input.len() >= S::INPUT.len());
-            let (shared, destroy) = give(Arc::new(Shared { stream, crew: Mutex::default() }));
+            let (shared, destroy) = give(Arc::new(Shared { stream, pipelines: Mutex::default() }));
             ffi::duckdb_init_set_init_data(info, shared, destroy);
             // The default of 1 holds the whole pipeline to one thread.
             ffi::duckdb_init_set_max_threads(info, 1 << 20);
             Ok(())
         };
-        guard(table.name, body, |message| ffi::duckdb_init_set_error(info, message));
+        report(table.name, || guard(body), |message| ffi::duckdb_init_set_error(info, message));
     }
 }
 
-unsafe extern "C" fn local_init<S: Stream>(info: ffi::duckdb_init_info) {
-    // SAFETY: the extra info is the `Table`. The place is kept in the local state.
+unsafe extern "C-unwind" fn local_init<S: Stream>(info: ffi::duckdb_init_info) {
+    // SAFETY: the pointers are those given above. A connection outlives the local states of its queries.
     unsafe {
-        let table = &*ffi::duckdb_init_get_extra_info(info).cast::<Table<Database>>();
+        let (table, context) = &*ffi::duckdb_init_get_extra_info(info).cast::<Info>();
+        let start = Start::current();
+        let shared = &*start.init_data::<Arc<Shared<S>>>();
         let body = || {
-            let host = private::host()?;
-            let place = host.place()?;
-            let shared = Arc::clone(&*host.init_data().cast::<Arc<Shared<S>>>());
+            let layout = context.layout()?;
+            let place = layout.plans.place(start).ok_or(Refusal::NoPipeline)?;
             if place.is_correlated {
-                let error = "the subquery must not be correlated: it refers to a column of an outer query";
-                shared.stream.failed(error);
-                return Err(error.into());
+                return Err(Refusal::Correlated.into());
             }
-            shared.crew().join(&place);
-            let (local, input) = (S::Local::default(), Input::new(host, table.body, S::INPUT));
-            let (member, destroy) = give(Member { shared, local, input, place, phase: Phase::BetweenChunks });
-            ffi::duckdb_init_set_init_data(info, member, destroy);
+            shared.pipelines().enter(&place);
+            let (state, destroy) = give(ThreadState {
+                shared: Arc::clone(shared),
+                local: S::Local::default(),
+                input: Input::new(layout, context.database, S::INPUT),
+                client: layout.interrupt.of(place.context),
+                place,
+                phase: Phase::BetweenChunks,
+            });
+            ffi::duckdb_init_set_init_data(info, state, destroy);
             Ok(())
         };
-        guard(table.name, body, |message| ffi::duckdb_init_set_error(info, message));
+        let body = || noting_failure(table.name, &shared.stream, || guard(body));
+        report(table.name, body, |message| ffi::duckdb_init_set_error(info, message));
     }
 }
 
-unsafe extern "C" fn call<S: Stream>(info: ffi::duckdb_function_info, chunk: ffi::duckdb_data_chunk) {
-    // SAFETY: the pointers are those given above, and one thread at a time has a member. The output is a fresh chunk
-    // that starts with the declared columns, and the input has the columns that `init` checked.
+unsafe extern "C-unwind" fn call<S: Stream>(info: ffi::duckdb_function_info, chunk: ffi::duckdb_data_chunk) {
+    // SAFETY: the pointers are those given above, and one thread at a time has a state. The output is a fresh chunk
+    // that starts with the declared columns.
     unsafe {
-        let table = &*ffi::duckdb_function_get_extra_info(info).cast::<Table<Database>>();
-        let member = &mut *ffi::duckdb_function_get_local_init_data(info).cast::<Member<S>>();
+        let (table, _) = &*ffi::duckdb_function_get_extra_info(info).cast::<Info>();
+        let state = &mut *ffi::duckdb_function_get_local_init_data(info).cast::<ThreadState<S>>();
         let shared = &*ffi::duckdb_function_get_init_data(info).cast::<Arc<Shared<S>>>();
         let body = || {
             let room = chunk_rows();
-            let mut output = Output { columns: table.writers(chunk, room), rows: 0, room };
-            let done = match private::INPUT.get() {
-                Some(input) => {
-                    member.input.attach(input, member.phase == Phase::BetweenChunks);
-                    member.feed(&mut output)?
-                }
-                None => member.flush(&mut output)?,
+            let mut output = Output { columns: table.writers(room), rows: 0, room };
+            let done = match Call::input() {
+                Some(input) => state.take_chunk(input, &mut output)?,
+                None => guard(|| state.flush(&mut output))?,
             };
-            ffi::duckdb_data_chunk_set_size(chunk, output.rows as u64);
-            private::AGAIN.set(!done);
-            Ok(())
+            if !done {
+                Call::repeat();
+            }
+            store(&output.columns, output.rows, chunk)
         };
-        guard(table.name, body, |message| {
-            shared.stream.failed(&std::ffi::CStr::from_ptr(message).to_string_lossy());
-            ffi::duckdb_function_set_error(info, message);
-        });
+        let body = || noting_failure(table.name, &shared.stream, body);
+        report(table.name, body, |message| ffi::duckdb_function_set_error(info, message));
     }
 }

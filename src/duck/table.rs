@@ -5,9 +5,21 @@ use std::time::Duration;
 
 use libduckdb_sys as ffi;
 
-use super::private::{self, Client};
-use super::types::Logical;
-use super::{Registry, Result, Type, Value, Writer, c_string, chunk_rows, give, guard};
+use super::api::{c_string, chunk_rows};
+use super::callback::{Result, give, guard, report, unwinding};
+use super::layout::{Client, Layout};
+use super::registry::Registry;
+use super::types::{Logical, Type};
+use super::value::{Raw, Value};
+use super::writer::Writer;
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("{0} holds text with a NUL character")]
+    Nul(String),
+    #[error("cancelled")]
+    Cancelled,
+}
 
 /// One value for each column.
 pub type Row = Vec<Value>;
@@ -34,10 +46,6 @@ impl Table<()> {
     pub fn over_subquery(name: &'static str) -> Self {
         Self::with(name, ())
     }
-
-    pub(super) fn carrying<B>(self, body: B) -> Table<B> {
-        Table { name: self.name, body, parameters: self.parameters, named: self.named, columns: self.columns }
-    }
 }
 
 impl<B> Table<B> {
@@ -63,41 +71,68 @@ impl<B> Table<B> {
     /// Declares the columns and reads the arguments.
     ///
     /// # Safety
-    /// `info` is the argument of this function's bind callback.
-    pub(super) unsafe fn bind(&self, info: ffi::duckdb_bind_info) -> Arguments {
+    /// `info` is the argument of this function's bind callback. This may throw, so no `guard` is around it.
+    pub(super) unsafe fn bind(&self, info: ffi::duckdb_bind_info) -> Result<Arguments> {
+        let mut arguments = Arguments { positional: Vec::new(), named: Vec::new(), cut: None };
         // SAFETY: DuckDB copies the names and types, and we own the values that it returns.
         unsafe {
             for (name, ty) in &self.columns {
                 ffi::duckdb_bind_add_result_column(info, c_string(name).as_ptr(), ty.logical().0);
             }
-            let positional = |index| Value::take(ffi::duckdb_bind_get_parameter(info, index));
-            let named = |&(name, _): &(&'static str, Type)| {
-                let value = ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr());
-                (!value.is_null()).then(|| (name, Value::take(value)))
+            let mut read = |raw: Raw, name: String| {
+                let value = raw.read()?;
+                if raw.was_cut(&value)? {
+                    arguments.cut = Some(name);
+                }
+                Result::<_>::Ok(value)
             };
-            Arguments {
-                positional: (0..ffi::duckdb_bind_get_parameter_count(info)).map(positional).collect(),
-                named: self.named.iter().filter_map(named).collect(),
+            for index in 0..ffi::duckdb_bind_get_parameter_count(info) {
+                let raw = Raw(ffi::duckdb_bind_get_parameter(info, index));
+                arguments.positional.push(read(raw, format!("argument {}", index + 1))?);
+            }
+            for &(name, _) in &self.named {
+                let raw = Raw(ffi::duckdb_bind_get_named_parameter(info, c_string(name).as_ptr()));
+                if !raw.0.is_null() {
+                    arguments.named.push((name, read(raw, name.into())?));
+                }
             }
         }
+        Ok(arguments)
     }
 
-    /// # Safety
-    /// `chunk` is this function's fresh output, with room for `rows` rows, and outlives the writers.
-    pub(super) unsafe fn writers<'a>(&self, chunk: ffi::duckdb_data_chunk, rows: usize) -> Vec<Writer<'a>> {
-        // SAFETY: the caller's promise.
-        let writer = |column| unsafe { Writer::new(ffi::duckdb_data_chunk_get_vector(chunk, column), rows) };
-        (0..self.columns.len() as u64).map(writer).collect()
+    pub(super) fn writers(&self, rows: usize) -> Vec<Writer<'_>> {
+        self.columns.iter().map(|(_, ty)| Writer::new(ty, rows)).collect()
     }
+}
+
+/// # Safety
+/// `chunk` is the fresh output of the function that made the writers, each of which has set this many rows. This may
+/// throw, so no `guard` is around it.
+pub(super) unsafe fn store(writers: &[Writer], rows: usize, chunk: ffi::duckdb_data_chunk) -> Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        for (column, writer) in (0..).zip(writers) {
+            writer.store(ffi::duckdb_data_chunk_get_vector(chunk, column))?;
+        }
+        ffi::duckdb_data_chunk_set_size(chunk, rows as u64);
+    }
+    Ok(())
 }
 
 /// A table function's arguments.
 pub struct Arguments {
     pub positional: Vec<Value>,
     named: Vec<(&'static str, Value)>,
+    /// One whose text could not be read whole.
+    cut: Option<String>,
 }
 
 impl Arguments {
+    /// Not for bind: DuckDB adds the query's text to its errors, and the argument may be a key.
+    pub(super) fn check_whole(&self) -> Result<()> {
+        self.cut.clone().map_or(Ok(()), |name| Err(Failure::Nul(name).into()))
+    }
+
     /// [`Value::Null`] when the call left it out.
     pub fn named(&self, name: &str) -> &Value {
         self.named.iter().find(|named| named.0 == name).map_or(&Value::Null, |named| &named.1)
@@ -124,7 +159,7 @@ impl Arguments {
     }
 }
 
-/// The running query. On a DuckDB whose layout we do not know, it never looks cancelled.
+/// The running query. On a DuckDB whose layout was not learnt, it never looks cancelled.
 pub struct Query(Option<Client>);
 
 impl Query {
@@ -132,25 +167,25 @@ impl Query {
     pub fn wait(&self, mut ready: impl FnMut(Duration) -> bool) -> Result<()> {
         while !ready(Duration::from_millis(10)) {
             if self.is_cancelled() {
-                return Err("cancelled".into());
+                return Err(Failure::Cancelled.into());
             }
         }
         Ok(())
     }
 
     fn is_cancelled(&self) -> bool {
-        self.0.as_ref().is_some_and(Client::is_interrupted)
+        self.0.is_some_and(Client::is_interrupted)
     }
 }
 
-/// Owns a table function that is not yet registered. Its extra info is its `Table`.
+/// Owns a table function that is not yet registered. Its extra info is the pair of its `Table` and a context.
 pub(super) struct Declared {
     name: &'static str,
     pub function: ffi::duckdb_table_function,
 }
 
 impl Declared {
-    pub fn new<B>(table: Table<B>, first: Option<Logical>, bind: unsafe extern "C" fn(ffi::duckdb_bind_info)) -> Self {
+    pub fn new<B, C>(table: Table<B>, context: C, first: Option<Logical>) -> Self {
         let name = table.name;
         // SAFETY: DuckDB copies the names and the types.
         unsafe {
@@ -162,21 +197,15 @@ impl Declared {
             for (name, ty) in &table.named {
                 ffi::duckdb_table_function_add_named_parameter(function, c_string(name).as_ptr(), ty.logical().0);
             }
-            let (info, destroy) = give(table);
+            let (info, destroy) = give((table, context));
             ffi::duckdb_table_function_set_extra_info(function, info, destroy);
-            ffi::duckdb_table_function_set_bind(function, Some(bind));
             Self { name, function }
         }
     }
 
-    pub fn register(self, registry: &mut Registry, has_subquery: bool) -> Result<()> {
+    pub fn register(self, registry: &mut Registry) -> Result<()> {
         // SAFETY: the function is ours, and DuckDB registers a copy.
-        unsafe {
-            if let Ok(host) = private::host() {
-                host.adapt(self.function, has_subquery)?;
-            }
-            Registry::check(ffi::duckdb_register_table_function(registry.connection, self.function), self.name)
-        }
+        Registry::check(unsafe { ffi::duckdb_register_table_function(registry.connection, self.function) }, self.name)
     }
 }
 
@@ -187,31 +216,35 @@ impl Drop for Declared {
     }
 }
 
+type Info = (Table, Option<Layout>);
+type Bound = (Arguments, Query);
 /// The rows not yet returned, once they are computed.
 type Pending = Mutex<Option<std::vec::IntoIter<Row>>>;
 
 impl Registry {
     pub fn table(&mut self, table: Table) -> Result<()> {
-        let declared = Declared::new(table, None, bind);
-        // SAFETY: the callbacks match the data that `Declared` and `bind` give.
+        let declared = Declared::new(table, self.findings.layout.clone().ok(), None);
+        // SAFETY: the callbacks have the API's parameters, and match the data that `Declared` and `bind` give.
         unsafe {
+            ffi::duckdb_table_function_set_bind(declared.function, unwinding(bind as *const ()));
             ffi::duckdb_table_function_set_init(declared.function, Some(init));
-            ffi::duckdb_table_function_set_function(declared.function, Some(next));
+            ffi::duckdb_table_function_set_function(declared.function, unwinding(next as *const ()));
         }
-        declared.register(self, false)
+        declared.register(self)
     }
 }
 
-unsafe extern "C" fn bind(info: ffi::duckdb_bind_info) {
-    // SAFETY: the extra info is the `Table`.
+unsafe extern "C-unwind" fn bind(info: ffi::duckdb_bind_info) {
+    // SAFETY: the extra info is the pair given above. A query runs only on the connection that bound it.
     unsafe {
-        let table = &*ffi::duckdb_bind_get_extra_info(info).cast::<Table>();
+        let (table, layout) = &*ffi::duckdb_bind_get_extra_info(info).cast::<Info>();
         let body = || {
-            let (arguments, destroy) = give(table.bind(info));
-            ffi::duckdb_bind_set_bind_data(info, arguments, destroy);
+            let query = Query(layout.map(|layout| layout.interrupt.of(layout.bind.context(info))));
+            let (bound, destroy) = give::<Bound>((table.bind(info)?, query));
+            ffi::duckdb_bind_set_bind_data(info, bound, destroy);
             Ok(())
         };
-        guard(table.name, body, |message| ffi::duckdb_bind_set_error(info, message));
+        report(table.name, body, |message| ffi::duckdb_bind_set_error(info, message));
     }
 }
 
@@ -221,31 +254,38 @@ unsafe extern "C" fn init(info: ffi::duckdb_init_info) {
     unsafe { ffi::duckdb_init_set_init_data(info, pending, destroy) }
 }
 
-unsafe extern "C" fn next(info: ffi::duckdb_function_info, output: ffi::duckdb_data_chunk) {
+unsafe extern "C-unwind" fn next(info: ffi::duckdb_function_info, output: ffi::duckdb_data_chunk) {
     // SAFETY: the three pointers are those given above, and the output is a fresh chunk of the declared columns.
     unsafe {
-        let table = &*ffi::duckdb_function_get_extra_info(info).cast::<Table>();
-        let arguments = &*ffi::duckdb_function_get_bind_data(info).cast::<Arguments>();
+        let (table, _) = &*ffi::duckdb_function_get_extra_info(info).cast::<Info>();
+        let bound = &*ffi::duckdb_function_get_bind_data(info).cast::<Bound>();
         let pending = &*ffi::duckdb_function_get_init_data(info).cast::<Pending>();
         let body = || {
-            let mut pending = ufsecp_engine::sync::lock(pending);
-            if pending.is_none() {
-                let query = Query(private::host().ok().map(|host| host.client()));
-                let rows = match (table.body)(arguments, &query) {
-                    // DuckDB raises its own INTERRUPT error before it passes a row on. No row would mean the end.
-                    Err(_) if query.is_cancelled() => vec![vec![Value::Null; table.columns.len()]],
-                    rows => rows?,
-                };
-                *pending = Some(rows.into_iter());
-            }
-            let rows: Vec<Row> = pending.iter_mut().flatten().take(chunk_rows()).collect();
-            for (column, mut writer) in table.writers(output, rows.len()).into_iter().enumerate() {
-                writer.fill(rows.iter().map(|row| &row[column]));
-            }
-            ffi::duckdb_data_chunk_set_size(output, rows.len() as u64);
-            Ok(())
+            let (writers, rows) = guard(|| table.next_chunk(bound, pending))?;
+            store(&writers, rows, output)
         };
-        guard(table.name, body, |message| ffi::duckdb_function_set_error(info, message));
+        report(table.name, body, |message| ffi::duckdb_function_set_error(info, message));
+    }
+}
+
+impl Table {
+    fn next_chunk(&self, (arguments, query): &Bound, pending: &Pending) -> Result<(Vec<Writer<'_>>, usize)> {
+        let mut pending = ufsecp_engine::sync::lock(pending);
+        if pending.is_none() {
+            arguments.check_whole()?;
+            let rows = match (self.body)(arguments, query) {
+                // DuckDB raises its own INTERRUPT error before it passes a row on. No row would mean the end.
+                Err(_) if query.is_cancelled() => vec![vec![Value::Null; self.columns.len()]],
+                rows => rows?,
+            };
+            *pending = Some(rows.into_iter());
+        }
+        let rows: Vec<Row> = pending.iter_mut().flatten().take(chunk_rows()).collect();
+        let mut writers = self.writers(rows.len());
+        for (column, writer) in writers.iter_mut().enumerate() {
+            writer.fill(rows.iter().map(|row| &row[column]));
+        }
+        Ok((writers, rows.len()))
     }
 }
 

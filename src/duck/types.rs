@@ -4,7 +4,7 @@ use std::fmt;
 
 use libduckdb_sys as ffi;
 
-use super::take_string;
+use super::api::{Allocated, c_string};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -82,6 +82,11 @@ impl Type {
         Self::List(Box::new(element))
     }
 
+    #[allow(dead_code)]
+    pub fn structure<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        Self::Struct(fields.into_iter().map(|(name, ty)| (name.to_owned(), ty)).collect())
+    }
+
     pub fn is_integer(&self) -> bool {
         use Type::*;
         matches!(self, TinyInt | SmallInt | Integer | BigInt | HugeInt)
@@ -110,7 +115,8 @@ impl Type {
                 ),
                 ffi::DUCKDB_TYPE_DUCKDB_TYPE_STRUCT => {
                     let field = |index| {
-                        let name = take_string(ffi::duckdb_struct_type_child_name(raw, index));
+                        let name = Allocated::text(ffi::duckdb_struct_type_child_name(raw, index));
+                        let name = String::from_utf8_lossy(name.as_deref().unwrap_or_default()).into_owned();
                         (name, Logical(ffi::duckdb_struct_type_child_type(raw, index)).read())
                     };
                     Self::Struct((0..ffi::duckdb_struct_type_child_count(raw)).map(field).collect())
@@ -120,12 +126,18 @@ impl Type {
         }
     }
 
-    /// For a parameter or a result, which is a plain type or a list.
+    /// For a parameter or a result, which is a plain type, a list or a struct.
     pub(super) fn logical(&self) -> Logical {
-        // SAFETY: DuckDB copies the element's type.
+        // SAFETY: DuckDB copies the children's types and names.
         Logical(unsafe {
             match self {
                 Self::List(element) => ffi::duckdb_create_list_type(element.logical().0),
+                Self::Struct(fields) => {
+                    let owned: Vec<_> = fields.iter().map(|(name, ty)| (c_string(name), ty.logical())).collect();
+                    let (mut names, mut types): (Vec<_>, Vec<_>) =
+                        owned.iter().map(|(name, ty)| (name.as_ptr(), ty.0)).unzip();
+                    ffi::duckdb_create_struct_type(types.as_mut_ptr(), names.as_mut_ptr(), fields.len() as u64)
+                }
                 _ => ffi::duckdb_create_logical_type(self.plain().expect("a type that can be declared").0),
             }
         })

@@ -3,9 +3,10 @@
 use libduckdb_sys as ffi;
 use zeroize::Zeroizing;
 
-use super::types::Logical;
+use super::api::{Allocated, throwing};
+use super::callback::{OutOfMemory, Result};
+use super::types::{Logical, Type};
 use super::vector::{huge, unsigned_huge};
-use super::{Type, take_string, wipe_and_free};
 
 /// It may hold a key, so it has no `Debug` and is wiped when dropped.
 #[derive(Clone, PartialEq)]
@@ -46,59 +47,109 @@ impl Value {
         fields.iter().find(|field| field.0.eq_ignore_ascii_case(name)).map(|field| &field.1)
     }
 
-    /// # Safety
-    /// `raw` is null, or a value that the caller owns. It is destroyed here.
-    pub(super) unsafe fn take(mut raw: ffi::duckdb_value) -> Self {
-        // SAFETY: each getter is called on a value of its own type that is not NULL, so none casts or throws.
-        unsafe {
-            let value = if raw.is_null() || ffi::duckdb_is_null_value(raw) { Self::Null } else { Self::read(raw) };
-            ffi::duckdb_destroy_value(&mut raw);
-            value
+    fn has_text(&self) -> bool {
+        match self {
+            Self::Text(_) => true,
+            Self::List(elements) => elements.iter().any(Self::has_text),
+            Self::Struct(fields) => fields.iter().any(|field| field.1.has_text()),
+            _ => false,
         }
     }
+}
 
+/// Owns one of DuckDB's values, or null, which reads as NULL.
+pub(super) struct Raw(pub ffi::duckdb_value);
+
+impl Raw {
     /// # Safety
-    /// `raw` is a live value that is not NULL.
-    unsafe fn read(mut raw: ffi::duckdb_value) -> Self {
-        // SAFETY: as in `take`. The value keeps its type.
+    /// This may throw, so no `guard` is around it.
+    pub unsafe fn read(&self) -> Result<Value> {
+        let raw = self.0;
+        // SAFETY: each getter is called on a live value of its own type that is not NULL. The value keeps its type.
         unsafe {
+            if raw.is_null() || ffi::duckdb_is_null_value(raw) {
+                return Ok(Value::Null);
+            }
             let logical = ffi::duckdb_get_value_type(raw);
-            match Type::of(logical) {
-                Type::Boolean => Self::Boolean(ffi::duckdb_get_bool(raw)),
+            Ok(match Type::of(logical) {
+                Type::Boolean => Value::Boolean(ffi::duckdb_get_bool(raw)),
                 Type::BigInt => ffi::duckdb_get_int64(raw).into(),
-                Type::UHugeInt => Self::Integer(unsigned_huge(ffi::duckdb_get_uhugeint(raw))),
-                ty if ty.is_integer() => Self::Integer(huge(ffi::duckdb_get_hugeint(raw))),
-                Type::Double => Self::Double(ffi::duckdb_get_double(raw)),
-                Type::Varchar => take_string(ffi::duckdb_get_varchar(raw)).into(),
+                Type::UHugeInt => Value::Integer(unsigned_huge(ffi::duckdb_get_uhugeint(raw))),
+                ty if ty.is_integer() => Value::Integer(huge(ffi::duckdb_get_hugeint(raw))),
+                Type::Double => Value::Double(ffi::duckdb_get_double(raw)),
+                Type::Varchar => String::from_utf8(copy(&self.text()?)?)?.into(),
                 Type::Blob => {
-                    let ffi::duckdb_blob { data, size } = ffi::duckdb_get_blob(raw);
-                    let bytes = if size == 0 { &[] } else { std::slice::from_raw_parts(data.cast(), size as usize) };
-                    let value = Self::from(bytes);
-                    wipe_and_free(data, size as usize);
-                    value
+                    let ffi::duckdb_blob { data, size } = (throwing().duckdb_get_blob)(raw);
+                    copy(&Allocated::bytes(data, size as usize).ok_or(OutOfMemory)?)?.into()
                 }
                 Type::List(_) => {
-                    let element = |index| Self::take(ffi::duckdb_get_list_child(raw, index));
-                    Self::List((0..ffi::duckdb_get_list_size(raw)).map(element).collect())
+                    let (length, mut elements) = (ffi::duckdb_get_list_size(raw), Vec::new());
+                    elements.try_reserve_exact(length as usize)?;
+                    for index in 0..length {
+                        elements.push(Self(ffi::duckdb_get_list_child(raw, index)).read()?);
+                    }
+                    Value::List(elements)
                 }
                 // The API reads no ARRAY value, but it casts one that is put in a list of lists.
                 Type::Array(..) => {
                     let element = Logical(ffi::duckdb_array_type_child_type(logical));
-                    let list = Logical(ffi::duckdb_create_list_type(element.0));
-                    match Self::take(ffi::duckdb_create_list_value(list.0, &mut raw, 1)) {
-                        Self::List(mut lists) if lists.len() == 1 => lists.remove(0),
-                        _ => Self::Other("ARRAY"),
+                    match self.repeated(Logical(ffi::duckdb_create_list_type(element.0)).0, 1).read()? {
+                        Value::List(mut lists) if lists.len() == 1 => lists.remove(0),
+                        _ => Value::Other("ARRAY"),
                     }
                 }
                 Type::Struct(fields) => {
-                    let field = |(index, (name, _))| (name, Self::take(ffi::duckdb_get_struct_child(raw, index)));
-                    Self::Struct((0..).zip(fields).map(field).collect())
+                    let field = |(index, (name, _))| Ok((name, Self(ffi::duckdb_get_struct_child(raw, index)).read()?));
+                    Value::Struct((0..).zip(fields).map(field).collect::<Result<_>>()?)
                 }
-                Type::Other(name) => Self::Other(name),
-                _ => Self::Other("an unsupported type"),
-            }
+                Type::Other(name) => Value::Other(name),
+                _ => Value::Other("an unsupported type"),
+            })
         }
     }
+
+    /// Whether `value`, which was read from this, lacks text that follows a NUL. The API gives text only as a C string,
+    /// and then a list of two copies reads no longer than a list of one.
+    ///
+    /// # Safety
+    /// As for [`Self::read`].
+    pub unsafe fn was_cut(&self, value: &Value) -> Result<bool> {
+        // SAFETY: a value with text is live.
+        let length =
+            |copies| unsafe { self.repeated(ffi::duckdb_get_value_type(self.0), copies).text() }.map(|it| it.len());
+        Ok(value.has_text() && length(1)? == length(2)?)
+    }
+
+    /// A list of copies, each cast to `element`. It is null if DuckDB fails.
+    ///
+    /// # Safety
+    /// The value and the type are live.
+    unsafe fn repeated(&self, element: ffi::duckdb_logical_type, copies: usize) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { ffi::duckdb_create_list_value(element, vec![self.0; copies].as_mut_ptr(), copies as u64) })
+    }
+
+    /// # Safety
+    /// As for [`Self::read`].
+    unsafe fn text(&self) -> Result<Allocated> {
+        // SAFETY: the value is live, and any value can be cast to text.
+        let text = (!self.0.is_null()).then(|| unsafe { Allocated::text((throwing().duckdb_get_varchar)(self.0)) });
+        Ok(text.flatten().ok_or(OutOfMemory)?)
+    }
+}
+
+impl Drop for Raw {
+    fn drop(&mut self) {
+        // SAFETY: we own it, and DuckDB takes null.
+        unsafe { ffi::duckdb_destroy_value(&mut self.0) }
+    }
+}
+
+fn copy(bytes: &[u8]) -> Result<Vec<u8>> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(bytes.len())?;
+    copy.extend_from_slice(bytes);
+    Ok(copy)
 }
 
 macro_rules! value_from {

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use libduckdb_sys as ffi;
 
-use super::types::Logical;
-use super::{Database, Error, Result, Type};
+use super::callback::{Error, Result};
+use super::layout::Database;
+use super::types::{Logical, Type};
 
 /// A scalar function's arguments, or some rows of a subquery. Index it for a [`Vector`].
 pub struct Chunk<'a> {
@@ -27,6 +28,15 @@ impl<'a> Chunk<'a> {
     /// `None` for an optional argument that the call left out.
     pub fn get(&self, index: usize) -> Option<&Vector<'a>> {
         self.columns.get(index)
+    }
+
+    /// Leaves out its first rows.
+    pub(super) fn skip(&mut self, rows: usize) {
+        assert!(rows <= self.rows);
+        self.rows -= rows;
+        for column in &mut self.columns {
+            (column.first, column.rows) = (column.first + rows, column.rows - rows);
+        }
     }
 }
 

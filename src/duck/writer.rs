@@ -1,30 +1,51 @@
 //! Writes result vectors.
+//!
+//! DuckDB throws when a string or a list does not fit under `memory_limit`. So a function's code only collects its
+//! results here, and the callback stores them once that code has returned.
 
-use std::marker::PhantomData;
+use std::collections::TryReserveError;
+use std::ops::Range;
 
 use libduckdb_sys as ffi;
+use zeroize::Zeroizing;
 
-use super::types::Logical;
-use super::{Type, Value};
+use super::api::throwing;
+use super::callback::{OutOfMemory, Result};
+use super::types::Type;
+use super::value::Value;
 
 /// One result column. Each row is set once. A value of another type than the column's is a bug, and panics.
 pub struct Writer<'a> {
-    raw: ffi::duckdb_vector,
+    ty: &'a Type,
     rows: usize,
-    ty: Type,
-    data: *mut u8,
-    chunk: PhantomData<&'a mut ()>,
+    cells: Vec<(usize, Cell)>,
+    /// The content of all strings, which may be secrets.
+    bytes: Zeroizing<Vec<u8>>,
+    /// A list's elements, or a struct's fields.
+    children: Vec<Writer<'a>>,
+    /// Why a value was dropped. The column is then not stored.
+    shortage: Option<TryReserveError>,
 }
 
-impl Writer<'_> {
-    /// # Safety
-    /// `raw` is a flat vector of a plain or list type with room for `rows` rows, and only the writer uses it.
-    pub(super) unsafe fn new(raw: ffi::duckdb_vector, rows: usize) -> Self {
-        // SAFETY: the caller's promise.
-        unsafe {
-            let ty = Logical(ffi::duckdb_vector_get_column_type(raw)).read();
-            Self { raw, rows, ty, data: ffi::duckdb_vector_get_data(raw).cast(), chunk: PhantomData }
-        }
+enum Cell {
+    Null,
+    Bits8(u8),
+    Bits32(u32),
+    Bits64(u64),
+    /// Of `bytes`.
+    String(Range<usize>),
+    /// Of the child's rows.
+    List(Range<usize>),
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(ty: &'a Type, rows: usize) -> Self {
+        let children = match ty {
+            Type::List(element) => vec![Self::new(element, 0)],
+            Type::Struct(fields) => fields.iter().map(|(_, field)| Self::new(field, rows)).collect(),
+            _ => Vec::new(),
+        };
+        Self { ty, rows, cells: Vec::new(), bytes: Zeroizing::default(), children, shortage: None }
     }
 
     #[inline]
@@ -38,66 +59,172 @@ impl Writer<'_> {
     }
 
     pub fn set_null(&mut self, row: usize) {
-        assert!(row < self.rows);
-        // SAFETY: the mask is made first, and covers the row.
-        unsafe {
-            ffi::duckdb_vector_ensure_validity_writable(self.raw);
-            ffi::duckdb_validity_set_row_invalid(ffi::duckdb_vector_get_validity(self.raw), row as u64);
+        self.push(row, Cell::Null);
+        if let Type::Struct(_) = self.ty {
+            self.children.iter_mut().for_each(|field| field.set_null(row));
         }
     }
 
     pub fn set_list(&mut self, row: usize, elements: &[impl Put]) {
         assert!(matches!(self.ty, Type::List(_)), "a list in a {} column", self.ty);
-        // SAFETY: the vector is a list. Its child is looked up after the reservation, which may move it.
-        unsafe {
-            let (offset, length) = (ffi::duckdb_list_vector_get_size(self.raw), elements.len() as u64);
-            self.store(row, ffi::duckdb_list_entry { offset, length });
-            if length > 0 {
-                assert_eq!(ffi::duckdb_list_vector_reserve(self.raw, offset + length), ffi::DuckDBSuccess);
-                ffi::duckdb_list_vector_set_size(self.raw, offset + length);
-                let mut child = Writer::new(ffi::duckdb_list_vector_get_child(self.raw), (offset + length) as usize);
-                (offset as usize..).zip(elements).for_each(|(index, element)| child.set(index, element));
-            }
+        let child = &mut self.children[0];
+        let span = child.rows..child.rows + elements.len();
+        child.grow(span.end);
+        span.clone().zip(elements).for_each(|(index, element)| child.set(index, element));
+        self.push(row, Cell::List(span));
+    }
+
+    fn set_fields(&mut self, row: usize, values: impl ExactSizeIterator<Item: Put>) {
+        let fits = matches!(self.ty, Type::Struct(fields) if fields.len() == values.len());
+        assert!(fits, "{} fields in a {} column", values.len(), self.ty);
+        self.children.iter_mut().zip(values).for_each(|(field, value)| field.set(row, value));
+    }
+
+    fn grow(&mut self, rows: usize) {
+        self.rows = rows;
+        if let Type::Struct(_) = self.ty {
+            self.children.iter_mut().for_each(|field| field.grow(rows));
         }
     }
 
-    /// # Safety
-    /// The column is stored as `T`.
     #[inline]
-    unsafe fn store<T>(&mut self, row: usize, value: T) {
+    fn push(&mut self, row: usize, cell: Cell) {
         assert!(row < self.rows);
-        // SAFETY: the row is within the vector.
-        unsafe { self.data.cast::<T>().add(row).write(value) }
+        if self.shortage.is_none() {
+            match self.cells.try_reserve(1) {
+                Ok(()) => self.cells.push((row, cell)),
+                Err(error) => self.shortage = Some(error),
+            }
+        }
     }
 
     #[inline]
     fn set_string(&mut self, row: usize, bytes: &[u8]) {
-        assert!(row < self.rows && u32::try_from(bytes.len()).is_ok());
-        // SAFETY: both callers check that the column holds strings. DuckDB copies the bytes.
+        assert!(u32::try_from(bytes.len()).is_ok());
+        let span = self.bytes.len()..self.bytes.len() + bytes.len();
+        if span.end > self.bytes.capacity() && self.shortage.is_none() {
+            self.shortage = self.move_bytes(span.end.max(2 * span.start)).err();
+        }
+        if self.shortage.is_none() {
+            self.bytes.extend_from_slice(bytes);
+            self.push(row, Cell::String(span));
+        }
+    }
+
+    /// A `Vec` that grew by itself would leave a copy that is not wiped.
+    fn move_bytes(&mut self, capacity: usize) -> Result<(), TryReserveError> {
+        let mut larger = Zeroizing::new(Vec::new());
+        larger.try_reserve_exact(capacity)?;
+        larger.extend_from_slice(&self.bytes);
+        self.bytes = larger;
+        Ok(())
+    }
+
+    /// # Safety
+    /// `vector` is flat, of the writer's type, and has room for its rows. This may throw, so no `guard` is around it.
+    pub(super) unsafe fn store(&self, vector: ffi::duckdb_vector) -> Result<()> {
+        if let Some(shortage) = &self.shortage {
+            return Err(shortage.clone().into());
+        }
+        // SAFETY: each cell was checked against the type and the rows. A list's child is looked up after the
+        // reservation, which may move it.
         unsafe {
-            ffi::duckdb_vector_assign_string_element_len(self.raw, row as _, bytes.as_ptr().cast(), bytes.len() as _);
+            match self.ty {
+                Type::List(_) => {
+                    let elements = self.children[0].rows as u64;
+                    if (throwing().duckdb_list_vector_reserve)(vector, elements) != ffi::DuckDBSuccess {
+                        return Err(OutOfMemory.into());
+                    }
+                    ffi::duckdb_list_vector_set_size(vector, elements);
+                    self.children[0].store(ffi::duckdb_list_vector_get_child(vector))?;
+                }
+                _ => {
+                    for (index, field) in (0..).zip(&self.children) {
+                        field.store(ffi::duckdb_struct_vector_get_child(vector, index))?;
+                    }
+                }
+            }
+            self.store_cells(vector);
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// As for [`Self::store`].
+    unsafe fn store_cells(&self, vector: ffi::duckdb_vector) {
+        let api = throwing();
+        // SAFETY: as in `store`. A struct has no data of its own, and no cell but NULL. DuckDB copies a string's bytes.
+        unsafe {
+            let has_data = !self.cells.is_empty() && !matches!(self.ty, Type::Struct(_));
+            let data = if has_data { ffi::duckdb_vector_get_data(vector) } else { std::ptr::null_mut() };
+            for &(row, ref cell) in &self.cells {
+                match cell {
+                    Cell::Null => {
+                        (api.duckdb_vector_ensure_validity_writable)(vector);
+                        ffi::duckdb_validity_set_row_invalid(ffi::duckdb_vector_get_validity(vector), row as u64);
+                    }
+                    Cell::Bits8(bits) => data.cast::<u8>().add(row).write(*bits),
+                    Cell::Bits32(bits) => data.cast::<u32>().add(row).write(*bits),
+                    Cell::Bits64(bits) => data.cast::<u64>().add(row).write(*bits),
+                    Cell::String(span) => {
+                        let start = self.bytes.as_ptr().add(span.start).cast();
+                        (api.duckdb_vector_assign_string_element_len)(vector, row as u64, start, span.len() as u64);
+                    }
+                    Cell::List(span) => {
+                        let entry = ffi::duckdb_list_entry { offset: span.start as u64, length: span.len() as u64 };
+                        data.cast::<ffi::duckdb_list_entry>().add(row).write(entry);
+                    }
+                }
+            }
         }
     }
 }
 
-/// What a [`Writer`] takes: numbers, `bool`, text, bytes, a [`Value`], or an `Option` of one, where `None` is NULL.
+/// What a [`Writer`] takes: numbers, `bool`, text, bytes, a [`List`], [`Fields`], a [`Value`], or an `Option` of one,
+/// where `None` is NULL.
 pub trait Put {
     fn put(&self, writer: &mut Writer, row: usize);
 }
 
+/// The elements of a LIST.
+#[allow(dead_code)]
+pub struct List<'a, T>(pub &'a [T]);
+
+impl<T: Put> Put for List<'_, T> {
+    fn put(&self, writer: &mut Writer, row: usize) {
+        writer.set_list(row, self.0);
+    }
+}
+
+/// A STRUCT: one value for each field, in order.
+#[allow(dead_code)]
+pub struct Fields<'a>(pub &'a [&'a dyn Put]);
+
+impl Put for Fields<'_> {
+    fn put(&self, writer: &mut Writer, row: usize) {
+        writer.set_fields(row, self.0.iter());
+    }
+}
+
 macro_rules! put_plain {
-    ($($rust:ty => $sql:ident),*) => {$(
+    ($($rust:ty => $sql:ident, $cell:ident, $bits:expr;)*) => {$(
         impl Put for $rust {
             #[inline]
             fn put(&self, writer: &mut Writer, row: usize) {
                 assert!(matches!(writer.ty, Type::$sql), "{} in a {} column", stringify!($rust), writer.ty);
-                // SAFETY: the type was just checked.
-                unsafe { writer.store(row, *self) }
+                writer.push(row, Cell::$cell($bits(*self)));
             }
         }
     )*};
 }
-put_plain!(bool => Boolean, i32 => Integer, i64 => BigInt, u32 => UInteger, u64 => UBigInt, f64 => Double);
+put_plain! {
+    bool => Boolean, Bits8, u8::from;
+    i32 => Integer, Bits32, i32::cast_unsigned;
+    u32 => UInteger, Bits32, u32::from;
+    i64 => BigInt, Bits64, i64::cast_unsigned;
+    u64 => UBigInt, Bits64, u64::from;
+    f64 => Double, Bits64, f64::to_bits;
+}
 
 impl Put for [u8] {
     #[inline]
@@ -166,7 +293,8 @@ impl Put for Value {
             Self::Text(text) => writer.set(row, text.as_str()),
             Self::Blob(bytes) => writer.set(row, bytes.as_slice()),
             Self::List(elements) => writer.set_list(row, elements),
-            Self::Struct(_) | Self::Other(_) => panic!("{} cannot be written", self.kind()),
+            Self::Struct(fields) => writer.set_fields(row, fields.iter().map(|field| &field.1)),
+            Self::Other(_) => panic!("{} cannot be written", self.kind()),
         }
     }
 }

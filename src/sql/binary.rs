@@ -15,17 +15,26 @@ pub struct Binary<'a> {
 
 impl<'a> Binary<'a> {
     pub fn new(vector: &Vector<'a>) -> Result<Self> {
-        let cells = vector.bytes().map_err(|_| vector.mismatch("BLOB or hex text"))?;
-        // Room for any key, so that growing never leaves a copy of one behind.
-        let decoded = Zeroizing::new(Vec::with_capacity(128));
-        Ok(Self { cells, text_from: if *vector.ty() == Type::Varchar { 0 } else { usize::MAX }, decoded })
+        Self::with_text_from(vector, usize::MAX)
     }
 
     /// The elements of lists, each valid at `shortest` bytes or more and never at twice that.
     ///
     /// In a list that also holds a BLOB, DuckDB casts hex text to its ASCII bytes. Their length gives them away.
     pub fn elements(vector: &Vector<'a>, shortest: usize) -> Result<Self> {
-        Self::new(vector).map(|column| Self { text_from: column.text_from.min(2 * shortest), ..column })
+        Self::with_text_from(vector, 2 * shortest)
+    }
+
+    fn with_text_from(vector: &Vector<'a>, blob_length: usize) -> Result<Self> {
+        let cells = vector.bytes().map_err(|_| vector.mismatch("BLOB or hex text"))?;
+        let text_from = if *vector.ty() == Type::Varchar { 0 } else { blob_length };
+        // Room for the longest cell, so that decoding cannot run out of memory, or leave a copy of a key behind.
+        let mut decoded = Zeroizing::new(Vec::new());
+        if text_from != usize::MAX {
+            let longest = (0..vector.rows()).filter_map(|row| cells.get(row)).map(<[u8]>::len).max();
+            decoded.try_reserve_exact(longest.unwrap_or(0).div_ceil(2))?;
+        }
+        Ok(Self { cells, text_from, decoded })
     }
 
     /// `None` is NULL. Blank text is no bytes.

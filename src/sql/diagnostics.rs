@@ -1,14 +1,17 @@
-//! `gpu_self_test` and `gpu_benchmark`.
+//! `gpu_self_test`, `gpu_benchmark` and `ufsecp_duckdb`.
 
 use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 
-use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type};
+use crate::duck::{self, Arguments, Query, Registry, Result, Row, Table, Type};
 use crate::row;
 use ufsecp_engine::device::{self, Fault, Report, Slot, State, Variant};
 use ufsecp_engine::ops::diagnostics::{SUITES, Speed, Suite, Trial};
 use ufsecp_engine::ops::{scan, shared};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
+    let findings = |_: &_, _: &_| Ok(duck::findings().into_iter().map(|(name, value)| row![name, value]).collect());
+    registry
+        .table(Table::new("ufsecp_duckdb", findings).column("name", Type::Varchar).column("value", Type::Varchar))?;
     let subject = |table: Table| {
         let table = table.named("variant", Type::Varchar).column("id", Type::Integer).column("device", Type::Varchar);
         table.column("variant", Type::Varchar).column("program", Type::Varchar).column("name", Type::Varchar)

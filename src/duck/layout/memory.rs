@@ -1,0 +1,143 @@
+//! Reads at addresses that are only guesses. The kernel makes the copy, so a wrong guess is an error and not a crash.
+
+use super::step::Miss;
+
+pub const WORD: usize = size_of::<usize>();
+/// No platform has smaller pages, or a smaller pipe.
+const PAGE: usize = 4096;
+
+/// Words of DuckDB's objects.
+pub trait Words {
+    fn word(&self, object: usize, index: usize) -> usize;
+
+    /// The size in bytes of the `std::vector` at this index, which starts with its two bounds in every C++ library.
+    fn vector_bytes(&self, object: usize, index: usize) -> usize {
+        self.word(object, index + 1).wrapping_sub(self.word(object, index))
+    }
+}
+
+/// Plain loads, for offsets that are proven.
+pub struct Proven(());
+
+impl Proven {
+    /// # Safety
+    /// Every word that is asked for lies in a live object.
+    pub unsafe fn new() -> Self {
+        Self(())
+    }
+}
+
+impl Words for Proven {
+    fn word(&self, object: usize, index: usize) -> usize {
+        // SAFETY: the promise made to `new`.
+        unsafe { (object as *const usize).add(index).read() }
+    }
+}
+
+pub struct Memory(os::Reader);
+
+impl Memory {
+    pub fn open() -> Result<Self, Miss> {
+        os::Reader::open().map(Self).map_err(|error| Miss::System(error.to_string()))
+    }
+
+    /// Fewer than `length` if a page that cannot be read comes first.
+    pub fn bytes(&self, address: usize, length: usize) -> Vec<u8> {
+        let (mut bytes, mut done) = (vec![0; length], 0);
+        while done < length && address >= PAGE {
+            let at = address.wrapping_add(done);
+            let end = length.min(done + PAGE - at % PAGE);
+            if !self.0.copy(at, &mut bytes[done..end]) {
+                break;
+            }
+            done = end;
+        }
+        bytes.truncate(done);
+        bytes
+    }
+
+    pub fn byte(&self, object: usize, offset: usize) -> Option<u8> {
+        self.bytes(object.wrapping_add(offset), 1).pop()
+    }
+
+    pub fn words(&self, address: usize, count: usize) -> Vec<usize> {
+        self.bytes(address, count * WORD).as_chunks().0.iter().copied().map(usize::from_ne_bytes).collect()
+    }
+
+    /// The bytes among an object's first `length` that `change` alters, each with its offset and its new value.
+    pub fn changes(&self, object: usize, length: usize, change: impl FnOnce()) -> Vec<(usize, u8)> {
+        let before = self.bytes(object, length);
+        change();
+        self.bytes(object, before.len()).into_iter().enumerate().filter(|&(at, byte)| byte != before[at]).collect()
+    }
+}
+
+/// A word that cannot be read is 0.
+impl Words for Memory {
+    fn word(&self, object: usize, index: usize) -> usize {
+        self.words(object.wrapping_add(index * WORD), 1).pop().unwrap_or(0)
+    }
+}
+
+/// Whether an address is about where DuckDB's code is, given that of one of its functions.
+pub fn is_code(address: usize, function: usize) -> bool {
+    address != 0 && address.abs_diff(function) < 1 << 27
+}
+
+#[cfg(unix)]
+mod os {
+    use std::ffi::c_int;
+    use std::io::{self, PipeReader, PipeWriter, Read};
+    use std::os::fd::AsRawFd;
+
+    unsafe extern "C" {
+        fn write(descriptor: c_int, from: *const u8, length: usize) -> isize;
+    }
+
+    pub struct Reader((PipeReader, PipeWriter));
+
+    impl Reader {
+        pub fn open() -> io::Result<Self> {
+            io::pipe().map(Self)
+        }
+
+        /// The bytes are within one page, so all of them can be read or none.
+        pub fn copy(&self, address: usize, to: &mut [u8]) -> bool {
+            let (reader, writer) = &self.0;
+            // SAFETY: the kernel checks the address, and only reads.
+            let written = unsafe { write(writer.as_raw_fd(), address as *const u8, to.len()) };
+            written == to.len() as isize && (&*reader).read_exact(to).is_ok()
+        }
+    }
+}
+
+#[cfg(windows)]
+mod os {
+    use std::ffi::c_void;
+
+    #[link(name = "kernel32")]
+    unsafe extern "system" {
+        fn GetCurrentProcess() -> *mut c_void;
+        fn ReadProcessMemory(
+            process: *mut c_void,
+            from: *const c_void,
+            to: *mut c_void,
+            length: usize,
+            read: *mut usize,
+        ) -> i32;
+    }
+
+    pub struct Reader;
+
+    impl Reader {
+        pub fn open() -> std::io::Result<Self> {
+            Ok(Self)
+        }
+
+        pub fn copy(&self, address: usize, to: &mut [u8]) -> bool {
+            let from = address as *const c_void;
+            // SAFETY: the kernel checks the address, and writes only to our slice.
+            unsafe { ReadProcessMemory(GetCurrentProcess(), from, to.as_mut_ptr().cast(), to.len(), &mut 0) != 0 }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What DuckDB's C API does not show. No other module knows how DuckDB's objects are laid out.
+//!
+//! The C API cannot declare a function that takes a subquery. So we declare an ordinary table function, move its body
+//! to the in-out callbacks, and read the rest from DuckDB's objects. Their offsets move between releases and platforms,
+//! so each is learnt from examples on a scratch database. Offsets are in words unless their name says bytes.
+//!
+//! While learning, every read goes through [`Memory`], and only objects that we made are written to.
+
+mod bind;
+mod can_fail;
+mod client;
+mod in_out;
+mod memory;
+mod operator;
+mod plan;
+mod probe;
+mod scratch;
+mod step;
+mod threads;
+mod type_ids;
+mod vectors;
+
+use libduckdb_sys as ffi;
+
+use super::api;
+use bind::BindInput;
+use can_fail::CanFail;
+pub use client::Client;
+use client::Interrupt;
+use in_out::Callbacks;
+pub use in_out::{Call, Start};
+use memory::Memory;
+use operator::Operators;
+use plan::Plans;
+pub use plan::{Node, Place};
+use probe::Probe;
+pub use scratch::Scratch;
+use step::step;
+pub use step::{Miss, Unproven};
+pub use threads::Database;
+use threads::Threads;
+use type_ids::TypeIds;
+pub use vectors::MIXED_VECTORS;
+use vectors::{Selections, VectorTypes};
+
+/// All that a function with a subquery needs.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub callbacks: Callbacks,
+    pub selections: Selections,
+    pub interrupt: Interrupt,
+    pub bind: BindInput,
+    pub plans: Plans,
+    pub vectors: VectorTypes,
+}
+
+/// Each part is of use without the others.
+#[derive(Clone)]
+pub struct Findings {
+    pub type_ids: Result<TypeIds, Unproven>,
+    pub threads: Result<Threads, Unproven>,
+    pub can_fail: Result<CanFail, Unproven>,
+    pub layout: Result<Layout, Unproven>,
+}
+
+/// `prove` tries a complete layout, which counts as learnt only if that succeeds.
+///
+/// # Safety
+/// `table` is the adopted library's.
+pub unsafe fn learn(
+    table: *const ffi::duckdb_ext_api_v1,
+    prove: fn(&Scratch, &Findings) -> Result<(), Miss>,
+) -> Findings {
+    let memory = step("memory", Memory::open);
+    let memory = memory.as_ref().map_err(Unproven::clone);
+    let type_ids = memory.clone().and_then(|memory| step("table_type", || TypeIds::learn(memory)));
+    let (memory, scratch) = match memory.and_then(|memory| Ok((memory, step("scratch", Scratch::open)?))) {
+        Ok(tools) => tools,
+        Err(why) => {
+            return Findings { type_ids, threads: Err(why.clone()), can_fail: Err(why.clone()), layout: Err(why) };
+        }
+    };
+    let mut findings = Findings {
+        threads: step("threads", || Threads::learn(memory, &scratch)),
+        can_fail: step("can_fail", || CanFail::learn(memory, &scratch)),
+        // SAFETY: the caller's promise.
+        layout: type_ids.clone().and_then(|type_ids| unsafe { Layout::learn(memory, &scratch, table, type_ids) }),
+        type_ids,
+    };
+    if findings.layout.is_ok()
+        && let Err(why) = step("proof", || prove(&scratch, &findings))
+    {
+        findings.layout = Err(why);
+    }
+    findings
+}
+
+impl Layout {
+    /// # Safety
+    /// `table` is the adopted library's.
+    unsafe fn learn(
+        memory: &Memory,
+        scratch: &Scratch,
+        table: *const ffi::duckdb_ext_api_v1,
+        type_ids: TypeIds,
+    ) -> Result<Self, Unproven> {
+        // SAFETY: the caller's promise.
+        let selections = step("copy", || unsafe { Selections::find(memory, table) })?;
+        let interrupt = step("interrupt", || Interrupt::learn(memory, scratch))?;
+        let callbacks = step("callbacks", || Callbacks::learn(memory))?;
+        let probe = step("probe", || Probe::register(memory, scratch, type_ids, callbacks))?;
+        let bind = step("bind", || BindInput::learn(memory, &probe, type_ids))?;
+        let operators = step("operator", || Operators::learn(memory, &probe))?;
+        let plans = step("plan", || Plans::learn(memory, &probe, operators))?;
+        let vectors = step("vectors", || VectorTypes::learn(memory, &probe))?;
+        Ok(Self { callbacks, selections, interrupt, bind, plans, vectors })
+    }
+}
+
+impl Findings {
+    pub fn describe(&self) -> Vec<(&'static str, String)> {
+        fn or_reason(finding: &Result<impl ToString, Unproven>) -> String {
+            finding.as_ref().map_or_else(Unproven::to_string, ToString::to_string)
+        }
+        let mut rows = vec![
+            ("version", api::version().to_owned()),
+            ("subquery scans", or_reason(&self.layout.clone().map(|_| "available"))),
+            ("threads setting", or_reason(&self.threads)),
+            ("can-fail mark", or_reason(&self.can_fail)),
+            ("type id", or_reason(&self.type_ids)),
+        ];
+        if let Ok(layout) = &self.layout {
+            rows.extend([
+                ("vector copy", layout.selections.to_string()),
+                ("interrupt flag", layout.interrupt.to_string()),
+                ("callbacks", layout.callbacks.to_string()),
+                ("input types", layout.bind.to_string()),
+                ("plan", layout.plans.to_string()),
+                ("vector type", layout.vectors.to_string()),
+            ]);
+        }
+        rows
+    }
+}

@@ -1,0 +1,45 @@
+//! `LOAD`: the first one in a process learns the layout, and each one registers the functions.
+
+use std::sync::OnceLock;
+
+use libduckdb_sys as ffi;
+
+use super::callback::{Result, guard};
+use super::layout::{self, Findings};
+use super::registry::Registry;
+use super::{api, proof};
+
+static FINDINGS: OnceLock<Findings> = OnceLock::new();
+
+/// What was learnt about this DuckDB, as names and values.
+pub fn findings() -> Vec<(&'static str, String)> {
+    FINDINGS.get().map(Findings::describe).unwrap_or_default()
+}
+
+/// Returns whether the extension loaded. If not, DuckDB has been told why.
+///
+/// # Safety
+/// The first two arguments are those that DuckDB gave the entry point.
+pub unsafe fn load(
+    info: ffi::duckdb_extension_info,
+    access: &ffi::duckdb_extension_access,
+    register: fn(&mut Registry) -> Result<()>,
+) -> bool {
+    // SAFETY: the caller's promise. No other API function is called before the library is adopted.
+    unsafe {
+        let loaded = guard(|| {
+            let table = api::adopt(info, access)?;
+            let findings = FINDINGS.get_or_init(|| layout::learn(table, proof::prove));
+            let database = access.get_database.and_then(|get| get(info).as_ref().copied());
+            register(&mut Registry::connect(database.unwrap_or_default(), findings.clone())?)?;
+            if let Err(reason) = &findings.layout {
+                tracing::info!("subquery scans are not available: {reason}");
+            }
+            Ok(())
+        });
+        if let (Err(error), Some(set_error)) = (&loaded, access.set_error) {
+            set_error(info, api::c_string(&format!("ufsecp: {error}")).as_ptr());
+        }
+        loaded.is_ok()
+    }
+}
