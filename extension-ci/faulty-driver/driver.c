@@ -4,15 +4,18 @@
 // The fault is read at every call from the file named like this library plus ".fault", so a test can change it while
 // a worker runs. The file holds a fault's name, and optionally how many launches go well before it strikes.
 // Each build from source adds a line to the file named like the library plus ".builds", and a hang creates ".struck".
+// Each slow launch adds a line to ".launches".
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -29,6 +32,12 @@ static FILE *open_beside(const char *suffix, const char *mode) {
     dladdr(&real, &self);
     snprintf(path, sizeof path, "%s%s", self.dli_fname, suffix);
     return fopen(path, mode);
+}
+
+static void add_line(const char *suffix) {
+    FILE *file = open_beside(suffix, "a");
+    fputs("1\n", file);
+    fclose(file);
 }
 
 // Whether the fault is `stage`_`name`, and its time has come. With no stage, whether there is any fault.
@@ -57,7 +66,7 @@ static void misbehave(const char *stage) {
     if (is(stage, "exit")) _exit(3);
     if (is(stage, "kill")) raise(SIGKILL);
     if (is(stage, "hang")) {
-        fclose(open_beside(".struck", "w"));
+        add_line(".struck");
         for (;;) pause();
     }
 }
@@ -96,14 +105,15 @@ static cl_context create_context(const cl_context_properties *properties, cl_uin
                                  void (*notify)(const char *, const void *, size_t, void *), void *data, cl_int *error) {
     misbehave("context");
     if (is("context", "error")) return *error = CL_DEVICE_NOT_AVAILABLE, NULL;
+    // The first process with a context keeps the device to itself.
+    if (is("context", "exclusive") && flock(fileno(open_beside(".owner", "ae")), LOCK_EX | LOCK_NB))
+        return *error = CL_INVALID_DEVICE, NULL;
     return real.clCreateContext(properties, count, devices, notify, data, error);
 }
 
 static cl_program create_program(cl_context context, cl_uint count, const char **texts, const size_t *lengths,
                                  cl_int *error) {
-    FILE *builds = open_beside(".builds", "a");
-    fputs("build\n", builds);
-    fclose(builds);
+    add_line(".builds");
     if (count != 1) abort();
     char *source = strndup(texts[0], lengths[0]);
     // One wrong bit in a constant of SHA-256, as a compiler might get it.
@@ -125,6 +135,8 @@ static cl_int get_program_info(cl_program program, cl_program_info name, size_t 
 static cl_int build_program(cl_program program, cl_uint count, const cl_device_id *devices, const char *options,
                             void (*notify)(cl_program, void *), void *data) {
     misbehave("build");
+    // This strikes every variant but the last, which has no options.
+    if (options && *options) misbehave("fast_build");
     if (is("build", "noise") || is("build", "flood")) {
         puts("noise on stdout");
         fflush(stdout);
@@ -175,6 +187,7 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
         misbehave("run");
         if (is("run", "error")) return CL_INVALID_COMMAND_QUEUE;
         if (is("run", "no_memory")) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
+        if (is("run", "no_resources")) return CL_OUT_OF_RESOURCES;
         if (is("run", "slow")) usleep(20000);
         if (is("run", "skip_one")) items -= *local;
         if (is("run", "wrong_table")) fill(queue, buffers[TABLE], 7, 0, 0);
@@ -184,6 +197,13 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
     // These two strike before the checksum, so only the answers themselves can give them away.
     if (is_last && is("run", "all_zero")) fill(queue, buffers[OUTPUT], 0, 0, 0);
     if (is_last && is("run", "false_hit")) fill(queue, buffers[OUTPUT], 1, 20, 1);
+    if (is_last && is("run", "one_at_a_time")) {
+        static pthread_mutex_t device = PTHREAD_MUTEX_INITIALIZER;
+        pthread_mutex_lock(&device);
+        add_line(".launches");
+        usleep(230000);
+        pthread_mutex_unlock(&device);
+    }
     if (is_last && is(NULL, NULL)) launches_since_fault++;
     return real.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, &items, local, waits, list, event);
 }

@@ -73,7 +73,15 @@ class FaultyDriver:
     @property
     def builds(self):
         """How many programs it has been given as source."""
-        record = self.library.with_name("faulty.so.builds")
+        return self._lines("builds")
+
+    @property
+    def slow_launches(self):
+        """How many launches it has run under `run_one_at_a_time`."""
+        return self._lines("launches")
+
+    def _lines(self, suffix):
+        record = self.library.with_name(f"faulty.so.{suffix}")
         return len(record.read_text().splitlines()) if record.exists() else 0
 
     def environment(self, fault="", **settings):

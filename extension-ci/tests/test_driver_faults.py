@@ -106,6 +106,32 @@ def test_start_fails(driver, fault):
     assert len(device["build_log"] or "") < 5 << 20
 
 
+def test_backend_returns_within_the_two_timeouts(driver):
+    script = """
+        con.execute("SELECT ufsecp_set('build_timeout', 3600)").fetchall()
+        while not Path(os.environ["FAULT_FILE"]).with_suffix(".struck").exists():
+            con.execute("FROM gpu_info(wait := false)").fetchall()
+            time.sleep(0.05)
+        con.execute("SELECT ufsecp_set('driver_timeout', 0.1), ufsecp_set('build_timeout', 0.1)").fetchall()
+        report(con.sql("SELECT ufsecp_backend()").fetchone()[0])
+    """
+    # The build that is under way has an hour, as if that many variants were left.
+    assert driver.run(script, "build_hang") == "cpu (Faulty GPU: still starting, see gpu_info())"
+
+
+def test_card_in_exclusive_process_mode(driver):
+    script = """
+        scanned = scan("gpu")
+        sql = "SELECT secp256k1_schnorr_verify(?, ?, ?)"
+        report(outcome(scan=scanned, verdict=con.execute(sql, [be(1), be(1), be(1) * 2]).fetchone()[0]))
+    """
+    result = driver.run(script, "context_exclusive", backend="gpu")
+    (device,) = result["devices"]
+    assert (device["state"], result["scan"]["rows_gpu"], result["verdict"]) == ("ready", ROWS, False)
+    assert "curve kernels are out of use: clCreateContext" in device["reason"]
+    assert "exclusive-process mode" in device["hint"]
+
+
 def test_first_launch_hangs(driver):
     driver.run("report(outcome())")
     result = driver.run(NEVER_READY, "run_hang", build_timeout=3)
@@ -176,6 +202,16 @@ def test_launches_shrink_when_memory_runs_out(driver):
     (device,) = result["devices"]
     assert (device["state"], result["scan"]["rows_gpu"], result["scan"]["warning"]) == ("ready", ROWS, None)
     assert device["faults"] > 0
+
+
+def test_launches_stay_large_on_a_slow_device_that_runs_one_at_a_time(driver):
+    script = """
+        scan("gpu")
+        set_fault("run_one_at_a_time")
+        report([scan("gpu")["rows_gpu"] for _ in range(6)])
+    """
+    assert driver.run(script, driver_timeout=300) == [ROWS] * 6
+    assert 6 <= driver.slow_launches < 6 * ROWS / 100
 
 
 @pytest.mark.parametrize("fault", ["list_hang", "context_hang", "build_hang"])

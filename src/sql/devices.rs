@@ -6,6 +6,7 @@ use crate::duck::{Arguments, Chunk, Query, Registry, Result, Row, Scalar, Table,
 use crate::row;
 use ufsecp_engine::device::{self, Report};
 use ufsecp_engine::ops::scan::PROGRAM;
+use ufsecp_engine::settings;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     registry.scalar(Scalar::new("ufsecp_backend", Type::Varchar, backend).volatile())?;
@@ -36,7 +37,9 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 }
 
 fn backend(arguments: &Chunk, result: &mut Writer) -> Result<()> {
-    while !device::start(&PROGRAM, Duration::from_secs(1)) {}
+    // Each variant has a `build_timeout` of its own, and nothing can cancel this wait.
+    let settings = settings::current();
+    device::start(&PROGRAM, settings.driver_timeout + settings.build_timeout);
     result.fill(std::iter::repeat_n(&device::summary(&PROGRAM), arguments.rows()));
     Ok(())
 }

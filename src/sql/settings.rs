@@ -2,10 +2,10 @@
 
 use crate::duck::{Chunk, Registry, Result, Scalar, Table, Type, Vector, Writer};
 use crate::row;
-use ufsecp_engine::settings;
+use ufsecp_engine::{log, settings};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
-    settings::start_log();
+    log::start();
     let set = Scalar::new("ufsecp_set", Type::Varchar, set).parameter("name", Type::Varchar).volatile().sees_null();
     let values = [Type::Varchar, Type::Double, Type::Boolean, Type::list(Type::BigInt)];
     registry.overloads(&values.map(|ty| set.clone().parameter("value", ty)))?;

@@ -1,22 +1,49 @@
 //! Process-wide settings. Each starts from `UFSECP_<NAME>` in the environment, or else from its default.
+//!
+//! They are replaced as a whole and take no lock, so a forked child inherits them whatever other threads were doing.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Once, PoisonError, RwLock};
+use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use tracing::Level;
-use tracing_subscriber::filter::{Targets, dynamic_filter_fn};
-use tracing_subscriber::prelude::*;
-use ufsecp_cpu::Kernel;
+use tracing_subscriber::filter::Targets;
+use ufsecp_cpu::Simd;
 
+/// Why a setting was not changed. No message holds text that is long enough to be a misplaced key.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Error {
+    #[error("unknown setting {0}; the settings are {names}", names = ENTRIES.map(|entry| entry.name).join(", "))]
+    Unknown(String),
+    #[error("cannot change {0}: the settings are locked until the process ends")]
+    Locked(&'static str),
+    #[error("{name} must be {expected}, got {got}")]
+    Invalid { name: &'static str, expected: &'static str, got: String },
+    #[error("this processor does not support cpu_kernel '{name}'; use 'auto', {supported}")]
+    UnsupportedKernel { name: String, supported: String },
+    #[error("cache_dir must not contain a NUL character")]
+    NulInPath,
+    #[error("cache_dir must be a path: {0}")]
+    Path(#[from] std::io::Error),
+    #[error("it is not UTF-8")]
+    NotUtf8,
+}
+
+/// Where work runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backend {
+    /// Wherever it ends soonest.
     Auto,
+    /// On the CPU alone.
     Cpu,
+    /// On devices, unless they fail.
     Gpu,
 }
 
 impl Backend {
+    /// As users write it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Auto => "auto",
@@ -25,53 +52,81 @@ impl Backend {
         }
     }
 
-    pub fn parse(text: &str) -> Result<Self, String> {
+    /// Reads a [name](Self::name), in any case.
+    pub fn parse(text: &str) -> Result<Self, Error> {
         let named = |backend: &Self| backend.name().eq_ignore_ascii_case(text.trim());
         let found = [Self::Auto, Self::Cpu, Self::Gpu].into_iter().find(named);
-        found.ok_or_else(|| format!("backend must be 'cpu', 'gpu', or 'auto', got {}", quoted(text)))
+        found.ok_or_else(|| invalid("backend", "'cpu', 'gpu', or 'auto'", text))
     }
 }
 
+/// Which devices are used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Devices {
+    /// Those that call themselves GPUs.
     Gpus,
+    /// Also processors and accelerators.
     All,
+    /// No driver is even loaded for a query.
     None,
+    /// By their ids in `gpu_info()`.
     Ids(Vec<u32>),
 }
 
+/// The value of every setting. `docs/settings.md` describes each.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// Where work runs unless a scan names a backend.
     pub backend: Backend,
+    /// Which devices are used.
     pub devices: Devices,
     /// `None` when the user has no cache folder.
     pub cache_dir: Option<PathBuf>,
+    /// For a list of devices, and for one launch.
     pub driver_timeout: Duration,
+    /// For one variant's build, first launch and self-test.
     pub build_timeout: Duration,
     /// `None` is `auto`.
-    pub cpu_kernel: Option<Kernel>,
+    pub cpu_kernel: Option<Simd>,
+    /// Whether secrets may go through arithmetic that is not constant-time.
     pub variable_time: bool,
+    /// What is logged.
     pub log: Targets,
+    locked: bool,
+    /// Each setting whose value in the environment was ignored, with the cause, until that setting is set.
+    pub(crate) ignored: Vec<(&'static str, String)>,
 }
 
 impl Settings {
-    pub fn kernel(&self) -> Kernel {
-        self.cpu_kernel.unwrap_or_else(Kernel::best)
+    /// The CPU's arithmetic, with `auto` resolved.
+    pub fn kernel(&self) -> Simd {
+        self.cpu_kernel.unwrap_or_else(Simd::best)
     }
-}
 
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
+    fn from_environment() -> Self {
+        let mut settings = Self {
             backend: Backend::Auto,
             devices: Devices::Gpus,
-            cache_dir: dirs::cache_dir().filter(|folder| folder.is_absolute()).map(|folder| folder.join("ufsecp")),
+            cache_dir: default_cache_dir(),
             driver_timeout: Duration::from_secs(15),
             build_timeout: Duration::from_secs(120),
             cpu_kernel: None,
             variable_time: false,
             log: Targets::new().with_default(Level::WARN),
+            locked: false,
+            ignored: Vec::new(),
+        };
+        for entry in &ENTRIES {
+            let older_name = (entry.name == "cache_dir").then(|| "SECP256K1_CACHE_DIR".to_owned());
+            for variable in older_name.into_iter().chain([format!("UFSECP_{}", entry.name.to_uppercase())]) {
+                let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) else { continue };
+                let text = value.to_str().ok_or(Error::NotUtf8);
+                if let Err(cause) = text.and_then(|text| (entry.set)(&mut settings, text)) {
+                    settings.ignored.push((entry.name, format!("{variable} is ignored: {cause}")));
+                }
+            }
         }
+        settings
     }
 }
 
@@ -81,10 +136,10 @@ struct Entry {
     description: &'static str,
     show: fn(&Settings) -> String,
     /// Leaves the settings alone when it fails.
-    set: fn(&mut Settings, &str) -> Result<(), String>,
+    set: fn(&mut Settings, &str) -> Result<(), Error>,
 }
 
-const ENTRIES: [Entry; 8] = [
+const ENTRIES: [Entry; 9] = [
     Entry {
         name: "backend",
         description: "Where work runs unless a scan names a backend: auto, cpu or gpu",
@@ -116,7 +171,7 @@ const ENTRIES: [Entry; 8] = [
     },
     Entry {
         name: "build_timeout",
-        description: "Seconds that a device may take for its build, first launch and self-test",
+        description: "Seconds that a device may take for the build, first launch and self-test of one variant",
         show: |s| s.build_timeout.as_secs_f64().to_string(),
         set: |s, text| parse_seconds("build_timeout", text).map(|time| s.build_timeout = time),
     },
@@ -138,6 +193,12 @@ const ENTRIES: [Entry; 8] = [
         show: |s| s.log.to_string(),
         set: |s, text| parse_log(text).map(|log| s.log = log),
     },
+    Entry {
+        name: "locked",
+        description: "Once true, no setting can be changed until the process ends",
+        show: |s| s.locked.to_string(),
+        set: |s, text| parse_flag("locked", text).map(|flag| s.locked = flag),
+    },
 ];
 
 /// For a message. Text long enough to be a misplaced key is not shown.
@@ -145,7 +206,11 @@ fn quoted(text: &str) -> String {
     if text.len() < 32 { format!("'{text}'") } else { format!("'…' ({} bytes)", text.len()) }
 }
 
-fn parse_devices(text: &str) -> Result<Devices, String> {
+fn invalid(name: &'static str, expected: &'static str, text: &str) -> Error {
+    Error::Invalid { name, expected, got: quoted(text) }
+}
+
+fn parse_devices(text: &str) -> Result<Devices, Error> {
     match text.trim().to_ascii_lowercase().as_str() {
         "gpus" => Ok(Devices::Gpus),
         "all" => Ok(Devices::All),
@@ -154,119 +219,104 @@ fn parse_devices(text: &str) -> Result<Devices, String> {
             let words = list.trim_matches(['[', ']']).split([',', ' ']).filter(|word| !word.is_empty());
             let ids = words.map(str::parse).collect::<Result<Vec<u32>, _>>().ok().filter(|ids| !ids.is_empty());
             let choices = "'gpus', 'all', 'none', or a list of ids from gpu_info()";
-            ids.map(Devices::Ids).ok_or_else(|| format!("devices must be {choices}, got {}", quoted(text)))
+            ids.map(Devices::Ids).ok_or_else(|| invalid("devices", choices, text))
         }
     }
+}
+
+fn default_cache_dir() -> Option<PathBuf> {
+    dirs::cache_dir().filter(|folder| folder.is_absolute()).map(|folder| folder.join("ufsecp"))
 }
 
 /// Empty text is the default. A relative path is fixed now, since the host may change its directory.
-fn parse_folder(text: &str) -> Result<Option<PathBuf>, String> {
+fn parse_folder(text: &str) -> Result<Option<PathBuf>, Error> {
     if text.trim().is_empty() {
-        return Ok(Settings::default().cache_dir);
+        return Ok(default_cache_dir());
     }
     if text.contains('\0') {
-        return Err("cache_dir must not contain a NUL character".into());
+        return Err(Error::NulInPath);
     }
     let in_home = Path::new(text).strip_prefix("~").ok().and_then(|rest| Some(dirs::home_dir()?.join(rest)));
-    let folder = std::path::absolute(in_home.unwrap_or_else(|| text.into()));
-    folder.map(Some).map_err(|error| format!("cache_dir must be a path: {error}"))
+    Ok(Some(std::path::absolute(in_home.unwrap_or_else(|| text.into()))?))
 }
 
-fn parse_seconds(name: &str, text: &str) -> Result<Duration, String> {
+fn parse_seconds(name: &'static str, text: &str) -> Result<Duration, Error> {
     let seconds = text.trim().parse().ok().filter(|seconds| (0.001..=86_400.0).contains(seconds));
-    let error = || format!("{name} must be a number of seconds from 0.001 to 86400, got {}", quoted(text));
-    seconds.map(Duration::from_secs_f64).ok_or_else(error)
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| invalid(name, "a number of seconds from 0.001 to 86400", text))
 }
 
-fn parse_kernel(text: &str) -> Result<Option<Kernel>, String> {
+fn parse_kernel(text: &str) -> Result<Option<Simd>, Error> {
     let name = text.trim().to_ascii_lowercase();
-    match Kernel::ALL.into_iter().find(|kernel| kernel.name() == name) {
+    match Simd::ALL.into_iter().find(|kernel| kernel.name() == name) {
         Some(kernel) if kernel.is_supported() => Ok(Some(kernel)),
         Some(_) => {
-            let usable = Kernel::ALL.into_iter().filter(|kernel| kernel.is_supported());
-            let choices: Vec<_> = usable.map(|kernel| quoted(kernel.name())).collect();
-            Err(format!("this processor does not support cpu_kernel '{name}'; use 'auto', {}", choices.join(", ")))
+            let supported = Simd::ALL.into_iter().filter(|kernel| kernel.is_supported());
+            let names: Vec<_> = supported.map(|kernel| quoted(kernel.name())).collect();
+            Err(Error::UnsupportedKernel { name, supported: names.join(", ") })
         }
-        // What `ufsecp_settings()` shows can be set again.
-        None if name == "auto" || name == format!("auto ({})", Kernel::best().name()) => Ok(None),
-        None => Err(format!("cpu_kernel must be 'auto', 'portable', 'avx2', or 'ifma', got {}", quoted(text))),
+        // What `ufsecp_settings()` shows can be set again, also in a process that chose otherwise.
+        None if name == "auto" || Simd::ALL.iter().any(|kernel| name == format!("auto ({})", kernel.name())) => {
+            Ok(None)
+        }
+        None => Err(invalid("cpu_kernel", "'auto', 'portable', 'avx2', or 'ifma'", text)),
     }
 }
 
-fn parse_flag(name: &str, text: &str) -> Result<bool, String> {
+fn parse_flag(name: &'static str, text: &str) -> Result<bool, Error> {
     match text.trim().to_ascii_lowercase().as_str() {
         "true" | "1" => Ok(true),
         "false" | "0" => Ok(false),
-        _ => Err(format!("{name} must be 'true' or 'false', got {}", quoted(text))),
+        _ => Err(invalid(name, "'true' or 'false'", text)),
     }
 }
 
 /// Any word parses as a target, so a misspelt level would silence the log. Only our own targets are taken.
-fn parse_log(text: &str) -> Result<Targets, String> {
+fn parse_log(text: &str) -> Result<Targets, Error> {
     let ours = |log: &Targets| log.iter().all(|(target, _)| target.starts_with("ufsecp"));
     let log = Some(text.replace(' ', "")).filter(|text| !text.is_empty()).and_then(|text| text.parse().ok());
     let choices = "'off', 'error', 'warn', 'info', 'debug', 'trace', or a filter such as 'warn,ufsecp::device=debug'";
-    log.filter(ours).ok_or_else(|| format!("log must be {choices}, got {}", quoted(text)))
+    log.filter(ours).ok_or_else(|| invalid("log", choices, text))
 }
 
-struct Store {
-    settings: Arc<Settings>,
-    /// For each setting, why a value in the environment was ignored, until the setting is set.
-    ignored: Vec<(&'static str, String)>,
+/// Empty until first use. A `LazyLock` would hang a child that was forked while another thread filled it.
+static CURRENT: ArcSwapOption<Settings> = ArcSwapOption::const_empty();
+
+/// The settings now in force. Every change gives a new `Arc`.
+pub fn current() -> Arc<Settings> {
+    loop {
+        match CURRENT.load_full() {
+            Some(settings) => return settings,
+            None => CURRENT.compare_and_swap(std::ptr::null(), Some(Arc::new(Settings::from_environment()))),
+        };
+    }
 }
 
-static STORE: LazyLock<RwLock<Store>> = LazyLock::new(|| {
-    let (mut settings, mut ignored) = (Settings::default(), Vec::new());
-    for entry in &ENTRIES {
-        let earlier_name = (entry.name == "cache_dir").then(|| "SECP256K1_CACHE_DIR".to_owned());
-        for variable in earlier_name.into_iter().chain([format!("UFSECP_{}", entry.name.to_uppercase())]) {
-            let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) else { continue };
-            let text = value.to_str().ok_or_else(|| "it is not UTF-8".to_owned());
-            if let Err(cause) = text.and_then(|text| (entry.set)(&mut settings, text)) {
-                ignored.push((entry.name, format!("{variable} is ignored: {cause}")));
-            }
+/// Changes one setting, and returns its value as now in force.
+pub fn set(name: &str, text: &str) -> Result<String, Error> {
+    let entry = ENTRIES.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim()));
+    let entry = entry.ok_or_else(|| Error::Unknown(quoted(name)))?;
+    loop {
+        let before = current();
+        if before.locked {
+            return Err(Error::Locked(entry.name));
+        }
+        let mut after = Settings::clone(&before);
+        (entry.set)(&mut after, text)?;
+        after.ignored.retain(|(name, _)| *name != entry.name);
+        let shown = (entry.show)(&after);
+        let replaced = CURRENT.compare_and_swap(Arc::as_ptr(&before), Some(Arc::new(after)));
+        if replaced.as_ref().is_some_and(|replaced| Arc::ptr_eq(replaced, &before)) {
+            return Ok(shown);
         }
     }
-    RwLock::new(Store { settings: Arc::new(settings), ignored })
-});
-
-/// The settings now in force.
-pub fn current() -> Arc<Settings> {
-    STORE.read().unwrap_or_else(PoisonError::into_inner).settings.clone()
-}
-
-/// Returns the value now in force.
-pub fn set(name: &str, text: &str) -> Result<String, String> {
-    let entry = ENTRIES.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-        format!("unknown setting {}; the settings are {}", quoted(name), ENTRIES.map(|entry| entry.name).join(", "))
-    })?;
-    let mut store = STORE.write().unwrap_or_else(PoisonError::into_inner);
-    (entry.set)(Arc::make_mut(&mut store.settings), text)?;
-    store.ignored.retain(|ignored| ignored.0 != entry.name);
-    Ok((entry.show)(&store.settings))
 }
 
 /// Each setting's name, value and description.
 pub fn list() -> Vec<(&'static str, String, String)> {
-    let store = STORE.read().unwrap_or_else(PoisonError::into_inner);
+    let settings = current();
     let describe = |entry: &Entry| {
-        let notes = store.ignored.iter().filter(|ignored| ignored.0 == entry.name);
-        notes.fold(entry.description.to_owned(), |text, note| format!("{text}. {}", note.1))
+        let causes = settings.ignored.iter().filter(|(name, _)| *name == entry.name);
+        causes.fold(entry.description.to_owned(), |text, (_, cause)| format!("{text}. {cause}"))
     };
-    ENTRIES.iter().map(|entry| (entry.name, (entry.show)(&store.settings), describe(entry))).collect()
-}
-
-/// Sends the log to stderr, and says what was wrong in the environment.
-///
-/// The subscriber is global only to this library's own copy of `tracing`, so a Rust host keeps its own.
-pub fn start_log() {
-    static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
-        let wanted = dynamic_filter_fn(|event, _| current().log.would_enable(event.target(), event.level()));
-        let stderr = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
-        let _ =
-            tracing::subscriber::set_global_default(tracing_subscriber::registry().with(stderr.with_filter(wanted)));
-        let ignored = STORE.read().unwrap_or_else(PoisonError::into_inner).ignored.clone();
-        ignored.iter().for_each(|(_, cause)| tracing::warn!(target: "ufsecp::settings", "{cause}"));
-    });
+    ENTRIES.iter().map(|entry| (entry.name, (entry.show)(&settings), describe(entry))).collect()
 }

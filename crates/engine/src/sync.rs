@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+/// Takes the lock, even if a thread panicked while it held it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -25,10 +26,13 @@ pub fn panic_text(panic: &(dyn Any + Send)) -> Option<&str> {
 pub struct PerProcess<T>(AtomicPtr<(u32, T)>);
 
 impl<T: Default + Sync + 'static> PerProcess<T> {
+    /// Holds nothing until the first [`Self::get`].
+    #[allow(clippy::new_without_default, reason = "only a static holds one")]
     pub const fn new() -> Self {
         Self(AtomicPtr::new(null_mut()))
     }
 
+    /// This process's value.
     pub fn get(&self) -> &'static T {
         let process = std::process::id();
         loop {

@@ -3,16 +3,19 @@
 use std::fmt::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant, SystemTime};
 
 use ufsecp_ipc::{Code, DeviceInfo, Limits, Reply, Request};
 
 use super::cache::{Cache, Key, Recorded};
 use super::drivers::Driver;
 use super::fault::{Fault, Kind};
+use super::launch::Size;
+use super::program::{Program, Variant};
 use super::running::{Counters, Running};
+use super::slot::Slot;
 use super::worker::{Deadline, Worker};
-use super::{Program, Size, Slot, Variant};
 use crate::settings;
 
 /// A program takes at most this much of a device's memory, and at most half of it.
@@ -35,19 +38,37 @@ impl Target {
     }
 }
 
+/// Where a bring-up starts.
+#[derive(Clone, Copy, Default)]
+pub struct Order {
+    /// Those before it gave wrong results in service.
+    pub first_variant: usize,
+    /// Whether to ignore recorded failures.
+    pub is_retry: bool,
+}
+
 /// What `gpu_info()` shows of a program's last build.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Build {
     /// Its position in [`Program::variants`], and its description.
     pub variant: Option<(usize, String)>,
     pub seconds: Option<f64>,
     pub from_cache: Option<bool>,
     pub log: String,
+    /// Each variant that was passed over for a cause that may pass, and until when.
+    pub skipped: Vec<String>,
+    /// Why the next process will have to build it again.
+    pub cache_problem: Option<String>,
 }
 
 impl Build {
     pub fn note(&mut self, line: impl std::fmt::Display) {
         writeln!(self.log, "{line}").ok();
+    }
+
+    fn note_cache_problem(&mut self, problem: String) {
+        self.note(&problem);
+        self.cache_problem = Some(problem);
     }
 
     /// DuckDB's clients take text up to its first NUL.
@@ -67,7 +88,7 @@ enum Stage {
     Saving,
 }
 
-pub struct BringUp {
+pub struct BringUp<'a> {
     target: Target,
     program: &'static Program,
     /// A worker that has listed this driver's devices and done nothing else.
@@ -76,33 +97,53 @@ pub struct BringUp {
     allowed: Duration,
     halvings: u32,
     stage: Stage,
-    pub build: Build,
+    /// When the last step ended.
+    lap: Instant,
+    build: &'a mut Build,
 }
 
-impl BringUp {
-    pub fn new(target: Target, program: &'static Program, spare: Option<Worker>) -> Self {
-        let mut build = Build::default();
-        let cache = Cache::open().inspect_err(|error| build.note(format_args!("the cache is not used: {error}"))).ok();
+impl<'a> BringUp<'a> {
+    pub fn new(target: Target, program: &'static Program, spare: Option<Worker>, build: &'a mut Build) -> Self {
+        let cache =
+            Cache::open().map_err(|error| build.note_cache_problem(format!("the cache is not used: {error}"))).ok();
         let allowed = settings::current().build_timeout;
-        Self { target, program, spare, cache, allowed, halvings: 0, stage: Stage::Opening, build }
+        Self { target, program, spare, cache, allowed, halvings: 0, stage: Stage::Opening, lap: Instant::now(), build }
     }
 
-    /// Tries the variants from `first` on. With `trust_records`, one that failed in an earlier process is passed over.
-    pub fn run(&mut self, first: usize, trust_records: bool) -> Result<Vec<Slot>, Fault> {
+    /// The slots of the first variant that passes, or the last one's fault.
+    pub fn run(mut self, order: Order) -> Result<Vec<Slot>, Fault> {
         let started = Instant::now();
         let mut result = Err(Fault::new(Kind::Unusable, "no kernel variant suits this device"));
-        for (index, variant) in self.program.variants.iter().enumerate().skip(first) {
+        for (index, variant) in self.program.variants.iter().enumerate() {
             if !self.target.suits(variant) {
+                continue;
+            }
+            if index < order.first_variant {
+                self.skip(variant, None, "wrong results in service");
                 continue;
             }
             let options = if variant.options.is_empty() { "no options" } else { variant.options };
             let description = format!("{} ({options})", variant.name);
             self.build.note(format_args!("== {}, variant {description}", self.program.name));
             self.build.variant = Some((index, description));
+            let key = self.key(variant);
             self.stage = Stage::Compiling;
-            result = self.try_variant(variant, trust_records);
-            if result.is_ok() || self.stage == Stage::Opening {
-                break;
+            result = match self.recorded(&key).filter(|_| !order.is_retry) {
+                Some(record) => Err(self.repeat(record)),
+                None => self.try_variant(variant, &key, order.is_retry),
+            };
+            match &result {
+                // No other variant would get further.
+                Err(_) if self.stage == Stage::Opening => break,
+                Err(fault) if fault.kind == Kind::Build => {}
+                Err(fault) => {
+                    self.skip(variant, self.recorded(&key).and_then(|record| record.until), fault.kind.outcome().1)
+                }
+                Ok(_) => {
+                    let (device, program) = (&self.target.info.name, self.program.name);
+                    tracing::info!(target: "ufsecp::device", "{device}: {program} kernels are ready");
+                    break;
+                }
             }
         }
         self.build.seconds = Some(started.elapsed().as_secs_f64());
@@ -111,102 +152,111 @@ impl BringUp {
 
     /// One timed slot of one variant, not self-tested.
     pub fn run_untested(&mut self, variant: &Variant) -> Result<Slot, Fault> {
-        let source = self.program.source(variant);
-        let cached = self.cache.as_ref().and_then(|cache| cache.binary(&self.key(&source, variant)));
+        let cached = self.cache.as_ref().and_then(|cache| cache.binary(&self.key(variant)));
         let deadline = Deadline::build(self.allowed);
         let running = self.open(deadline)?;
-        self.compile(&running, cached.map_or(Code::Source(source), Code::Binary), variant, deadline)?;
+        self.compile(&running, cached, variant, deadline)?;
         let mut slot = self.allocate(&running, true, deadline)?.remove(0);
         slot.starting = Some(Deadline::build(self.allowed));
         Ok(slot)
     }
 
-    fn key(&self, source: &str, variant: &Variant) -> Key {
+    fn key(&self, variant: &Variant) -> Key {
         let DeviceInfo { platform, platform_version, name, driver_version, .. } = &self.target.info;
-        Key::new(&[
-            source,
-            variant.options,
-            &self.target.driver.stamp(),
-            platform,
-            platform_version,
-            name,
-            driver_version,
-        ])
+        let (source, driver) = (self.program.source(variant), self.target.driver.stamp());
+        Key::new(&[&source, variant.options, &driver, platform, platform_version, name, driver_version])
     }
 
-    fn try_variant(&mut self, variant: &Variant, trust_records: bool) -> Result<Vec<Slot>, Fault> {
-        let source = self.program.source(variant);
-        let key = self.key(&source, variant);
-        let allowed_seconds = self.allowed.as_secs_f64();
-        let stands =
-            |record: &Recorded| record.fault.kind != Kind::BuildTimeout || record.allowed_seconds >= allowed_seconds;
-        if let Some(record) =
-            self.cache.as_ref().and_then(|cache| cache.failure(&key)).filter(|record| trust_records && stands(record))
-        {
-            self.build.quote("not tried again, since an earlier build recorded this", &record.log);
-            self.build.from_cache = Some(true);
-            return Err(Fault::new(record.fault.kind, format!("{} (recorded by an earlier build)", record.fault)));
-        }
+    fn recorded(&self, key: &Key) -> Option<Recorded> {
+        self.cache.as_ref()?.failure(key, self.allowed)
+    }
 
-        let mut cached = self.cache.as_ref().and_then(|cache| cache.binary(&key));
-        let mut save = self.cache.as_ref().is_some_and(|cache| !trust_records || !cache.is_unsavable(&key));
+    /// The fault of an earlier build, in place of a new attempt.
+    fn repeat(&mut self, Recorded { fault, log, until, .. }: Recorded) -> Fault {
+        self.build.quote("not tried again, since an earlier build recorded this", &log);
+        self.build.from_cache = Some(true);
+        let reason = format!("{fault} (recorded by an earlier build); skipped until {}", until_text(until));
+        Fault::new(fault.kind, reason)
+    }
+
+    fn skip(&mut self, variant: &Variant, until: Option<SystemTime>, why: &str) {
+        let (variant, program, until) = (variant.name, self.program.name, until_text(until));
+        let line = format!("variant {variant} of the {program} kernels is skipped until {until} ({why})");
+        self.build.note(&line);
+        self.build.skipped.push(line);
+    }
+
+    /// Repeats the attempt for as long as its failure suggests another way: no saving, less memory, or from source.
+    fn try_variant(&mut self, variant: &Variant, key: &Key, is_retry: bool) -> Result<Vec<Slot>, Fault> {
+        let mut cached = self.cache.as_ref().and_then(|cache| cache.binary(key));
+        let mut save = self.cache.as_ref().is_some_and(|cache| is_retry || !cache.is_unsavable(key));
         loop {
             let (started, log_start) = (Instant::now(), self.build.log.len());
             self.build.from_cache = Some(cached.is_some());
             let how = if cached.is_some() { "from the cache" } else { "from source" };
-            let save_as = (save && cached.is_none()).then_some(&key);
-            let result = self.attempt(
-                cached.clone().map_or_else(|| Code::Source(source.clone()), Code::Binary),
-                variant,
-                save_as,
-            );
+            let result = self.attempt(cached.clone(), variant, (save && cached.is_none()).then_some(key));
             let seconds = started.elapsed().as_secs_f64();
-            let fault = match result {
-                Ok(slots) => {
-                    self.build.note(format_args!("built {how} and self-tested in {seconds:.2} s"));
-                    return Ok(slots);
-                }
-                Err(fault) => fault,
+            let Err(fault) = result else {
+                self.build.note(format_args!("built {how} and self-tested in {seconds:.2} s"));
+                return result;
             };
             self.build.note(format_args!("failed {how} after {seconds:.2} s: {fault}"));
-            self.target.counters.faults.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+            self.target.counters.faults.fetch_add(1, Ordering::Relaxed);
             match self.stage {
                 Stage::Opening => return Err(fault),
                 Stage::Saving => {
-                    self.cache.as_ref().map(|cache| cache.store_binary(&key, &[]));
+                    self.store(|cache| cache.store_binary(key, &[]));
                     save = false;
                 }
                 Stage::Testing if fault.kind == Kind::OutOfMemory && self.halvings < MAX_HALVINGS => {
                     self.halvings += 1;
                     self.build.note("trying again with half the memory");
                 }
-                _ if cached.take().is_some() => self.cache.iter().for_each(|cache| cache.remove(&key)),
+                _ if cached.take().is_some() => self.cache.iter().for_each(|cache| cache.remove(key)),
                 _ => {
-                    // Some drivers compile at the first launch, so a hang there counts as the build's.
-                    let will_recur = fault.kind == Kind::BuildTimeout
-                        || self.stage == Stage::Compiling && matches!(fault.kind, Kind::Build | Kind::Crash);
-                    if let Some(cache) = self.cache.as_ref().filter(|_| will_recur) {
-                        let log = self.build.log[log_start..].to_owned();
-                        cache.store_failure(&key, &Recorded { fault: fault.clone(), log, allowed_seconds }).ok();
-                    }
+                    self.record(key, &fault, log_start);
                     return Err(fault);
                 }
             }
         }
     }
 
+    /// Spares later processes a failure that is the compiler's. Some drivers compile at the first launch, so a hang
+    /// there counts too.
+    fn record(&mut self, key: &Key, fault: &Fault, log_start: usize) {
+        let failed_to_compile = self.stage == Stage::Compiling && matches!(fault.kind, Kind::Build | Kind::Crash);
+        if failed_to_compile || fault.kind == Kind::BuildTimeout {
+            let (log, allowed_seconds) = (self.build.log[log_start..].to_owned(), self.allowed.as_secs_f64());
+            let record = Recorded { fault: fault.clone(), log, allowed_seconds, until: None };
+            self.store(|cache| cache.store_failure(key, &record));
+        }
+    }
+
+    fn store(&mut self, write: impl FnOnce(&Cache) -> std::io::Result<()>) {
+        if let Some(Err(error)) = self.cache.as_ref().map(write) {
+            self.build.note_cache_problem(format!("the build was not cached: {error}"));
+        }
+    }
+
+    fn log_time(&mut self, step: &str) {
+        let (device, program) = (&self.target.info.name, self.program.name);
+        tracing::debug!(target: "ufsecp::device", "{device}: {program}: {step} took {:.1?}", self.lap.elapsed());
+        self.lap = Instant::now();
+    }
+
     /// Each attempt has a new worker, since a failure may leave a driver in any state.
-    fn attempt(&mut self, code: Code, variant: &Variant, save_as: Option<&Key>) -> Result<Vec<Slot>, Fault> {
+    fn attempt(
+        &mut self,
+        cached: Option<Vec<u8>>,
+        variant: &Variant,
+        save_as: Option<&Key>,
+    ) -> Result<Vec<Slot>, Fault> {
+        self.log_time("preparing");
         let deadline = Deadline::build(self.allowed);
         let running = self.open(deadline)?;
-        let result = self.compile(&running, code, variant, deadline).and_then(|()| {
+        let result = self.compile(&running, cached, variant, deadline).and_then(|()| {
             let mut slots = self.allocate(&running, false, deadline)?;
-            guarded(|| (self.program.self_test)(&mut slots[0]))?;
-            // A driver may allocate a buffer only when a launch first uses it.
-            for slot in &mut slots {
-                slot.wipe()?;
-                slot.starting = None;
-            }
+            self.test(&mut slots)?;
             save_as.map_or(Ok(()), |key| self.save(&running, key))?;
             Ok(slots)
         });
@@ -227,19 +277,29 @@ impl BringUp {
                 if devices.get(index as usize).is_none_or(|device| device.name != info.name) {
                     return Err(Fault::new(Kind::NoDevice, "the driver no longer lists this device"));
                 }
+                self.log_time("starting a worker");
                 worker
             }
         };
         let answer = worker.request(&Request::Open { device: index }, "creating a context", deadline);
         self.build.quote("the driver wrote", &worker.take_output());
-        answer?.map_err(|failure| Fault::from_failure(&failure, Kind::Unusable))?;
+        answer?.map_err(|failure| Fault::from_failure(&failure, Kind::NoContext))?;
+        self.log_time("creating a context");
         Ok(Arc::new(Running::new(worker, DeviceInfo { limits: halved(info.limits, self.halvings), ..info }, counters)))
     }
 
-    fn compile(&mut self, running: &Running, code: Code, variant: &Variant, deadline: Deadline) -> Result<(), Fault> {
+    fn compile(
+        &mut self,
+        running: &Running,
+        cached: Option<Vec<u8>>,
+        variant: &Variant,
+        deadline: Deadline,
+    ) -> Result<(), Fault> {
         self.stage = Stage::Compiling;
+        let code = cached.map_or_else(|| Code::Source(self.program.source(variant)), Code::Binary);
         let request = Request::Build { code, options: variant.options.into() };
         let answer = running.worker.request(&request, "building kernels", deadline)?;
+        self.log_time("building kernels");
         if let Ok(Reply::Built { log }) | Err(ufsecp_ipc::Failure { log, .. }) = &answer {
             self.build.quote("compiler log", log);
         }
@@ -259,22 +319,40 @@ impl BringUp {
         let room = if is_doubled { room.map(|words| 2 * words) } else { room };
         let slots = (0..if timed { 1 } else { count }).map(|_| Slot::new(running, room, timed, deadline));
         let mut slots = slots.collect::<Result<Vec<_>, _>>()?;
+        self.log_time("allocating buffers");
         guarded(|| slots[0].run(self.program.fill_table).map(drop))?;
+        self.log_time("filling the table");
         Ok(slots)
     }
 
-    fn save(&mut self, running: &Running, key: &Key) -> Result<(), Fault> {
-        self.stage = Stage::Saving;
-        let Some(cache) = &self.cache else { return Ok(()) };
-        cache.remove(key);
-        let problem =
-            match running.worker.request(&Request::Binary, "saving the program", Deadline::build(self.allowed))? {
-                Ok(Reply::Binary(binary)) => cache.store_binary(key, &binary).err().map(|error| error.to_string()),
-                other => other.err().map(|failure| failure.message),
-            };
-        problem.inspect(|problem| self.build.note(format_args!("the build was not cached: {problem}")));
+    fn test(&mut self, slots: &mut [Slot]) -> Result<(), Fault> {
+        guarded(|| (self.program.self_test)(&mut slots[0]))?;
+        self.log_time("the self-test");
+        // A driver may allocate a buffer only when a launch first uses it.
+        for slot in slots {
+            slot.wipe()?;
+            slot.starting = None;
+        }
+        self.log_time("a first launch on each slot");
         Ok(())
     }
+
+    /// It comes before the device is ready, since a driver may crash in it, and a short-lived host would never save.
+    fn save(&mut self, running: &Running, key: &Key) -> Result<(), Fault> {
+        self.stage = Stage::Saving;
+        self.cache.iter().for_each(|cache| cache.remove(key));
+        match running.worker.request(&Request::Binary, "saving the program", Deadline::build(self.allowed))? {
+            Ok(Reply::Binary(binary)) => self.store(|cache| cache.store_binary(key, &binary)),
+            Ok(_) => {}
+            Err(failure) => self.build.note(format_args!("the build was not cached: {}", failure.message)),
+        }
+        self.log_time("saving the program");
+        Ok(())
+    }
+}
+
+fn until_text(time: Option<SystemTime>) -> String {
+    time.map_or_else(|| "a retry".into(), |time| humantime::format_rfc3339_seconds(time).to_string())
 }
 
 /// A program's launches panic when they outgrow a very small device.

@@ -2,16 +2,17 @@
 //!
 //! An entry is named by its key. It holds the SHA-256 of its name and contents, and then the contents.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use sha2::{Digest, Sha256};
 use ufsecp_ipc::os;
 
-use super::Fault;
+use super::fault::{Fault, Kind};
 use crate::settings;
 
 /// The cache has a folder of its own, since `cache_dir` may hold the user's other files.
@@ -19,8 +20,18 @@ const FOLDER: &str = "ufsecp-kernels";
 const MAX_ENTRY_BYTES: u64 = 256 << 20;
 /// Beyond this many entries the oldest are removed.
 const MAX_ENTRIES: usize = 100;
+/// How long a crash or a timeout is remembered. The machine may only have been busy.
+const LAPSE: Duration = Duration::from_secs(24 * 3600);
 
 pub struct Cache(PathBuf);
+
+#[derive(Debug, thiserror::Error)]
+enum Unusable {
+    #[error("no cache_dir is set")]
+    NotSet,
+    #[error("{}: {}", .0.display(), .1)]
+    Folder(PathBuf, io::Error),
+}
 
 /// Covers everything that a build's result depends on.
 pub struct Key(String);
@@ -47,14 +58,16 @@ pub struct Recorded {
     pub log: String,
     /// The `build_timeout` in force.
     pub allowed_seconds: f64,
+    /// When it lapses, by its file's time. A compiler's refusal never does.
+    #[borsh(skip)]
+    pub until: Option<SystemTime>,
 }
 
 impl Cache {
     pub fn open() -> io::Result<Self> {
-        let parent = settings::current().cache_dir.clone().ok_or(io::Error::other("no cache_dir is set"))?;
+        let parent = settings::current().cache_dir.clone().ok_or(io::Error::other(Unusable::NotSet))?;
         let folder = parent.join(FOLDER);
-        let named = |error| io::Error::other(format!("{}: {error}", folder.display()));
-        os::make_private_folder(&folder).map(Self).map_err(named)
+        os::make_private_folder(&folder).map(Self).map_err(|error| io::Error::other(Unusable::Folder(folder, error)))
     }
 
     pub fn binary(&self, key: &Key) -> Option<Vec<u8>> {
@@ -63,15 +76,21 @@ impl Cache {
 
     /// An empty binary records that the driver crashed or hung when it was asked for one.
     pub fn is_unsavable(&self, key: &Key) -> bool {
-        self.read(&key.binary()).is_some_and(|binary| binary.is_empty())
+        self.read(&key.binary()).is_some_and(|binary| binary.is_empty()) && self.stands_until(&key.binary()).is_some()
     }
 
     pub fn store_binary(&self, key: &Key, binary: &[u8]) -> io::Result<()> {
         self.write(&key.binary(), binary)
     }
 
-    pub fn failure(&self, key: &Key) -> Option<Recorded> {
-        borsh::from_slice(&self.read(&key.failure())?).ok()
+    /// The recorded failure, unless it has lapsed or `build_timeout` now allows more time than it had.
+    pub fn failure(&self, key: &Key, build_timeout: Duration) -> Option<Recorded> {
+        let record: Recorded = borsh::from_slice(&self.read(&key.failure())?).ok()?;
+        match record.fault.kind {
+            Kind::Build => Some(record),
+            Kind::BuildTimeout if record.allowed_seconds < build_timeout.as_secs_f64() => None,
+            _ => Some(Recorded { until: Some(self.stands_until(&key.failure())?), ..record }),
+        }
     }
 
     pub fn store_failure(&self, key: &Key, failure: &Recorded) -> io::Result<()> {
@@ -99,6 +118,12 @@ impl Cache {
         Ok(path)
     }
 
+    /// `None` once the entry has lapsed, or if a wrong clock dated it far ahead.
+    fn stands_until(&self, name: &str) -> Option<SystemTime> {
+        let (written, now) = (self.0.join(name).metadata().ok()?.modified().ok()?, SystemTime::now());
+        (now - LAPSE..now + LAPSE).contains(&written).then(|| written + LAPSE)
+    }
+
     fn read(&self, name: &str) -> Option<Vec<u8>> {
         let entry = contents(&self.0.join(name))?;
         let (digest, body) = entry.split_first_chunk()?;
@@ -123,6 +148,32 @@ impl Cache {
         };
         fs::read_dir(&self.0).into_iter().flatten().flatten().map(|entry| entry.path()).filter(ours)
     }
+}
+
+/// What to add to the environment of a worker that loads `library`.
+///
+/// Rusticl in Mesa 22 compiles a kernel again for every launch and every queue, for seconds each time, unless Mesa's
+/// shader cache has it. That cache may be turned off, or have no home folder, so the worker gets one of its own.
+#[allow(dead_code, reason = "not yet called")]
+pub fn driver_environment(library: Option<&str>) -> Vec<(&'static str, OsString)> {
+    if library.is_some_and(|library| !library.contains("Rusticl")) {
+        return Vec::new();
+    }
+    let Some(folder) = Cache::open().map(|cache| cache.0).ok().or_else(temporary_folder) else { return Vec::new() };
+    vec![
+        ("MESA_SHADER_CACHE_DISABLE", "false".into()),
+        ("MESA_SHADER_CACHE_DIR", folder.into()),
+        ("MESA_SHADER_CACHE_MAX_SIZE", "100M".into()),
+    ]
+}
+
+/// One for each user, so that none is left behind by each process.
+fn temporary_folder() -> Option<PathBuf> {
+    #[cfg(unix)]
+    let name = format!("ufsecp-{}", rustix::process::geteuid().as_raw());
+    #[cfg(not(unix))]
+    let name = "ufsecp";
+    os::make_private_folder(&std::env::temp_dir().join(name)).ok()
 }
 
 fn seal(name: &str, body: &[u8]) -> [u8; 32] {

@@ -1,43 +1,97 @@
-//! What went wrong with a driver, and what the user can do about it.
+//! What went wrong with a driver, the state that this leaves it in, and what the user can do about it.
 
 use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use ufsecp_ipc::{Cause, Failure};
 
-use super::State;
+use crate::sync::panic_text;
 
+/// The `state` column of `gpu_info()`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs, reason = "docs/troubleshooting.md explains each")]
+pub enum State {
+    Ready,
+    Building,
+    NotSelected,
+    Unsupported,
+    BuildFailed,
+    SelfTestFailed,
+    Crashed,
+    TimedOut,
+    #[default]
+    NoDriver,
+    NoDevice,
+}
+
+impl State {
+    /// As users read it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ready => "ready",
+            Self::Building => "building",
+            Self::NotSelected => "not_selected",
+            Self::Unsupported => "unsupported",
+            Self::BuildFailed => "build_failed",
+            Self::SelfTestFailed => "self_test_failed",
+            Self::Crashed => "crashed",
+            Self::TimedOut => "timed_out",
+            Self::NoDriver => "no_driver",
+            Self::NoDevice => "no_device",
+        }
+    }
+}
+
+/// The kinds of fault. The cache stores a kind by its position, so a new one goes last.
 #[derive(BorshSerialize, BorshDeserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// The system's OpenCL loader is missing or broken.
     NoLoader,
+    /// No driver is registered, or this one does not load.
     NoDriver,
+    /// The driver works, and has no device.
     NoDevice,
     /// No worker process could be started.
     NoWorker,
     /// The device cannot run the program, whatever the variant.
     Unusable,
+    /// The compiler refused the source.
     Build,
     /// A wrong result, or an error code before the device was ready.
     Wrong,
     /// An error code from a device that was ready.
     Call,
+    /// An allocation failed, so less may succeed.
     OutOfMemory,
+    /// The driver ended the worker.
     Crash,
     /// Someone else ended the worker.
     Killed,
+    /// `driver_timeout` passed.
     DriverTimeout,
+    /// `build_timeout` passed.
     BuildTimeout,
+    /// The device refused a context.
+    NoContext,
+    /// CL_OUT_OF_RESOURCES from a device that was ready.
+    Reset,
+    /// A panic in our own code.
+    Internal,
 }
 
+/// Why a driver or a device is out of use.
 #[derive(BorshSerialize, BorshDeserialize, Clone, Debug, thiserror::Error)]
 #[error("{reason}")]
 pub struct Fault {
+    /// Decides the state, the hint and what is tried next.
     pub kind: Kind,
     /// One line.
     pub reason: String,
 }
 
 impl Fault {
+    /// Joins the reason's lines into one.
     pub fn new(kind: Kind, reason: impl AsRef<str>) -> Self {
         Self { kind, reason: reason.as_ref().split_whitespace().collect::<Vec<_>>().join(" ") }
     }
@@ -49,8 +103,15 @@ impl Fault {
 
     /// A launch could not be written or read.
     pub fn from_panic(kind: Kind, panic: &(dyn Any + Send)) -> Self {
-        let text = crate::sync::panic_text(panic);
-        Self::new(kind, format!("internal error in a launch: {}", text.unwrap_or("unknown")))
+        Self::new(kind, format!("internal error in a launch: {}", panic_text(panic).unwrap_or("unknown")))
+    }
+
+    /// Runs `work`, and turns its panic into a fault. `doing` completes the sentence "internal error while …".
+    pub fn catch<T>(doing: &str, work: impl FnOnce() -> Result<T, Self>) -> Result<T, Self> {
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let text = panic_text(&*panic).unwrap_or("unknown");
+            Err(Self::new(Kind::Internal, format!("internal error while {doing}: {text}")))
+        })
     }
 
     /// The worker's report, as a fault of kind `otherwise` unless its cause says more.
@@ -60,74 +121,72 @@ impl Fault {
             Cause::NoDriver => Kind::NoDriver,
             Cause::NoDevice => Kind::NoDevice,
             Cause::OutOfMemory => Kind::OutOfMemory,
-            Cause::Call => otherwise,
+            _ => otherwise,
         };
         Self::new(kind, &failure.message)
     }
+}
 
-    pub(super) fn state(&self) -> State {
-        match self.kind {
-            Kind::NoLoader | Kind::NoDriver => State::NoDriver,
-            Kind::NoDevice => State::NoDevice,
-            Kind::NoWorker | Kind::Unusable | Kind::OutOfMemory => State::Unsupported,
-            Kind::Build => State::BuildFailed,
-            Kind::Wrong => State::SelfTestFailed,
-            Kind::Call | Kind::Crash | Kind::Killed => State::Crashed,
-            Kind::DriverTimeout | Kind::BuildTimeout => State::TimedOut,
+impl Kind {
+    /// The state that it leaves, and a few words for `ufsecp_backend()`.
+    pub(super) fn outcome(self) -> (State, &'static str) {
+        match self {
+            Self::NoLoader => (State::NoDriver, "no OpenCL loader"),
+            Self::NoDriver => (State::NoDriver, "OpenCL driver unusable"),
+            Self::NoDevice => (State::NoDevice, "no device"),
+            Self::NoWorker => (State::Unsupported, "cannot start the worker process"),
+            Self::Unusable | Self::NoContext => (State::Unsupported, "device unsupported"),
+            Self::OutOfMemory => (State::Unsupported, "out of device memory"),
+            Self::Build => (State::BuildFailed, "kernel build failed"),
+            Self::Wrong => (State::SelfTestFailed, "self-test failed"),
+            Self::Call | Self::Reset => (State::Crashed, "driver failed"),
+            Self::Crash => (State::Crashed, "driver crashed"),
+            Self::Killed => (State::Crashed, "worker was killed"),
+            Self::Internal => (State::Crashed, "internal error"),
+            Self::DriverTimeout => (State::TimedOut, "driver timed out"),
+            Self::BuildTimeout => (State::TimedOut, "kernel build timed out"),
         }
     }
 
-    /// A few words, for `ufsecp_backend()`.
-    pub(super) fn headline(&self) -> &'static str {
-        match self.kind {
-            Kind::NoLoader => "no OpenCL loader",
-            Kind::NoDriver => "OpenCL driver unusable",
-            Kind::NoDevice => "no device",
-            Kind::NoWorker => "cannot start the worker process",
-            Kind::Unusable => "device unsupported",
-            Kind::Build => "kernel build failed",
-            Kind::Wrong => "self-test failed",
-            Kind::Call => "driver failed",
-            Kind::OutOfMemory => "out of device memory",
-            Kind::Crash => "driver crashed",
-            Kind::Killed => "worker was killed",
-            Kind::DriverTimeout => "driver timed out",
-            Kind::BuildTimeout => "kernel build timed out",
-        }
-    }
-
-    pub(super) fn hint(&self) -> &'static str {
-        match self.kind {
-            Kind::NoLoader => {
+    pub(super) fn hint(self) -> &'static str {
+        match self {
+            Self::NoLoader => {
                 "To use a GPU, install the OpenCL loader (ocl-icd-libopencl1 or ocl-icd) and your GPU's OpenCL driver."
             }
-            Kind::NoDriver => {
+            Self::NoDriver => {
                 "To use a GPU, install or repair its OpenCL driver, and remove any .icd file left by an old one."
             }
-            Kind::NoDevice => {
+            Self::NoDevice => {
                 "If this driver is for your GPU, check that this user can open it: the render and video groups, or the container's GPU options. Rusticl needs RUSTICL_ENABLE."
             }
-            Kind::NoWorker => {
+            Self::NoWorker => {
                 "The worker needs a new process, run from memory or from a private cache_dir that allows executables."
             }
-            Kind::Unusable => "Update the driver, or try another driver for this device.",
-            Kind::Build => {
+            Self::Unusable => "Update the driver, or try another driver for this device.",
+            Self::NoContext => {
+                "An NVIDIA card in exclusive-process mode takes one context, and the scan and the curve functions need one each: see nvidia-smi -q -d COMPUTE, and set the mode to DEFAULT. Otherwise update the driver."
+            }
+            Self::Reset => {
+                "Look for a GPU reset in the system log, and for other programs that fill the device's memory. gpu_info(retry := true) tries again at once."
+            }
+            Self::Internal => "This is a bug in ufsecp. Please report it with this row.",
+            Self::Build => {
                 "Read build_log, and report it with this row. After a driver change, run gpu_info(retry := true)."
             }
-            Kind::Wrong => {
+            Self::Wrong => {
                 "The device's results cannot be trusted. Update the driver, undo any overclocking, and run gpu_info(retry := true)."
             }
-            Kind::Call | Kind::Crash => {
+            Self::Call | Self::Crash => {
                 "Update the driver and check the system log. gpu_info(retry := true) tries again at once."
             }
-            Kind::OutOfMemory => "Close other programs that use this device, and run gpu_info(retry := true).",
-            Kind::Killed => {
+            Self::OutOfMemory => "Close other programs that use this device, and run gpu_info(retry := true).",
+            Self::Killed => {
                 "Look for an out-of-memory kill in the system log. gpu_info(retry := true) starts a new worker at once."
             }
-            Kind::DriverTimeout => {
+            Self::DriverTimeout => {
                 "If the device is only slow or busy, raise the driver_timeout setting, and run gpu_info(retry := true)."
             }
-            Kind::BuildTimeout => {
+            Self::BuildTimeout => {
                 "If the compiler is only slow, raise the build_timeout setting, and run gpu_info(retry := true)."
             }
         }

@@ -2,47 +2,18 @@
 
 use std::sync::atomic::Ordering;
 
-use super::Program;
 use super::bring_up::Build;
-use super::fault::{Fault, Kind};
-use super::registry::{Device, DriverEntry, Listing, Phase, Registry};
+use super::discovery::{DriverEntry, Listing};
+use super::fault::{Fault, Kind, State};
+use super::instance::Phase;
+use super::program::Program;
+use super::registry::{Device, Registry};
 use super::selection::Excluded;
 use crate::settings::{self, Devices};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum State {
-    Ready,
-    Building,
-    NotSelected,
-    Unsupported,
-    BuildFailed,
-    SelfTestFailed,
-    Crashed,
-    TimedOut,
-    #[default]
-    NoDriver,
-    NoDevice,
-}
-
-impl State {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ready => "ready",
-            Self::Building => "building",
-            Self::NotSelected => "not_selected",
-            Self::Unsupported => "unsupported",
-            Self::BuildFailed => "build_failed",
-            Self::SelfTestFailed => "self_test_failed",
-            Self::Crashed => "crashed",
-            Self::TimedOut => "timed_out",
-            Self::NoDriver => "no_driver",
-            Self::NoDevice => "no_device",
-        }
-    }
-}
-
 /// One row of `gpu_info()`.
 #[derive(Clone, Debug, Default)]
+#[allow(missing_docs, reason = "each field is a column in docs/settings.md")]
 pub struct Report {
     pub id: Option<u32>,
     pub platform: Option<String>,
@@ -51,6 +22,7 @@ pub struct Report {
     pub driver_version: Option<String>,
     pub opencl_c_version: Option<String>,
     pub driver: Option<String>,
+    /// The column `type`.
     pub kind: Option<&'static str>,
     pub compute_units: Option<u32>,
     pub memory_bytes: Option<u64>,
@@ -63,45 +35,41 @@ pub struct Report {
     pub build_log: Option<String>,
     pub rows_processed: u64,
     pub faults: u64,
+    /// What led to `state`.
+    fault: Option<Kind>,
 }
 
 impl Report {
-    fn with_fault(self, fault: &Fault) -> Self {
-        Self { state: fault.state(), reason: Some(fault.reason.clone()), hint: Some(fault.hint().into()), ..self }
+    fn with_state(self, state: State, reason: &str, hint: Option<&str>) -> Self {
+        Self { state, reason: Some(reason.into()), hint: hint.map(Into::into), ..self }
     }
 
-    fn building(self, reason: &str) -> Self {
-        Self { state: State::Building, reason: Some(reason.into()), ..self }
+    fn with_fault(self, Fault { kind, reason }: &Fault) -> Self {
+        Self { fault: Some(*kind), ..self }.with_state(kind.outcome().0, reason, Some(kind.hint()))
     }
 
     /// The device's name, or else the driver's.
-    pub(super) fn subject(&self) -> &str {
+    fn subject(&self) -> &str {
         self.device.as_deref().or(self.driver.as_deref()).unwrap_or("OpenCL")
     }
-}
 
-/// A row of `gpu_info()` with the fault behind it, if there is one.
-struct Row {
-    report: Report,
-    fault: Option<Fault>,
-}
-
-impl Row {
-    fn new(report: Report, fault: Option<Fault>) -> Self {
-        Self { report: fault.iter().fold(report, Report::with_fault), fault }
+    fn is_anonymous(&self) -> bool {
+        self.id.is_none() && self.driver.is_none()
     }
 }
 
-fn driver_log(entry: &DriverEntry) -> Build {
-    let mut log = Build::default();
-    log.quote("the driver wrote, while it listed its devices", &entry.output);
-    log
+/// The columns that a driver and its devices share.
+fn driver_columns(entry: &DriverEntry, builds: &str) -> Report {
+    let mut listing = Build::default();
+    listing.quote("the driver wrote, while it listed its devices", &entry.output);
+    let build_log = Some(listing.log + builds).filter(|log| !log.is_empty());
+    Report { driver: entry.driver.library.clone(), build_log, ..Report::default() }
 }
 
-fn device_row(id: u32, device: &Device, entry: &DriverEntry, program: &Program) -> Row {
+fn device_report(id: u32, device: &Device, entry: &DriverEntry, program: &Program) -> Report {
     let (info, counters) = (&device.target.info, &device.target.counters);
-    let build = device.unit(program).map(|unit| &unit.build);
-    let log = device.units.iter().fold(driver_log(entry).log, |log, unit| log + &unit.build.log);
+    let build = device.instance(program).map(|instance| &instance.build);
+    let logs: String = device.instances.iter().map(|instance| instance.build.log.as_str()).collect();
     let report = Report {
         id: Some(id),
         platform: Some(info.platform.clone()),
@@ -109,110 +77,115 @@ fn device_row(id: u32, device: &Device, entry: &DriverEntry, program: &Program) 
         vendor: Some(info.vendor.clone()),
         driver_version: Some(info.driver_version.clone()),
         opencl_c_version: Some(info.opencl_c_version.clone()),
-        driver: entry.driver.library.clone(),
-        kind: Some(if info.is_gpu {
-            "gpu"
-        } else if info.limits.is_cpu {
-            "cpu"
-        } else {
-            "accelerator"
+        kind: Some(match (info.is_gpu, info.limits.is_cpu) {
+            (true, _) => "gpu",
+            (_, true) => "cpu",
+            _ => "accelerator",
         }),
         compute_units: Some(info.limits.compute_units),
         memory_bytes: Some(info.limits.memory_bytes),
         kernel_variant: build.and_then(|build| Some(build.variant.clone()?.1)),
         build_seconds: build.and_then(|build| build.seconds),
         from_cache: build.and_then(|build| build.from_cache),
-        build_log: (!log.is_empty()).then_some(log),
         rows_processed: counters.rows.load(Ordering::Relaxed),
         faults: counters.faults.load(Ordering::Relaxed),
-        ..Report::default()
+        ..driver_columns(entry, &logs)
     };
     if let Some(excluded) = &device.excluded {
-        let choice = if *excluded == Excluded::NotGpu { "'all'".into() } else { format!("'{id}'") };
-        let hint = Some(format!("To use it, call ufsecp_set('devices', {choice})."));
-        return Row::new(Report { state: State::NotSelected, reason: Some(excluded.reason()), hint, ..report }, None);
+        let choice = if *excluded == Excluded::NotGpu { "all".into() } else { id.to_string() };
+        let hint = format!("To use it, call ufsecp_set('devices', '{choice}').");
+        return report.with_state(State::NotSelected, &excluded.to_string(), Some(&hint));
     }
     match (&info.unusable, device.phase(program)) {
-        (Some(reason), _) => Row::new(report, Some(Fault::new(Kind::Unusable, reason))),
-        (_, Some(Phase::Failed(fault))) => Row::new(report, Some(fault.clone())),
+        (Some(reason), _) => report.with_fault(&Fault::new(Kind::Unusable, reason)),
+        (_, Some(Phase::Failed(fault))) => report.with_fault(fault),
         (_, Some(Phase::Ready { .. })) => {
-            let other = device.units.iter().find_map(|unit| match &unit.phase {
-                Phase::Failed(fault) => Some((unit.program.name, fault)),
-                _ => None,
-            });
-            let reason = other.map(|(name, fault)| format!("its {name} kernels are out of use: {fault}"));
-            let hint = other.map(|(_, fault)| fault.hint().into());
-            Row::new(Report { state: State::Ready, reason, hint, ..report }, None)
+            let (reasons, hints): (Vec<_>, Vec<_>) = shortcomings(device).into_iter().unzip();
+            let reason = Some(reasons.join("; ")).filter(|reason| !reason.is_empty());
+            Report { state: State::Ready, reason, hint: hints.first().map(|&hint| hint.into()), ..report }
         }
-        _ => Row::new(report.building("its kernels are being built and tested"), None),
+        _ => report.with_state(State::Building, "its kernels are being built and tested", None),
     }
 }
 
-fn driver_row(entry: &DriverEntry) -> Option<Row> {
-    let log = driver_log(entry).log;
-    let report = Report {
-        driver: entry.driver.library.clone(),
-        build_log: (!log.is_empty()).then_some(log),
-        ..Report::default()
-    };
+/// What a device that is ready does less well than it could, the worst first, each with its hint.
+fn shortcomings(device: &Device) -> Vec<(String, &'static str)> {
+    let (mut failed, mut skipped) = (Vec::new(), Vec::new());
+    for instance in &device.instances {
+        if let Some(fault) = instance.fault() {
+            failed.push((format!("its {} kernels are out of use: {fault}", instance.program.name), fault.kind.hint()));
+        } else {
+            let hint = "A slower variant is in use. Read build_log; gpu_info(retry := true) tries every variant again.";
+            skipped.extend(instance.build.skipped.iter().map(|line| (line.clone(), hint)));
+        }
+    }
+    let cache_problem = device.instances.iter().find_map(|instance| instance.build.cache_problem.clone());
+    let hint = "Every process builds the kernels again. Set cache_dir to a private folder that can take the files.";
+    failed.into_iter().chain(skipped).chain(cache_problem.map(|problem| (problem, hint))).collect()
+}
+
+fn driver_report(entry: &DriverEntry) -> Option<Report> {
+    let report = driver_columns(entry, "");
     match &entry.listing {
         Listing::Registered | Listing::Removed => None,
         Listing::Failed(fault) if entry.driver.is_merely_absent(fault) => None,
         // These are the same for every driver.
         Listing::Failed(fault) if matches!(fault.kind, Kind::NoLoader | Kind::NoWorker) => {
-            Some(Row::new(Report::default(), Some(fault.clone())))
+            Some(Report::default().with_fault(fault))
         }
-        Listing::Failed(fault) => Some(Row::new(report, Some(fault.clone()))),
-        _ => Some(Row::new(report.building("the drivers are listing their devices"), None)),
+        Listing::Failed(fault) => Some(report.with_fault(fault)),
+        _ => Some(report.with_state(State::Building, "the drivers are listing their devices", None)),
     }
 }
 
-fn rows(registry: &Registry, program: &Program) -> Vec<Row> {
-    let devices = (0..).zip(&registry.devices);
-    let mut rows: Vec<_> =
-        devices.map(|(id, device)| device_row(id, device, &registry.drivers[device.driver], program)).collect();
-    rows.extend(registry.drivers.iter().filter_map(driver_row));
-    let anonymous = |row: &Row| row.report.id.is_none() && row.report.driver.is_none();
-    rows.dedup_by(|a, b| anonymous(a) && anonymous(b) && a.report.reason == b.report.reason);
-    if rows.is_empty() {
-        let place = registry.searched.as_ref().map_or("", |(_, place)| place);
+pub fn reports(Registry { discovery, devices, .. }: &Registry, program: &Program) -> Vec<Report> {
+    let of_device =
+        |(id, device): (u32, &Device)| device_report(id, device, &discovery.drivers[device.driver], program);
+    let mut reports: Vec<_> = (0..).zip(devices).map(of_device).collect();
+    reports.extend(discovery.drivers.iter().filter_map(driver_report));
+    reports.dedup_by(|a, b| a.is_anonymous() && b.is_anonymous() && a.reason == b.reason);
+    if reports.is_empty() {
+        let place = discovery.searched.as_ref().map_or("", |(_, place)| place);
         let fault = Fault::new(Kind::NoDriver, format!("no OpenCL driver is registered in {place}"));
-        rows.push(Row::new(Report::default(), Some(fault)));
+        reports.push(Report::default().with_fault(&fault));
     }
-    rows
+    reports
 }
 
-pub(super) fn reports(registry: &Registry, program: &Program) -> Vec<Report> {
-    rows(registry, program).into_iter().map(|row| row.report).collect()
+pub fn why_none_is_ready(registry: &Registry, program: &Program) -> String {
+    let line = |report: &Report| {
+        format!("{}: {} ({})", report.subject(), report.state.name(), report.reason.as_deref().unwrap_or_default())
+    };
+    let lines: Vec<_> = reports(registry, program).iter().map(line).collect();
+    format!("no device is ready. {}. See gpu_info()", lines.join("; "))
 }
 
-pub(super) fn summary(registry: &Registry, program: &Program) -> String {
-    match registry.count_ready(program) {
-        0 => format!("cpu ({})", why_cpu(&rows(registry, program))),
+pub fn summary(registry: &Registry, program: &Program) -> String {
+    match registry.workers(program).len() {
+        0 => format!("cpu ({})", why_cpu(&reports(registry, program))),
         1 => "opencl (1 device)".into(),
         ready => format!("opencl ({ready} devices)"),
     }
 }
 
-fn why_cpu(rows: &[Row]) -> String {
-    let setting = &settings::current().devices;
-    let trouble = |row: &Row| {
-        let what = match &row.fault {
-            Some(fault) if fault.kind != Kind::NoDevice || row.report.id.is_some() => fault.headline(),
-            None if row.report.state == State::Building => "still starting",
-            _ => return None,
-        };
-        Some(match (&row.report.id, &row.report.driver, &row.fault) {
-            (None, None, Some(Fault { kind: Kind::NoDriver, .. })) => "no OpenCL driver".into(),
-            (None, None, _) => what.into(),
-            _ => format!("{}: {what}", row.report.subject()),
-        })
-    };
-    let troubles: Vec<String> = rows.iter().filter_map(trouble).collect();
-    match setting {
-        Devices::None => Excluded::ByNone.reason(),
+fn why_cpu(reports: &[Report]) -> String {
+    let troubles: Vec<String> = reports.iter().filter_map(trouble).collect();
+    match settings::current().devices {
+        Devices::None => Excluded::ByNone.to_string(),
         _ if !troubles.is_empty() => format!("{}, see gpu_info()", troubles.join("; ")),
         Devices::Ids(_) => "the devices setting names no device that exists, see gpu_info()".into(),
         _ => "no GPU detected".into(),
     }
+}
+
+/// A few words on a row that stands between the user and a device.
+fn trouble(report: &Report) -> Option<String> {
+    let what = match report.fault {
+        Some(Kind::NoDevice) if report.id.is_none() => return None,
+        Some(Kind::NoDriver) if report.is_anonymous() => "no OpenCL driver",
+        Some(kind) => kind.outcome().1,
+        None if report.state == State::Building => "still starting",
+        None => return None,
+    };
+    Some(if report.is_anonymous() { what.into() } else { format!("{}: {what}", report.subject()) })
 }

@@ -15,24 +15,16 @@ pub struct Candidate<'a> {
 }
 
 /// Why a device is left out.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Excluded {
+    #[error("the devices setting is 'none'")]
     ByNone,
+    #[error("its id is not in the devices setting")]
     NotListed,
+    #[error("it is not a GPU, and the devices setting is 'gpus'")]
     NotGpu,
-    /// The same physical device is used under this id.
+    #[error("it is the same physical device as id {0}")]
     Twin(u32),
-}
-
-impl Excluded {
-    pub fn reason(&self) -> String {
-        match self {
-            Self::ByNone => "the devices setting is 'none'".into(),
-            Self::NotListed => "its id is not in the devices setting".into(),
-            Self::NotGpu => "it is not a GPU, and the devices setting is 'gpus'".into(),
-            Self::Twin(id) => format!("it is the same physical device as id {id}"),
-        }
-    }
 }
 
 /// For each candidate, `None` if it is selected. A failed device stays selected, and lets its twin take over.
