@@ -1,15 +1,19 @@
 """Scans spread over a real Dask cluster of processes on this machine."""
 
 import os
+import re
 import signal
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from subprocess import PIPE
 
 import duckdb
 import pytest
 from distributed import LocalCluster, Security
 
+from exports import as_csv
 from support import environment, need, run
 from ufsecp.files import InputError
 from ufsecp.scan import Wallet as Keys
@@ -43,15 +47,19 @@ def is_scanning():
     return ufsecp.connect().execute("FROM ufsecp_scans() WHERE state = 'running'").fetchall() and os.getpid()
 
 
+def scanning_worker(client, scan_goes_on):
+    while not (busy := [pid for pid in client.run(is_scanning).values() if pid]):
+        assert scan_goes_on()
+        time.sleep(0.01)
+    return busy[0]
+
+
 def test_a_worker_killed_in_the_middle_of_a_scan_loses_no_row(folder):
     alone = scan_files(folder, KEYS, backend="cpu")
     assert [payment.height for payment in alone.payments] == PAID
     with local_cluster(2) as cluster, cluster.get_client() as client, ThreadPoolExecutor() as pool:
         scan = pool.submit(scan_files, folder, KEYS, backend="gpu", cluster=cluster.scheduler_address)
-        while not (busy := [pid for pid in client.run(is_scanning).values() if pid]):
-            assert not scan.done(), scan.result()
-            time.sleep(0.01)
-        os.kill(busy[0], signal.SIGKILL)
+        os.kill(scanning_worker(client, lambda: not scan.done()), signal.SIGKILL)
         spread = scan.result()
     assert spread.payments == alone.payments
     assert spread.rows_read == spread.rows_gpu == FILES * ROWS_A_FILE
@@ -63,6 +71,41 @@ def test_a_failed_task_names_its_file_and_logs_no_key(tmp_path, capfd):
         scan_files(tmp_path, KEYS, cluster=cluster.scheduler_address)
     logs = capfd.readouterr().err
     assert "broken.parquet" in logs and KEYS.scan_key[:16] not in logs
+
+
+def start_scan(folder, cluster, *arguments, **changes):
+    command = ["-m", "ufsecp", "scan", folder, "--spend-key", KEYS.spend_key, "--cluster", cluster.scheduler_address]
+    variables = environment({"UFSECP_SCAN_KEY": KEYS.scan_key, **changes})
+    return subprocess.Popen([sys.executable, *command, *arguments], env=variables, stdout=PIPE, stderr=PIPE, text=True)
+
+
+def test_the_command_says_that_it_waits_for_a_worker_then_uses_its_own_backend_there(tmp_path):
+    (tmp_path / "a.csv").write_text(as_csv())
+    without_devices = local_cluster(0, env={"UFSECP_DEVICES": "none"})
+    with without_devices as cluster, start_scan(tmp_path, cluster, UFSECP_BACKEND="gpu") as scan:
+        assert "the cluster has no worker" in scan.stderr.readline()
+        cluster.scale(1)
+        assert "backend='gpu' requested but no" in scan.stderr.read()
+
+
+def test_the_command_says_that_the_scheduler_is_gone(folder):
+    with local_cluster(0) as cluster, start_scan(folder, cluster) as scan:
+        assert "the cluster has no worker" in scan.stderr.readline()
+        cluster.close()
+        said = scan.stderr.read()
+        assert (scan.wait(), "lost the scheduler" in said, "Traceback" in said) == (1, True, False), said
+
+
+def test_a_file_that_outlasts_every_worker_is_named(folder):
+    with (
+        local_cluster(1, scheduler_kwargs={"allowed_failures": 0}) as cluster,
+        cluster.get_client() as client,
+        start_scan(folder, cluster, "--backend=cpu", "--labels=1-10000") as scan,
+    ):
+        os.kill(scanning_worker(client, lambda: scan.poll() is None), signal.SIGKILL)
+        said = scan.stderr.read()
+        assert (scan.wait(), "Traceback" in said) == (1, False), said
+        assert re.search(r"\d\.parquet: every worker that scanned it was killed", said)
 
 
 def test_the_command_reaches_a_cluster_over_tls(folder, tmp_path):

@@ -1,7 +1,6 @@
 """The `ufsecp` command, and the scan of files beneath it."""
 
 import csv
-import gzip
 import io
 import json
 import os
@@ -15,92 +14,12 @@ import duckdb
 import pytest
 
 import ufsecp
+from exports import ROWS, WALLET, as_csv
 from support import ROOT, environment, run
-from ufsecp.files import InputError
-from ufsecp.scan import Wallet as Keys
-from ufsecp.scan import scan_files
-from wallets import Wallet, create_table, prefix, tweak_of
+from wallets import create_table, tweak_of
 
-WALLET = Wallet(1)
-KEYS = Keys(WALLET.scan_key, WALLET.spend_key, [5])
 COMMAND = [sys.executable, "-m", "ufsecp"]
 SCAN = [*COMMAND, "scan", "--spend-key", WALLET.spend_key.hex()]
-OTHER = tweak_of(99).format()[1:]
-# txid, height, tweak, outputs. The first pays nothing, the second pays twice, the third pays label 5.
-ROWS = [
-    (bytes([1]) * 32, 10, tweak_of(1).format(), [OTHER]),
-    (bytes([2]) * 32, 20, tweak_of(2).format(), [OTHER, *(WALLET.output(tweak_of(2), k).key for k in (0, 1))]),
-    (bytes([0xAB]) * 32, 30, tweak_of(3).format(), [WALLET.output(tweak_of(3), 0, 5).key]),
-]
-PAID = [(ROWS[1][0], 20, 2, None), (ROWS[1][0], 20, 3, None), (ROWS[2][0], 30, 1, 5)]
-
-
-def as_csv(header="txid,height,tweak,outputs", cell=lambda keys: " ".join(key.hex() for key in keys), text=bytes.hex):
-    separator = re.search("[,;\t]", header)[0]
-    lines = [separator.join([text(txid), str(h), text(tweak), cell(keys)]) for txid, h, tweak, keys in ROWS]
-    return "\n".join([header, *lines, ""])
-
-
-def as_objects(output=bytes.hex):
-    return [{"outputs": [*map(output, o)], "txid": t.hex(), "height": h, "tweak": w.hex()} for t, h, w, o in ROWS]
-
-
-def found(path, **options):
-    return [(p.txid, p.height, p.output_index, p.label) for p in scan_files(path, KEYS, **options).payments]
-
-
-SAVED = {
-    "plain.csv": as_csv(),
-    "it's [1] *.CSV": as_csv(),
-    "excel.csv": "\ufeff" + as_csv("TxID; Height ;Tweak_Key;OUTPUTS").replace("\n", "\r\n") + ";;;\r\n",
-    "tabs.tsv": as_csv("txid\theight\ttweak\toutputs", text=lambda value: f" 0x{value.hex().upper()} "),
-    "pandas.csv": as_csv(cell=lambda keys: f'"{[key.hex() for key in keys]}"'),
-    "scripts.csv": as_csv(cell=lambda keys: "|".join(f"5120{key.hex()}" for key in keys)),
-    "prefixes.csv": as_csv(cell=lambda keys: f'"{[prefix(key) for key in keys]}"'),
-    "hex-prefixes.csv": as_csv(cell=lambda keys: " ".join(key[:8].hex() for key in keys)),
-    "compressed.csv.gz": as_csv(),
-    "array.json": json.dumps(as_objects(), indent=2),
-    "lines.jsonl": "\n".join(map(json.dumps, as_objects(prefix))),
-}
-
-
-@pytest.mark.parametrize("name", SAVED)
-def test_files_as_people_save_them(name, tmp_path):
-    content = SAVED[name].encode()
-    (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
-    assert found(tmp_path / name) == PAID
-
-
-@pytest.mark.parametrize("suffix", ["parquet", "csv", "json"])
-def test_frigates_table_as_duckdb_exports_it(suffix, tmp_path):
-    con = duckdb.connect()
-    create_table(con, 300, [(7, WALLET), (299, WALLET, 5)])
-    con.execute(f"COPY tweak TO '{tmp_path}/tweak.{suffix}'")
-    assert found(tmp_path) == [((7).to_bytes(32, "big"), 7, 2, None), ((299).to_bytes(32, "big"), 299, 2, 5)]
-
-
-def test_a_file_named_twice_is_scanned_once_and_height_is_optional(tmp_path):
-    (tmp_path / "a.csv").write_text(as_csv("txid,block,tweak,outputs"))
-    assert found([tmp_path / "a.csv", tmp_path / "*.csv"]) == [(txid, None, *rest) for txid, _, *rest in PAID]
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "words"),
-    [
-        ("a.csv", as_csv("txid,height,point,outputs"), "needs one column named tweak or tweak_key"),
-        ("a.csv", as_csv(cell=lambda keys: "1234567890123456"), "could be decimal or hex"),
-        ("a.csv", as_csv(cell=lambda keys: "1.23457E+18"), "output"),
-        ("a.csv", as_csv().replace(ROWS[0][2].hex(), "02"), "tweak"),
-        ("a.csv", as_csv().replace(",20,", ",295.125,"), "295.125 is not a whole number"),
-        ("a.csv", as_csv() + "  \n", "more or fewer cells"),
-        ("a.xlsx", "", "must end in one of"),
-        ("a.parquet", "PAR1", "Parquet"),
-    ],
-)
-def test_a_bad_file_is_refused_by_name(name, content, words, tmp_path):
-    (tmp_path / name).write_text(content)
-    with pytest.raises(InputError, match=f"(?s){name}: .*{words}"):
-        found(tmp_path / name)
 
 
 def test_load_says_how_to_allow_unsigned_extensions():
@@ -186,6 +105,11 @@ def test_doctor_says_why_there_is_no_device(folder):
     report = run([*COMMAND, "doctor"], OCL_ICD_VENDORS=folder).stdout
     assert re.search(r"backend: +cpu \(", report) and re.search(r"reason: .*libgone", report)
     assert re.search(r"ufsecp: +v\d", report) and re.search(r"hint: +\w", report)
+
+
+def test_doctor_uses_the_cache_folder_that_it_is_given(folder):
+    report = run([*COMMAND, "doctor", "--cache-dir", "frigate's", "--retry"], UFSECP_DEVICES="none").stdout
+    assert re.search(r"cache_dir: +(.+)", report)[1] == str(folder / "frigate's")
 
 
 def test_bench_measures_each_backend(folder):

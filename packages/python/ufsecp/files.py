@@ -1,11 +1,11 @@
-"""Turns a Parquet, CSV or JSON file of transactions into the four columns that `sp_scan` takes."""
+"""Which files a scan reads, and in what format."""
 
 import glob
-import re
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from duckdb import DuckDBPyConnection, DuckDBPyRelation
+from ufsecp.terminal import complain
 
 FORMATS = {
     ".parquet": "parquet",
@@ -16,86 +16,84 @@ FORMATS = {
     ".jsonl": "json",
     ".ndjson": "json",
 }
-# No type is guessed from a sample: the rest of the file could differ.
-READ_OPTIONS = {"parquet": "", "csv": ", header = true, all_varchar = true", "json": ", sample_size = -1"}
-COLUMNS = {"txid": ["txid"], "height": ["height"], "tweak": ["tweak", "tweak_key"], "outputs": ["outputs"]}
-# An element of a list, however it was printed: [a, b], {a,b}, ["a", "b"], a b, a;b or a|b.
-ELEMENT = r"""[^\s,;|\[\]{}"'']+"""
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+INDEX_MANIFEST = "ufsecp-index"
+INDEX_BOOKKEEPING = (INDEX_MANIFEST, "ufsecp-index.lock", "ufsecp-index.partial")
+KNOWN_NAMES = f"the name must end in one of {', '.join(FORMATS)}; a text file's may add {' or '.join(COMPRESSIONS)}"
 
 
 class InputError(ValueError):
     """A file or a key cannot be used. The message says why."""
 
 
-def _format(path: Path) -> str | None:
-    return FORMATS.get(Path(re.sub(r"\.(gz|zst)$", "", path.name.lower())).suffix)
+def compression_of(path: Path) -> str | None:
+    return COMPRESSIONS.get(path.suffix.lower())
+
+
+def format_of(path: Path) -> str | None:
+    return FORMATS.get(Path(path.stem if compression_of(path) else path.name).suffix.lower())
+
+
+def is_in_index(path: Path) -> bool:
+    """Whether `ufsecp index` wrote this file."""
+    return path.with_name(INDEX_MANIFEST).exists()
+
+
+def _identity(path: Path) -> object:
+    """The same for all links to one file or folder. Some file systems give no inode numbers, or repeat them."""
+    status = path.stat()
+    return status.st_dev, status.st_ino or path.resolve(), status.st_size, status.st_mtime_ns
+
+
+def _reason_to_skip(path: Path) -> str | None:
+    if not path.exists():
+        return "it is a link to nothing"
+    if path.is_dir():
+        return "it holds a job's unfinished copies" if path.name == "_temporary" else None
+    if path.name.startswith("._"):
+        return "it holds macOS's attributes of another file"
+    return None if path.is_file() and format_of(path) else "it is not a Parquet, CSV or JSON file, plain, .gz or .zst"
+
+
+def _search(paths: Iterable[Path], seen_folders: set[object]) -> Iterator[Path]:
+    """The data files among these paths and below them. All else is named on stderr."""
+    for path in sorted(path for path in paths if path.name not in INDEX_BOOKKEEPING):
+        try:
+            if reason := _reason_to_skip(path):
+                complain(f"ufsecp: {path} is not scanned: {reason}")
+            elif not path.is_dir():
+                yield path
+            elif (folder := _identity(path)) not in seen_folders:
+                seen_folders.add(folder)
+                yield from _search(path.iterdir(), seen_folders)
+        except OSError as error:
+            complain(f"ufsecp: {path} is not scanned: {error.strerror}")
+
+
+def _matches(pattern: Path) -> set[Path]:
+    """What a pattern matches. A `_temporary` folder that it does not spell out stands for what is in it."""
+    matches = {Path(match) for match in glob.glob(str(pattern), recursive=True)}
+    if "_temporary" in pattern.parts:
+        return matches
+    return {next((folder for folder in match.parents if folder.name == "_temporary"), match) for match in matches}
+
+
+def _absolute(path: Path) -> Path:
+    """A link keeps its own name when that gives the format: its target may be named by a hash."""
+    return path.parent.resolve() / path.name if format_of(path) else path.resolve()
 
 
 def expand(names: Iterable[str | Path]) -> list[Path]:
     """The files that these paths, folders and patterns name, each once."""
-    files: list[Path] = []
+    files: dict[object, Path] = {}
     for name in names:
-        path = Path(name).expanduser()
+        path = Path(os.path.expanduser(name))
         if path.is_dir():
-            found = [file for file in path.rglob("*") if file.is_file() and _format(file)]
+            found = list(_search(path.iterdir(), {_identity(path)}))
         else:
-            found = [path] if path.exists() else [Path(file) for file in glob.glob(str(path), recursive=True)]
+            found = [path] if path.exists() else list(_search(_matches(path), set()))
         if not found:
             raise InputError(f"{name}: no such file, or no Parquet, CSV or JSON file in it")
-        files += sorted(file.resolve() for file in found)
-    return list(dict.fromkeys(files))
-
-
-def _read(connection: DuckDBPyConnection, path: Path) -> DuckDBPyRelation:
-    form = _format(path)
-    if form is None:
-        raise InputError(f"the name must end in one of {', '.join(FORMATS)}")
-    literal = glob.escape(str(path)).replace("'", "''")
-    return connection.sql(f"FROM read_{form}('{literal}'{READ_OPTIONS[form]})")
-
-
-def _whole_number(text: str) -> str:
-    """A plain cast would round 295.125, which is how some spreadsheets write 295125."""
-    return rf"""CASE WHEN regexp_full_match({text}, '[-+]?\d+(\.00?)?') THEN {text}::BIGINT
-        WHEN lower({text}) NOT IN ('', 'null') THEN error('the height ' || {text} || ' is not a whole number') END"""
-
-
-def _outputs(file: DuckDBPyRelation, column: str, kind: str) -> str:
-    if re.fullmatch(r"(BIGINT|BLOB)\[\d*\]", kind):
-        return column
-    if kind == "BLOB":
-        return f"[{column}]"
-    texts = f"[CASE WHEN lower(e) != 'null' THEN e END FOR e IN regexp_extract_all({column}::VARCHAR, '{ELEMENT}')]"
-    sample = [text for (text,) in file.select(f"unnest({texts})").limit(1000).fetchall() if text]
-    numbers = [text for text in sample if re.fullmatch(r"-?\d{1,20}", text)]
-    if "INT" in kind or any(len(number.lstrip("-")) > 16 or number[0] == "-" for number in numbers):
-        return f"{texts}::BIGINT[]"
-    if numbers and numbers == sample:
-        raise InputError(f"outputs such as {sample[0]} could be decimal or hex; write hex with 0x in front")
-    return texts
-
-
-def transactions(connection: DuckDBPyConnection, path: Path) -> DuckDBPyRelation:
-    """The file's txid, height, tweak and outputs, found by name. Only the height may be missing."""
-    file = _read(connection, path)
-    if len(file.columns) == 1 and re.search("[,;\t]", file.columns[0]):
-        raise InputError("some line has more or fewer cells than the header; a list that holds commas needs quotes")
-    selected = []
-    for role, names in COLUMNS.items():
-        found = [i for i, column in enumerate(file.columns) if column.strip().lower() in names]
-        if not found and role == "height":
-            selected.append("NULL::BIGINT")
-            continue
-        if len(found) != 1:
-            raise InputError(f"needs one column named {' or '.join(names)}; its columns are {file.columns}")
-        column, kind = f'"{file.columns[found[0]]}"', str(file.types[found[0]])
-        if role == "outputs":
-            column = _outputs(file, column, kind)
-        elif role == "height":
-            column = column if "INT" in kind else _whole_number(f"trim({column}::VARCHAR, ' \"')")
-        elif kind != "BLOB":
-            # DuckDB exports a BLOB to CSV and JSON as text with \x escapes.
-            text = f"({column} || '')" if kind != "JSON" else f"({column} ->> '$')"
-            column = rf"CASE WHEN contains({text}, '\x') THEN hex({text}::BLOB) ELSE {text} END"
-        selected.append(column)
-    return file.select(", ".join(f"{column} AS {role}" for column, role in zip(selected, COLUMNS, strict=True)))
+        for file in found:
+            files.setdefault(_identity(file), _absolute(file))
+    return list(files.values())

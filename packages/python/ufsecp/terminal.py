@@ -3,12 +3,37 @@
 import argparse
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NoReturn, TypeAlias
+
+from tqdm import tqdm
+
+from ufsecp.records import Progress
+
+BASE58 = "[1-9A-HJ-NP-Za-km-z]"
+SECRETS = {
+    "<a key>": rf"(?i:t?sp(scan|spend)1\w+)|[xt]prv{BASE58}{{20,}}|(?<!\w)[5KL9c]{BASE58}{{50,51}}(?!\w)",
+    "<64 hex digits>": "(?<![0-9a-fA-F])[0-9a-fA-F]{64}(?![0-9a-fA-F])",
+}
 
 
 def complain(message: str) -> None:
     """Whatever looks like a secret key is hidden, in case one was typed where it does not belong."""
-    print(re.sub(r"(?<![0-9a-f])[0-9a-f]{64}(?![0-9a-f])", "<64 hex digits>", message, flags=re.I), file=sys.stderr)
+    for stand_in, pattern in SECRETS.items():
+        message = re.sub(pattern, stand_in, message)
+    tqdm.write(message, file=sys.stderr)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress | None]:
+    """A bar on stderr for as long as the block lasts, or None if that is no terminal."""
+    with tqdm(total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", disable=None, leave=False) as bar:
+
+        def show(share: float) -> None:
+            bar.update(min(share, 1) - bar.n)
+
+        yield None if bar.disable else show
 
 
 class Parser(argparse.ArgumentParser):

@@ -7,38 +7,32 @@ import sys
 import time
 from pathlib import Path
 
-from tqdm import tqdm
-
 from ufsecp.keys import SCAN_KEY_VARIABLE, labels, read_scan_key
 from ufsecp.scan import Payment, Wallet, scan_files
-from ufsecp.terminal import Commands
+from ufsecp.terminal import Commands, progress_bar
 
 
 def run(options: argparse.Namespace) -> None:
     wallet = Wallet(read_scan_key(options.key_file), options.spend_key, options.labels)
     start = time.perf_counter()
-    with tqdm(total=1, bar_format="{l_bar}{bar}| {elapsed}<{remaining}", disable=None, leave=False) as bar:
-
-        def show(share: float) -> None:
-            bar.update(min(share, 1) - bar.n)
-
+    with progress_bar() as progress:
         result = scan_files(
             options.files,
             wallet,
             backend=options.backend,
             strict=not options.skip_invalid,
             cluster=options.cluster,
-            progress=None if bar.disable else show,
+            progress=progress,
         )
     rows = [[value.hex() if isinstance(value, bytes) else value for value in payment] for payment in result.payments]
     if options.json:
         print(json.dumps([dict(zip(Payment._fields, row, strict=True)) for row in rows], indent=1))
     else:
         csv.writer(sys.stdout, lineterminator="\n").writerows([Payment._fields, *rows])
-    blank = result.rows_read - result.rows_gpu - result.rows_cpu - result.rows_invalid
     print(
         f"{len(rows):,} found in {result.rows_read:,} rows ({result.rows_gpu:,} on a GPU, {result.rows_cpu:,} on the"
-        f" CPU, {result.rows_invalid:,} invalid, {blank:,} without a tweak) in {time.perf_counter() - start:.1f} s",
+        f" CPU, {result.rows_invalid:,} invalid, {result.rows_without_tweak:,} without a tweak)"
+        f" in {time.perf_counter() - start:.1f} s",
         file=sys.stderr,
     )
 

@@ -1,0 +1,137 @@
+"""Files as people's tools save them, and folders as they really are."""
+
+import os
+
+import duckdb
+import pytest
+
+import exports
+from exports import KEYS, PAID, ROWS, WALLET, as_csv, by_duckdb, found, save
+from support import DUCKDB_VERSIONS, run_script
+from ufsecp import readers
+from ufsecp.files import InputError
+from ufsecp.scan import Wallet as Keys
+from ufsecp.scan import scan_files
+from wallets import create_table
+
+
+@pytest.mark.parametrize("name", exports.CASES)
+def test_a_file_gives_its_payments_or_the_cause(name, tmp_path):
+    exports.check(tmp_path, name)
+
+
+@pytest.mark.parametrize("version", [version for version in DUCKDB_VERSIONS if version != duckdb.__version__])
+def test_so_it_does_on_the_other_duckdb_versions(version, tmp_path):
+    ours = [str(save(tmp_path / "ours", name, content)) for name, content in exports.GOOD.items() if "duckdb" in name]
+    script = f"""
+        import exports, pathlib
+        failures = [path for path in {ours} if exports.found(path) != exports.PAID]
+        for name in exports.CASES:
+            try:
+                exports.check(pathlib.Path({str(tmp_path)!r}), name)
+            except Exception as error:
+                failures.append(f"{{name}}: {{error!r}}")
+        report(failures)
+        """
+    assert run_script(script, version=version, timeout=600).value == []
+    assert found(tmp_path / "duckdb.csv") == found(tmp_path / "duckdb.json") == PAID
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "json"])
+def test_frigates_table_as_duckdb_exports_it(suffix, tmp_path):
+    con = duckdb.connect()
+    create_table(con, 300, [(7, WALLET), (299, WALLET, 5)])
+    con.execute(f"COPY tweak TO '{tmp_path}/tweak.{suffix}'")
+    assert found(tmp_path) == [((7).to_bytes(32, "big"), 7, 2, None), ((299).to_bytes(32, "big"), 299, 2, 5)]
+
+
+def test_a_file_named_twice_is_scanned_once_and_height_is_optional(tmp_path):
+    (tmp_path / "a.csv").write_text(as_csv("txid,block,tweak,outputs"))
+    expected = [(txid, None, *rest) for txid, _, *rest in PAID]
+    assert found([tmp_path / "a.csv", tmp_path / "*.csv"]) == expected
+
+
+def test_an_export_partitioned_by_height_keeps_its_heights(tmp_path):
+    by_duckdb("FROM rows", "(FORMAT parquet, PARTITION_BY height)")(tmp_path / "export")
+    assert found(tmp_path) == PAID
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "**/*"])
+def test_whatever_a_folder_holds_is_read_once_or_named(pattern, tmp_path, capsys):
+    folder = tmp_path / "data"
+    save(folder, "_2024.csv", as_csv(rows=ROWS[:2]))
+    (folder / "linked").symlink_to(save(tmp_path, "elsewhere/a.csv", as_csv(rows=ROWS[2:])).parent)
+    (folder / "linked-again").symlink_to(tmp_path / "elsewhere")
+    os.link(folder / "_2024.csv", folder / "hard.csv")
+    (folder / "dangling.csv").symlink_to("nowhere")
+    if not pattern:
+        (folder / "loop").symlink_to(folder)
+    save(folder, "_temporary/0/part.csv", as_csv())
+    empty = {
+        "empty.csv": "",
+        "header.csv": as_csv(rows=[]),
+        "empty.json": "[]",
+        "none.parquet": by_duckdb("SELECT 1 LIMIT 0"),
+    }
+    for name, content in {"._a.parquet": "\0\5\26\7", "b.csv.bz2": "BZh", **empty}.items():
+        save(folder, name, content)
+    assert found(folder / pattern) == PAID
+    said = capsys.readouterr().err
+    assert [name for name in ["dangling.csv", "_temporary", "b.csv.bz2", *empty] if name not in said] == []
+
+
+def test_a_link_to_a_file_named_by_its_hash_is_read(tmp_path):
+    (tmp_path / "a.csv").symlink_to(save(tmp_path, "objects/93a9", as_csv()))
+    assert found(tmp_path / "a.csv") == PAID
+
+
+def test_a_key_file_among_the_data_is_not_quoted(tmp_path):
+    save(tmp_path, "wallet.txt", f"sp({WALLET.scan_key.hex()},{WALLET.spend_key.hex()})")
+    assert "needs one column named txid; its columns are ['...', '...']" in exports.error_of(tmp_path)
+
+
+@pytest.fixture
+def index(tmp_path):
+    """Files as `ufsecp index` lays them out: one has no rows, and one a row without a tweak."""
+    save(tmp_path, "0.parquet", by_duckdb("FROM rows LIMIT 0"))
+    save(tmp_path, "1.parquet", by_duckdb("FROM rows WHERE height < 30"))
+    save(tmp_path, "2.parquet", by_duckdb("FROM rows WHERE height = 30 UNION ALL SELECT '', 31, NULL, []"))
+    for name in ("ufsecp-index", "ufsecp-index.lock", "ufsecp-index.partial"):
+        save(tmp_path, name, "")
+    return tmp_path
+
+
+def test_an_index_is_scanned_quietly_in_one_query(index, con, capfd):
+    scans = "SELECT coalesce(max(id), 0) FROM ufsecp_scans()"
+    (before,) = con.execute(scans).fetchone()
+    result = scan_files(index, KEYS, backend="cpu")
+    assert (exports.summary(result), result.rows_read, result.rows_without_tweak) == (PAID, 4, 1)
+    assert con.execute(scans).fetchone() == (before + 1,)
+    assert capfd.readouterr().err == ""
+
+
+def test_the_bad_file_among_several_alike_is_named(index):
+    save(index, "1.parquet", by_duckdb("SELECT * REPLACE (tweak[2:] AS tweak) FROM rows"))
+    with pytest.raises(InputError, match=r"1\.parquet: .*invalid tweak"):
+        found(index)
+
+
+def test_a_file_that_is_replaced_during_its_scan_is_scanned_again(tmp_path, monkeypatch):
+    path, read = save(tmp_path, "a.parquet", "PAR1"), readers.transactions
+
+    def read_then_replace(*arguments):
+        monkeypatch.undo()
+        try:
+            return read(*arguments)
+        finally:
+            save(tmp_path, "b.parquet", by_duckdb("FROM rows")).replace(path)
+
+    monkeypatch.setattr(readers, "transactions", read_then_replace)
+    assert found(path) == PAID
+
+
+def test_labels_may_be_any_sequence_of_integers(tmp_path):
+    path = save(tmp_path, "a.csv", as_csv())
+    assert len(scan_files(path, Keys(WALLET.scan_key, WALLET.spend_key, range(2000)), backend="cpu").payments) == 3
+    with pytest.raises(InputError, match="a label must be from 0"):
+        scan_files(path, Keys(WALLET.scan_key, WALLET.spend_key, [-1]))

@@ -1,0 +1,172 @@
+"""CSV files.
+
+DuckDB reads a file whose lines all fit its header. Any other file is first copied line by line, which is slower, so
+that each bad line is named and costs no other line.
+"""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import duckdb
+
+from ufsecp.readers.source import COLUMNS, NAMES, Source, file_literal, find_columns, literal, plain_name
+from ufsecp.readers.text_file import TextFile
+
+DELIMITERS = ",;\t|"
+# A txid or a tweak, in hex or with escapes.
+BYTES = re.compile(r"[0-9a-fA-F]{64}|\\x")
+# Spark writes \" for a quote. In standard CSV those two are followed by another quote, or end the cell.
+BACKSLASH_ESCAPE = re.compile(rf'\\"[^"{DELIMITERS}\r\n]')
+LONGEST_LINE = 64 << 20
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str
+    escape: str | None
+
+    def split(self, text: str, strict: bool = True) -> list[str]:
+        lines = csv.reader(
+            [text],
+            delimiter=self.delimiter,
+            quotechar=self.quote,
+            escapechar=self.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
+        return next(lines)
+
+
+@dataclass(frozen=True)
+class Header:
+    dialect: Dialect
+    names: list[str]
+
+    @classmethod
+    def of(cls, line: str, escape: str | None) -> "Header":
+        """The line split by the delimiter that gives the most known names."""
+        quote = "'" if "'txid'" in line.lower() else '"'
+        dialects = [Dialect(delimiter, quote, escape) for delimiter in DELIMITERS]
+        headers = [cls(dialect, dialect.split(line, strict=False)) for dialect in dialects]
+        return max(headers, key=lambda header: (header.known_names(), len(header.names)))
+
+    def known_names(self) -> int:
+        return sum(plain_name(name) in NAMES for name in self.names)
+
+    def is_row(self, text: str) -> bool:
+        """Whether this looks like a whole transaction, quotes aside."""
+        return text.count(self.dialect.delimiter) >= len(self.names) - 1 and bool(BYTES.search(text))
+
+
+def _first_header(head: str) -> tuple[int, Header]:
+    """How many lines of titles and comments come first, and the header."""
+    lines = re.split(r"\r\n?|\n", head, maxsplit=100)[:100]
+    escape = "\\" if BACKSLASH_ESCAPE.search(head) else None
+    for number, line in enumerate(lines):
+        header = Header.of(line, escape)
+        if header.known_names() > 1:
+            return number, header
+        if BYTES.search(line):
+            break
+    return 0, Header.of(lines[0], escape)
+
+
+class _Rows:
+    """Sorts a file's lines into headers, rows and problems."""
+
+    def __init__(self, header: Header) -> None:
+        self.use(header)
+
+    def use(self, header: Header) -> None:
+        self.header, self.positions = header, find_columns(header.names)
+
+    def records(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str] | str]]:
+        """Each record's line number, and its cells or what is wrong with it. A quoted cell may span lines."""
+        unclosed = "has a quote that is not closed"
+        start, pending = 0, list[str]()
+        for number, line in lines:
+            if pending and self.header.is_row(line) and self.header.is_row(pending[0]):
+                yield start, unclosed
+                pending = []
+            if not pending:
+                start = number
+                if self.is_no_row(line):
+                    continue
+            pending.append(line)
+            if len(pending) > 1 and self.header.dialect.quote not in line:
+                continue
+            try:
+                yield start, self.header.dialect.split("".join(pending).rstrip(" \n"))
+            except csv.Error as error:
+                if "unexpected end of data" in str(error):
+                    continue
+                yield start, f"has a stray quote or cannot be read ({error})"
+            pending = []
+        if pending:
+            yield start, f"{unclosed}, or is cut short"
+
+    def is_no_row(self, line: str) -> bool:
+        """Blank lines and comments are none. Nor is the header of an appended export, which takes over."""
+        if not line.strip() or (line.startswith("#") and not self.header.is_row(line) and "txid" not in line.lower()):
+            return True
+        if "outputs" in line.lower() and (header := Header.of(line, self.header.dialect.escape)).known_names() > 2:
+            self.use(header)
+            return True
+        return False
+
+    def row(self, number: int, cells: list[str] | str) -> dict[str, str | None]:
+        if isinstance(cells, str):
+            return {"problem": f"line {number} {cells}"}
+        width = len(self.header.names)
+        if len(cells) < width or any(cell.strip() for cell in cells[width:]):
+            cause = "it is cut short" if len(cells) < width else "a list that holds the delimiter needs quotes"
+            counts = f"{len(cells)} for {width} columns"
+            return {"problem": f"line {number} has more or fewer cells than the header ({counts}); perhaps {cause}"}
+        return {role: cells[position] or None for role, position in self.positions.items()}
+
+
+def _read_copy(file: TextFile, skipped: int, header: Header, scratch: Path) -> Source:
+    copy, rows, count = scratch / "rows.jsonl", _Rows(header), 0
+    with copy.open("w", encoding="utf-8") as output:
+        for number, cells in rows.records(islice(file.lines(), skipped + 1, None)):
+            print(json.dumps(rows.row(number, cells)), file=output)
+            count += 1
+    columns = ", ".join(f"{name}: 'VARCHAR'" for name in [*COLUMNS, "problem"])
+    options = f"format = 'newline_delimited', maximum_object_size = {LONGEST_LINE}, hive_partitioning = false"
+    has_height = "height" in rows.positions or "height" in find_columns(header.names)
+    return Source(f"FROM read_json({file_literal(copy)}, columns = {{{columns}}}, {options})", count, has_height)
+
+
+def _read_directly(connection: duckdb.DuckDBPyConnection, file: TextFile, header: Header) -> Source | None:
+    """None if some line does not fit the header, is a header, or may have been swallowed by a stray quote."""
+    dialect, positions = header.dialect, find_columns(header.names)
+    cells = [f"cell{position}" for position in range(len(header.names))]
+    reader = f"""read_csv({file.arguments()}, auto_detect = false, header = true, strict_mode = true, comment = '',
+        delim = {literal(dialect.delimiter)}, quote = {literal(dialect.quote)},
+        escape = {literal(dialect.escape or dialect.quote)}, columns = {dict.fromkeys(cells, "VARCHAR")})"""
+    doubts = [f"contains({cell}, chr(10)) OR contains({cell}, chr(13))" for cell in cells]
+    doubts += [
+        f"lower(trim({cell}[:20])) IN {tuple(NAMES)}" for cell in (cells[positions[r]] for r in ("txid", "tweak"))
+    ]
+    try:
+        ((rows, has_doubt),) = connection.execute(
+            f"SELECT count(*), bool_or({' OR '.join(doubts)}) FROM {reader}"
+        ).fetchall()
+    except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException):
+        return None
+    columns = [f"{cells[positions[role]] if role in positions else 'NULL'} AS {role}" for role in COLUMNS]
+    sql = f"SELECT {', '.join(columns)}, NULL::VARCHAR AS problem FROM {reader}"
+    return None if has_doubt else Source(sql, rows, "height" in positions)
+
+
+def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Path) -> Source:
+    csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    skipped, header = _first_header(file.head)
+    direct = None if skipped else _read_directly(connection, file, header)
+    return direct or _read_copy(file, skipped, header, scratch)

@@ -1,0 +1,47 @@
+"""Parquet files."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from duckdb import DuckDBPyConnection, Error
+
+from ufsecp.readers.source import COLUMNS, EMPTY, Source, file_literal, find_columns
+
+
+def _names_as_written(connection: DuckDBPyConnection, path: Path, columns: list[str]) -> list[str]:
+    """DuckDB renames the second of two columns named `outputs` to `outputs_1`."""
+    stems = [re.sub(r"[_:]\d+$", "", column) for column in columns]
+    if stems == columns:
+        return columns
+    written = connection.execute(f"SELECT name FROM parquet_schema({file_literal(path)})").fetchall()
+    return [column if (column,) in written else stem for column, stem in zip(columns, stems, strict=True)]
+
+
+def _reader(files: str) -> str:
+    return f"read_parquet({files}, hive_partitioning = false)"
+
+
+def plain_layout(connection: DuckDBPyConnection, path: Path) -> list[tuple[str, str]] | None:
+    """The file's columns and their types, if they alone say how to read it."""
+    try:
+        file = connection.sql(f"FROM {_reader(file_literal(path))}")
+    except Error:
+        return None
+    layout = list(zip(file.columns, map(str, file.types), strict=True))
+    return layout if ("outputs", "BLOB[]") in layout and "height" in file.columns else None
+
+
+def read(connection: DuckDBPyConnection, paths: Sequence[Path]) -> Source:
+    """Several files must have one `plain_layout`."""
+    files = f"[{', '.join(map(file_literal, paths))}]"
+    ((rows,),) = connection.execute(f"SELECT sum(num_rows) FROM parquet_file_metadata({files})").fetchall()
+    if rows == 0:
+        return EMPTY
+    reader = _reader(files)
+    file = connection.sql(f"FROM {reader}")
+    positions = find_columns(_names_as_written(connection, paths[0], file.columns))
+    columns = [f"#{positions[role] + 1} AS {role}" if role in positions else f"NULL AS {role}" for role in COLUMNS]
+    types = {"height": "VARCHAR"} | {role: str(file.types[position]) for role, position in positions.items()}
+    sql = f"SELECT {', '.join(columns)}, NULL::VARCHAR AS problem FROM {reader}"
+    return Source(sql, rows, "height" in positions, types)

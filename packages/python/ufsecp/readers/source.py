@@ -1,0 +1,76 @@
+"""What every reader gives, and the names by which it finds the columns."""
+
+import glob
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ufsecp.files import InputError
+
+COLUMNS = {"txid": ["txid"], "height": ["height"], "tweak": ["tweak", "tweak_key"], "outputs": ["outputs"]}
+NAMES = [name for names in COLUMNS.values() for name in names]
+
+
+@dataclass(frozen=True)
+class Source:
+    """A query for txid, height, tweak, outputs and `problem`: why the row cannot be trusted, or NULL."""
+
+    sql: str
+    rows: int
+    has_height: bool
+    types: dict[str, str] = field(default_factory=lambda: dict.fromkeys(COLUMNS, "VARCHAR"))
+    """Each column's type in the file."""
+    is_json: bool = False
+
+    def step(self, columns: str) -> "Source":
+        """These columns replaced, as in `trim(txid) AS txid`. They may use `given`, the value before `keep`."""
+        return replace(self, sql=f"SELECT * REPLACE ({columns}) FROM ({self.sql})")
+
+    def keep(self, column: str) -> "Source":
+        """This column copied to `given`."""
+        return replace(self, sql=f"SELECT {', '.join(COLUMNS)}, problem, {column} AS given FROM ({self.sql})")
+
+    def flag(self, condition: str, problem: str) -> "Source":
+        """Rows that meet the condition get this problem, unless they have one. Both are SQL."""
+        return self.step(f"coalesce(problem, CASE WHEN {condition} THEN {problem} END) AS problem")
+
+
+EMPTY = Source(f"SELECT {', '.join(f'NULL::VARCHAR AS {name}' for name in [*COLUMNS, 'problem'])} LIMIT 0", 0, True)
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def file_literal(path: Path) -> str:
+    """DuckDB takes every file name for a pattern."""
+    return literal(glob.escape(str(path)))
+
+
+def row_has(problem: str) -> str:
+    """SQL for a problem in the words of `sp_scan`, once `height` is a number."""
+    return f"coalesce('a row at height ' || height, 'a row with a NULL height') || {literal(f' has {problem}')}"
+
+
+def plain_name(name: str) -> str:
+    return name.strip().lower()
+
+
+def missing_column(role: str, header: Sequence[str]) -> InputError:
+    # A long cell is not shown: the file may be the wallet's key file.
+    shown = [name if len(name) <= 30 else "..." for name in header[:30]]
+    return InputError(f"needs one column named {' or '.join(COLUMNS[role])}; its columns are {shown}")
+
+
+def find_columns(header: Sequence[str]) -> dict[str, int]:
+    """Where each column stands. Only the height may be missing."""
+    positions = {}
+    for role, names in COLUMNS.items():
+        found = [position for position, name in enumerate(header) if plain_name(name) in names]
+        if len(found) > 1:
+            raise InputError(f"needs one column named {' or '.join(names)}, but has {len(found)}")
+        if found:
+            positions[role] = found[0]
+        elif role != "height":
+            raise missing_column(role, header)
+    return positions

@@ -1,0 +1,145 @@
+"""Scans one file, or several alike, in this process."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+import ufsecp
+from ufsecp import query, readers
+from ufsecp.files import InputError, is_in_index
+from ufsecp.query import Options
+from ufsecp.readers.source import Source
+from ufsecp.records import Payment, Progress, Result
+
+# One scan already uses every core and device, and the newest row of ufsecp_scans() is then this one's.
+_one_at_a_time = threading.Lock()
+ATTEMPTS = 5
+
+
+def no_progress(share: float) -> None:
+    pass
+
+
+@contextmanager
+def connect() -> Iterator[duckdb.DuckDBPyConnection]:
+    """A database for reading each file once."""
+    with TemporaryDirectory(prefix="ufsecp-") as spill:
+        config: dict[str, str | bool | int | float | list[str]] = {"temp_directory": spill}
+        with ufsecp.connect(config=config | {"enable_external_file_cache": False}) as connection:
+            connection.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
+            try:
+                yield connection
+            except RuntimeError as error:
+                # How DuckDB reports a Ctrl-C that comes while it has the main thread.
+                if str(error) == "Query interrupted":
+                    raise KeyboardInterrupt from None
+                raise
+
+
+def _refuse_split_transactions(connection: duckdb.DuckDBPyConnection, source: Source, found: list[Payment]) -> None:
+    """Only a transaction's first payment is found unless its outputs share a row, and its position is wrong.
+
+    The first rows count too, since the rest of the paying transaction may be in the next file.
+    """
+    heights = {payment.height for payment in found}
+    is_paid = f"height IN ({','.join(str(height or 0) for height in heights)})"
+    is_paid += " OR height IS NULL" if None in heights else ""
+    split = connection.execute(
+        f"""FROM ((FROM ({source.sql}) LIMIT 2048) UNION ALL (FROM ({source.sql}) WHERE {is_paid}))
+        SELECT 1 WHERE txid IS NOT NULL OR problem IS NULL
+        GROUP BY hash(txid), hash(tweak), height
+        HAVING count(tweak) > 0 AND min(hash(outputs)) != max(hash(outputs)) LIMIT 1"""
+    )
+    if split.fetchall():
+        raise InputError(
+            "a transaction has several rows, as when there is one row for each output. Each needs one row with all its"
+            " outputs: export SELECT txid, height, tweak, list(outputs) AS outputs ... GROUP BY ALL"
+        )
+
+
+def _scan_strictly(
+    connection: duckdb.DuckDBPyConnection, source: Source, options: Options, progress: Progress
+) -> Result:
+    error = "error(problem || ' (an error because strict := true)')"
+    checked = source.step(f"CASE WHEN problem IS NULL THEN tweak ELSE {error} END AS tweak")
+    result = query.run(connection, checked.sql, source.rows, options, progress)
+    result.rows_without_tweak = result.rows_read - result.rows_gpu - result.rows_cpu
+    return result
+
+
+def _scan_leniently(
+    connection: duckdb.DuckDBPyConnection, source: Source, options: Options, progress: Progress
+) -> Result:
+    """Rows with a problem are scanned apart, so that each counts as invalid once, whatever the scan finds in it."""
+    ((bad_rows, example, blank_rows),) = connection.execute(
+        f"SELECT count(problem), first(problem) FILTER (problem IS NOT NULL), count(*) FILTER "
+        f"(problem IS NULL AND tweak IS NULL) FROM ({source.sql})"
+    ).fetchall()
+    if not bad_rows:
+        return replace(query.run(connection, source.sql, source.rows, options, progress), rows_without_tweak=blank_rows)
+    result = query.run(connection, f"FROM ({source.sql}) WHERE problem IS NULL", source.rows, options, progress)
+    has_point = "try(secp256k1_ec_pubkey_serialize(tweak, 'raw')) IS NOT NULL"
+    rest = query.run(
+        connection, f"FROM ({source.sql}) WHERE problem IS NOT NULL AND {has_point}", 0, options, no_progress
+    )
+    result.add(replace(rest, rows_read=bad_rows, rows_invalid=bad_rows, rows_without_tweak=blank_rows))
+    result.warnings.insert(0, example)
+    return result
+
+
+def _scan(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options: Options, progress: Progress) -> Result:
+    with _one_at_a_time, TemporaryDirectory(prefix="ufsecp-") as scratch:
+        source = readers.transactions(connection, paths, Path(scratch))
+        result = (_scan_strictly if options.strict else _scan_leniently)(connection, source, options, progress)
+        if result.payments and not all(map(is_in_index, paths)):
+            _refuse_split_transactions(connection, source, result.payments)
+    if result.rows_invalid:
+        result.warnings = [
+            f"{result.rows_invalid:,} of {result.rows_read:,} rows are invalid: {'. '.join(result.warnings)}"
+        ]
+    if source.rows == 0 and not is_in_index(paths[0]):
+        result.warnings.append("it has no rows")
+    name = f"{paths[0]}{f' and {len(paths) - 1} more' if paths[1:] else ''}"
+    return replace(result, warnings=[f"{name}: {warning}" for warning in result.warnings])
+
+
+def _version(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def scan_file(connection: duckdb.DuckDBPyConnection, path: Path, options: Options, progress: Progress) -> Result:
+    """A file that fails because it was replaced meanwhile, as a growing index's last one is, is scanned again."""
+    attempts = 0
+    while True:
+        version, attempts = _version(path), attempts + 1
+        try:
+            return _scan(connection, [path], options, progress)
+        except (duckdb.Error, InputError) as error:
+            if attempts == ATTEMPTS or _version(path) == version:
+                raise InputError(f"{path}: {str(error).removeprefix('Invalid Input Error: ')}") from None
+
+
+def scan_group(
+    connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options: Options, progress: Progress
+) -> Result:
+    """Scans one of `readers.groups` in one query. If that fails, it goes file by file, to name the one at fault."""
+    if len(paths) > 1 and options.strict:
+        with suppress(duckdb.Error):
+            try:
+                return _scan(connection, paths, options, progress)
+            except InputError as error:
+                raise InputError(f"{paths[0]} and {len(paths) - 1} more: {error}") from None
+    result = Result()
+    for done, path in enumerate(paths):
+        result.add(scan_file(connection, path, options, part_of(progress, done / len(paths), 1 / len(paths))))
+    return result
+
+
+def part_of(progress: Progress, start: float, share: float) -> Progress:
+    return lambda done: progress(start + done * share)
