@@ -19,9 +19,10 @@ fn build_worker() -> PathBuf {
     println!("cargo::rerun-if-changed=../ipc");
     let variable = |name| env::var(name).expect("Cargo sets it");
     let target = variable("TARGET");
-    // OUT_DIR is <profile>/build/<package>/out. Beside the profiles, one build serves them all, and Clippy too.
+    // OUT_DIR is [<target>/]<profile>/build/<package>/out. Above those, one folder serves every profile and Clippy, and
+    // all targets share its build scripts and macros.
     let out = PathBuf::from(variable("OUT_DIR"));
-    let folder = out.ancestors().nth(4).unwrap_or(&out).join("worker");
+    let folder = out.ancestors().skip(4).find(|folder| !folder.ends_with(&target)).unwrap_or(&out).join("worker");
     let status = Command::new(variable("CARGO"))
         .args(["build", "--release", "--package", "ufsecp-worker", "--target", &target, "--target-dir"])
         .arg(&folder)

@@ -1,6 +1,7 @@
 """The worker process: what it holds, when it ends, and what a long-lived or forking host sees of it."""
 
 import json
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -10,6 +11,24 @@ import pytest
 import support
 from faulty import HOST, ROWS
 
+# A seccomp filter that refuses the two calls that macOS lacks: memfd_create, and prctl(PR_SET_PDEATHSIG).
+LIKE_MACOS = """
+import ctypes, errno, platform, struct
+memfd_create, prctl = {"x86_64": (319, 157), "aarch64": (279, 167)}[platform.machine()]
+LOAD, JUMP_IF_EQUAL, RETURN, ALLOW, REFUSE = 0x20, 0x15, 0x06, 0x7FFF0000, 0x50000 | errno.ENOSYS
+NUMBER, FIRST_ARGUMENT, PR_SET_PDEATHSIG, PR_SET_SECCOMP, PR_SET_NO_NEW_PRIVS = 0, 16, 1, 22, 38
+rules = [
+    (LOAD, 0, 0, NUMBER), (JUMP_IF_EQUAL, 3, 0, memfd_create), (JUMP_IF_EQUAL, 0, 3, prctl),
+    (LOAD, 0, 0, FIRST_ARGUMENT), (JUMP_IF_EQUAL, 0, 1, PR_SET_PDEATHSIG),
+    (RETURN, 0, 0, REFUSE), (RETURN, 0, 0, ALLOW),
+]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+libc = ctypes.CDLL(None)
+assert libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0
+assert libc.prctl(PR_SET_SECCOMP, 2, struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
+assert libc.prctl(PR_SET_PDEATHSIG, 0) == -1
+"""
+
 
 def is_running(pid):
     try:
@@ -18,8 +37,10 @@ def is_running(pid):
         return False
 
 
-@pytest.mark.parametrize("fault", ["", "list_hang", "build_hang"])
-def test_worker_dies_with_a_killed_host(driver, fault):
+@pytest.mark.parametrize(
+    ("fault", "system"), [("", "linux"), ("list_hang", "linux"), ("build_hang", "linux"), ("build_hang", "macos")]
+)
+def test_worker_dies_with_a_killed_host(driver, fault, system):
     # The forked child keeps the host's ends of the sockets open, so the worker cannot go by those.
     script = f"""
 scan("auto" if "{fault}" else "gpu")
@@ -34,7 +55,8 @@ time.sleep(600)
 """
     env = support.environment(driver.environment(fault, driver_timeout=600))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(support.script_command(HOST + script), env=env, **pipes) as host:
+    command = support.script_command((LIKE_MACOS if system == "macos" else "") + HOST + script)
+    with subprocess.Popen(command, env=env, **pipes) as host:
         (worker,) = json.loads(host.stdout.readline())
         assert is_running(worker)
         host.kill()
@@ -42,6 +64,51 @@ time.sleep(600)
         while is_running(worker) and time.monotonic() < deadline:
             time.sleep(0.05)
         assert not is_running(worker)
+
+
+def test_route_that_macos_takes(driver):
+    script = """
+rows = scan("gpu")["rows_gpu"]
+(worker,) = workers()
+shared = {line.split(maxsplit=5)[5].strip() for line in open("/proc/self/maps") if "ufsecp-slot" in line}
+report([rows, os.readlink(f"/proc/{worker}/exe"), sorted(shared)])
+"""
+    rows, program, shared = support.run_script(LIKE_MACOS + HOST + script, driver.environment()).value
+    assert rows == ROWS
+    assert Path(program).is_relative_to(driver.cache_dir.resolve())
+    assert shared and all(name.startswith("/dev/shm/") and name.endswith("(deleted)") for name in shared)
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [
+        (1000, r"cannot start the worker process: from memory: .*ulimit -f.*; from the cache folder: .*ulimit -f"),
+        (2_000_000, r"cannot share memory with the worker: .*ulimit -f"),
+    ],
+)
+def test_file_size_limit_is_a_reason(driver, limit, words):
+    script = f"""
+        import resource
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
+        report([dicts(con, "FROM gpu_info()"), scan("auto")["rows_cpu"]])
+    """
+    (device,), rows = driver.run(script)
+    assert device["state"] == "unsupported" and re.search(words, device["reason"]), device
+    assert rows == ROWS
+    assert not list(driver.cache_dir.rglob("*.part"))
+
+
+def test_closed_standard_descriptors_stay_free(driver):
+    script = """
+        stdout = os.dup(1)
+        os.closerange(0, 3)
+        rows = scan("gpu")["rows_gpu"]
+        taken = [os.readlink(path) for path in (f"/proc/self/fd/{n}" for n in range(3)) if os.path.lexists(path)]
+        os.dup2(stdout, 1)
+        report([rows, taken])
+    """
+    assert driver.run(script) == [ROWS, []]
 
 
 def test_cpu_backend_starts_no_worker(driver):

@@ -10,10 +10,11 @@ use crate::os::Socket;
 /// Above any program binary, so that a corrupt length cannot exhaust memory.
 const MAX_MESSAGE: usize = 256 << 20;
 
-/// Past its deadline, a call fails with [`ErrorKind::TimedOut`].
+/// One end of a conversation. Past its deadline, a call fails with [`ErrorKind::TimedOut`].
 pub struct Channel(pub Socket);
 
 impl Channel {
+    /// Sends one message whole.
     pub fn send(&self, message: &impl BorshSerialize, deadline: Option<Instant>) -> io::Result<()> {
         let mut frame = vec![0; 4];
         message.serialize(&mut frame)?;
@@ -22,6 +23,7 @@ impl Channel {
         self.0.write_all(&frame, deadline)
     }
 
+    /// Waits for one message.
     pub fn receive<T: BorshDeserialize>(&self, deadline: Option<Instant>) -> io::Result<T> {
         let mut length = [0; 4];
         self.0.read_exact(&mut length, deadline)?;
@@ -29,7 +31,9 @@ impl Channel {
         if length > MAX_MESSAGE {
             return Err(io::Error::new(ErrorKind::InvalidData, "oversized message"));
         }
-        let mut body = vec![0; length];
+        let mut body = Vec::new();
+        body.try_reserve_exact(length)?;
+        body.resize(length, 0);
         self.0.read_exact(&mut body, deadline)?;
         borsh::from_slice(&body)
     }

@@ -1,145 +1,101 @@
-//! Loads one driver and describes its devices.
+//! Loads one driver, or the system's loader, and finds its devices.
 
-use std::error::Error;
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
+use std::path::Path;
 
 use libloading::Library;
-use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, Device};
-use opencl3::error_codes::{CL_DEVICE_NOT_FOUND, CL_SUCCESS, ClError};
-use opencl3::platform::{Platform, get_platforms};
-use ufsecp_ipc::{Cause, DeviceInfo, Failure, Limits, os};
+use opencl_sys::{
+    CL_DEVICE_NOT_FOUND, CL_DEVICE_TYPE_ALL, CL_PLATFORM_NAME, CL_PLATFORM_NOT_FOUND_KHR, cl_platform_id,
+};
+use ufsecp_ipc::{Cause, Failure, Source, os};
 
+use crate::device::Device;
 use crate::error::{During, failure};
+use crate::opencl::{self, call, query};
 
-const CL_PLATFORM_NOT_FOUND_KHR: i32 = -1001;
-const CL_DEVICE_PCI_DOMAIN_ID_NV: u32 = 0x400A;
-const CL_DEVICE_PCI_BUS_INFO_KHR: u32 = 0x410F;
+/// The type of `clGetPlatformIDs`, and of a driver's `clIcdGetPlatformIDsKHR`.
+type ListPlatforms = unsafe extern "C" fn(u32, *mut cl_platform_id, *mut u32) -> i32;
 
-/// The host has pointed the loader at `library` alone, through the environment. The loader passes over a broken driver
-/// in silence, so the library is also opened here, to learn why.
-pub fn devices(library: Option<&str>) -> Result<Vec<(Device, DeviceInfo)>, Failure> {
-    load(os::LOADER, Cause::NoLoader)?;
-    let driver = library.map(|name| load(name, Cause::NoDriver)).transpose()?;
-    let platforms = match get_platforms() {
-        Err(ClError(CL_PLATFORM_NOT_FOUND_KHR)) => Vec::new(),
-        other => other.during("clGetPlatformIDs")?,
+pub fn devices(source: &Source) -> Result<Vec<Device>, Failure> {
+    let platforms = match source {
+        Source::Driver(library) => driver_platforms(load(library, Cause::NoDriver)?)?,
+        Source::Loader { except } => loader_platforms(except)?,
     };
-    let Some(first) = platforms.first() else {
-        return Err(driver
-            .and_then(own_error)
-            .unwrap_or(Failure::new(Cause::NoDevice, "the driver offers no platform")));
-    };
+    let &first = platforms.first().ok_or(Failure::new(Cause::NoDevice, "the driver offers no platform"))?;
 
     let mut found = Vec::new();
     let mut problem = None;
-    for platform in &platforms {
-        match platform.get_devices(CL_DEVICE_TYPE_ALL) {
-            Ok(ids) => {
-                found.extend(ids.into_iter().map(Device::new).map(|device| (device, describe(platform, device))))
-            }
-            Err(ClError(CL_DEVICE_NOT_FOUND)) => {}
-            Err(ClError(code)) => problem = Some(failure("clGetDeviceIDs", code)),
+    for platform in platforms {
+        // SAFETY: platforms last as long as their driver, which is never unloaded.
+        let list = |room, to, count| unsafe { call!(clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, room, to, count)) };
+        match opencl::objects(list) {
+            Ok(ids) => found.extend(ids.into_iter().map(|id| Device { platform, id })),
+            Err(CL_DEVICE_NOT_FOUND) => {}
+            Err(code) => problem = Some(failure("clGetDeviceIDs", code)),
         }
     }
     if found.is_empty() {
-        let empty = format!("the platform '{}' has no device", first.name().unwrap_or_default());
-        return Err(problem.unwrap_or(Failure::new(Cause::NoDevice, empty)));
+        // SAFETY: as above.
+        let name = unsafe { query!(text, clGetPlatformInfo(first, CL_PLATFORM_NAME)) }.unwrap_or_default();
+        return Err(problem.unwrap_or(Failure::new(Cause::NoDevice, format!("the platform '{name}' has no device"))));
     }
     Ok(found)
 }
 
+fn driver_platforms(driver: &Library) -> Result<Vec<cl_platform_id>, Failure> {
+    type Lookup = unsafe extern "C" fn(*const c_char) -> Option<ListPlatforms>;
+    // SAFETY: cl_khr_icd gives both functions these signatures.
+    let list = unsafe {
+        let lookup = driver.get::<Lookup>(b"clGetExtensionFunctionAddress").ok();
+        lookup.and_then(|lookup| lookup(c"clIcdGetPlatformIDsKHR".as_ptr()))
+    };
+    let no_driver = Failure::new(Cause::NoDriver, "the library is no OpenCL driver: it lacks clIcdGetPlatformIDsKHR");
+    platforms(list.ok_or(no_driver)?).during("clIcdGetPlatformIDsKHR")
+}
+
+/// The loader's platforms, less those of the drivers in `except`. A loader hands out its drivers' own objects.
+fn loader_platforms(except: &[String]) -> Result<Vec<cl_platform_id>, Failure> {
+    // Once the loader has loaded a library, its bare name finds it, even where that library's own worker could not.
+    let is_found = |library: &&String| Path::new(library).is_absolute() || load(library, Cause::NoDriver).is_ok();
+    let except: Vec<_> = except.iter().filter(is_found).collect();
+    let loader = load(os::LOADER, Cause::NoLoader)?;
+    opencl::use_loader(loader);
+    // SAFETY: OpenCL gives the function this signature.
+    let list = unsafe { loader.get::<ListPlatforms>(b"clGetPlatformIDs") };
+    let list = list.map_err(|error| cannot_load(os::LOADER, Cause::NoLoader, &error))?;
+    let mut found = platforms(*list).during("clGetPlatformIDs")?;
+    for driver in except.iter().filter_map(|library| already_loaded(library)) {
+        let known = driver_platforms(&driver).unwrap_or_default();
+        found.retain(|platform| !known.contains(platform));
+    }
+    Ok(found)
+}
+
+fn platforms(list: ListPlatforms) -> opencl::Result<Vec<cl_platform_id>> {
+    // SAFETY: `objects` passes a list with that much room.
+    match opencl::objects(|room, to, count| opencl::check(unsafe { list(room, to, count) })) {
+        Err(CL_PLATFORM_NOT_FOUND_KHR) => Ok(Vec::new()),
+        other => other,
+    }
+}
+
 fn load(name: &str, cause: Cause) -> Result<&'static Library, Failure> {
     // SAFETY: a driver's initializers may do anything, which is why this is a process of its own.
-    match unsafe { Library::new(name) } {
-        Ok(library) => Ok(Box::leak(Box::new(library))),
-        Err(error) => {
-            let detail = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            Err(Failure::new(cause, format!("cannot load {name}: {detail}")))
-        }
-    }
+    let library = unsafe { Library::new(name) }.map_err(|error| cannot_load(name, cause, &error))?;
+    Ok(Box::leak(Box::new(library)))
 }
 
-/// What the driver says when asked for its platforms directly.
-fn own_error(driver: &Library) -> Option<Failure> {
-    type Lookup = unsafe extern "C" fn(*const c_char) -> Option<List>;
-    type List = unsafe extern "C" fn(u32, *mut c_void, *mut u32) -> i32;
-    // SAFETY: cl_khr_icd gives both functions these signatures, and a count may be asked for with no list.
-    let code = unsafe {
-        let lookup = driver.get::<Lookup>(b"clGetExtensionFunctionAddress\0").ok();
-        let Some(list) = lookup.and_then(|lookup| lookup(c"clIcdGetPlatformIDsKHR".as_ptr())) else {
-            return Some(Failure::new(
-                Cause::NoDriver,
-                "the library is no OpenCL driver: it lacks clIcdGetPlatformIDsKHR",
-            ));
-        };
-        list(0, std::ptr::null_mut(), &mut 0)
-    };
-    (![CL_SUCCESS, CL_PLATFORM_NOT_FOUND_KHR].contains(&code)).then(|| failure("clIcdGetPlatformIDsKHR", code))
+fn cannot_load(name: &str, cause: Cause, error: &dyn std::error::Error) -> Failure {
+    Failure::new(cause, format!("cannot load {name}: {}", error.source().unwrap_or(error)))
 }
 
-fn describe(platform: &Platform, device: Device) -> DeviceInfo {
-    let text = |value: opencl3::Result<String>| value.unwrap_or_default().replace('\0', " ").trim().to_owned();
-    let extensions = text(device.extensions());
-    let has = |name: &str| extensions.split_whitespace().any(|extension| extension == name);
-    let limits = limits(device);
-    let unusable = match &limits {
-        Err(failure) => Some(failure.message.clone()),
-        _ if device.available().is_ok_and(|yes| !yes) => Some("the driver reports it as not available".into()),
-        _ if device.compiler_available().is_ok_and(|yes| !yes) => Some("the driver has no compiler".into()),
-        _ if device.endian_little().is_ok_and(|yes| !yes) => Some("it is big-endian".into()),
-        _ => None,
-    };
-    DeviceInfo {
-        platform: text(platform.name()),
-        platform_version: text(platform.version()),
-        name: text(device.name()),
-        vendor: text(device.vendor()),
-        vendor_id: device.vendor_id().unwrap_or(0),
-        driver_version: text(device.driver_version()),
-        opencl_c_version: text(device.opencl_c_version()),
-        is_gpu: device.dev_type().is_ok_and(|kind| kind & CL_DEVICE_TYPE_GPU != 0),
-        pci: pci_address(device, has),
-        uuid: has("cl_khr_device_uuid")
-            .then(|| device.get_data(opencl3::device::CL_DEVICE_UUID_KHR).ok()?.try_into().ok())
-            .flatten(),
-        limits: limits.unwrap_or_default(),
-        unusable,
-        extensions,
-    }
+#[cfg(unix)]
+fn already_loaded(name: &str) -> Option<Library> {
+    // SAFETY: with RTLD_NOLOAD no initializer runs.
+    unsafe { libloading::os::unix::Library::open(Some(name), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.ok().map(Into::into)
 }
 
-pub fn limits(device: Device) -> Result<Limits, Failure> {
-    let query = || {
-        let first_dimension = device.max_work_item_sizes()?.first().copied().unwrap_or(1);
-        Ok(Limits {
-            is_cpu: device.dev_type()? & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU) == CL_DEVICE_TYPE_CPU,
-            compute_units: device.max_compute_units()?.max(1),
-            memory_bytes: device.global_mem_size()?,
-            max_allocation: device.max_mem_alloc_size()?,
-            cache_bytes: device.global_mem_cache_size().unwrap_or(0),
-            local_memory_bytes: device.local_mem_size().unwrap_or(0),
-            max_group: device.max_work_group_size()?.min(first_dimension).clamp(1, 1 << 16) as u32,
-        })
-    };
-    query().during("clGetDeviceInfo")
-}
-
-/// Domain, bus and device, from whichever extension the driver has.
-fn pci_address(device: Device, has: impl Fn(&str) -> bool) -> Option<[u32; 3]> {
-    let word = |query: u32, index: usize| {
-        let bytes = device.get_data(query).ok()?;
-        Some(u32::from_ne_bytes(*bytes.get(index * 4..)?.first_chunk()?))
-    };
-    if has("cl_khr_pci_bus_info") {
-        let field = |index| word(CL_DEVICE_PCI_BUS_INFO_KHR, index);
-        Some([field(0)?, field(1)?, field(2)?])
-    } else if has("cl_nv_device_attribute_query") {
-        let domain = word(CL_DEVICE_PCI_DOMAIN_ID_NV, 0).unwrap_or(0);
-        Some([domain, device.pci_bus_id_nv().ok()?, device.pci_slot_id_nv().ok()? >> 3])
-    } else if has("cl_amd_device_attribute_query") {
-        let topology = device.topology_amd().ok()?;
-        Some([0, topology.bus.into(), topology.device.into()])
-    } else {
-        None
-    }
+#[cfg(windows)]
+fn already_loaded(name: &str) -> Option<Library> {
+    libloading::os::windows::Library::open_already_loaded(name).ok().map(Into::into)
 }

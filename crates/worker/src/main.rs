@@ -1,16 +1,25 @@
 //! The process in which ufsecp calls OpenCL. It knows nothing of curves: it lists devices, builds what it is sent
 //! and runs launches. A driver may crash or hang it at any point, and the host then says why.
 
+mod device;
 mod discover;
 mod error;
+mod event;
+mod opencl;
 mod session;
 mod slot;
 
+use std::convert::Infallible;
 use std::io;
+use std::process::ExitCode;
 
-use opencl3::device::Device;
+use device::Device;
+use error::out_of_order;
 use session::Session;
-use ufsecp_ipc::{Answer, Cause, Channel, Failure, Reply, Request, os};
+use ufsecp_ipc::{Answer, Channel, Reply, Request, os};
+
+/// Drivers compile on the calling thread, and a main thread's stack can be as small as 1 MB.
+const STACK_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 struct Worker {
@@ -20,43 +29,46 @@ struct Worker {
 
 impl Worker {
     fn answer(&mut self, request: Request, control: &Channel) -> Answer {
+        let session = self.session.as_mut().ok_or_else(out_of_order);
         match request {
-            Request::Enumerate { library } => {
-                let (devices, descriptions) = discover::devices(library.as_deref())?.into_iter().unzip();
-                self.devices = devices;
-                Ok(Reply::Devices(descriptions))
+            Request::Enumerate(source) => {
+                self.devices = discover::devices(&source)?;
+                Ok(Reply::Devices(self.devices.iter().copied().map(Device::describe).collect()))
             }
             Request::Open { device } => {
                 let device = self.devices.get(device as usize).ok_or_else(out_of_order)?;
                 self.session = Some(Session::open(*device)?);
                 Ok(Reply::Done)
             }
-            Request::Build { code, options } => self.session()?.build(&code, &options),
-            Request::Binary => self.session()?.binary(),
-            Request::Table { words } => self.session()?.allocate_table(words),
+            Request::Build { code, options } => session?.build(&code, &options),
+            Request::Binary => session?.binary(),
+            Request::Table { words } => session?.allocate_table(words),
             Request::Slot { buffers, timed } => {
                 let (socket, memory) = control.0.receive_slot().map_err(error::system)?;
-                slot::start(self.session()?, buffers, timed, Channel(socket), memory)?;
+                slot::start(session?, buffers, timed, Channel(socket), memory)?;
                 Ok(Reply::Done)
             }
         }
     }
-
-    fn session(&mut self) -> Result<&mut Session, Failure> {
-        self.session.as_mut().ok_or_else(out_of_order)
-    }
 }
 
-fn out_of_order() -> Failure {
-    Failure::new(Cause::Call, "the worker got a request out of order")
-}
-
-fn main() -> io::Result<()> {
-    let control = Channel(os::become_worker()?);
-    // Never dropped: releasing a context is one more call in which a driver can hang.
-    let worker = Box::leak(Box::<Worker>::default());
+fn serve(control: &Channel) -> io::Result<Infallible> {
+    let mut worker = Worker::default();
     loop {
         let request = control.receive(None)?;
-        control.send(&worker.answer(request, &control), None)?;
+        control.send(&worker.answer(request, control), None)?;
     }
+}
+
+fn run() -> io::Result<Infallible> {
+    let control = Channel(os::become_worker()?);
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || serve(&control))?;
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run();
+    eprintln!("ufsecp-worker: {error}");
+    // On Windows, 1 is what a killed process ends with.
+    ExitCode::from(2)
 }

@@ -1,41 +1,40 @@
 //! One queue and its buffers, served by a thread.
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::mem::ManuallyDrop;
 use std::ptr::{null, null_mut};
 use std::time::{Duration, Instant};
 
-use opencl3::command_queue::{CL_QUEUE_PROFILING_ENABLE, CommandQueue};
-use opencl3::device::Device;
-use opencl3::event::{CL_COMPLETE, Event};
-use opencl3::kernel::Kernel;
-use opencl3::memory::{Buffer, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR, ClMem};
-use opencl3::program::Program;
-use opencl3::types::{CL_BLOCKING, CL_NON_BLOCKING};
+use opencl_sys::*;
 use ufsecp_ipc::os::SharedMemory;
-use ufsecp_ipc::{Answer, Buffers, Channel, Failure, Limits, PROOF_LANES, PROOF_WORDS, Reply, Run, Step};
+use ufsecp_ipc::{Answer, Buffers, Cause, Channel, Failure, Limits, PROOF_LANES, PROOF_WORDS, Reply, Run, Step};
 
-use crate::error::{During, failure, system};
+use crate::error::{During, failure, out_of_order, system};
+use crate::event::Event;
+use crate::opencl::{self, call, create, query};
 use crate::session::Session;
 
 /// Some drivers compile a kernel at its first launch, on the calling thread.
 const STACK_BYTES: usize = 64 << 20;
 
+/// Like a [`Session`]'s, its OpenCL objects last until the process ends.
 struct Slot {
-    device: Device,
+    device: cl_device_id,
     limits: Limits,
-    program: &'static Program,
+    program: cl_program,
     /// Each kernel with the largest work-group that it allows.
-    kernels: HashMap<String, (Kernel, usize)>,
-    queue: ManuallyDrop<CommandQueue>,
+    kernels: HashMap<String, (cl_kernel, usize)>,
+    queue: cl_command_queue,
     timed: bool,
     buffers: Buffers,
-    memory: SharedMemory,
-    input: ManuallyDrop<Buffer<u32>>,
-    scratch: ManuallyDrop<Buffer<u32>>,
-    output: ManuallyDrop<Buffer<u32>>,
-    proof: ManuallyDrop<Buffer<u32>>,
-    table: &'static Buffer<u32>,
+    /// Stays mapped, since the driver may hold its address.
+    memory: ManuallyDrop<SharedMemory>,
+    input: cl_mem,
+    scratch: cl_mem,
+    output: cl_mem,
+    proof: cl_mem,
+    table: cl_mem,
 }
 
 // SAFETY: OpenCL objects may move between threads. The one call that is not thread-safe, clSetKernelArg, is made only
@@ -50,22 +49,22 @@ pub fn start(
     memory: SharedMemory,
 ) -> Result<(), Failure> {
     let properties = if timed { CL_QUEUE_PROFILING_ENABLE } else { 0 };
-    #[allow(deprecated, reason = "its successor needs OpenCL 2.0")]
-    let queue = CommandQueue::create_default(&session.context, properties).during("clCreateCommandQueue")?;
+    // SAFETY: the device belongs to the context.
+    let queue = unsafe { create!(clCreateCommandQueue(session.context, session.device, properties)) };
     let mut slot = Slot {
         device: session.device,
         limits: session.limits.clone(),
-        program: session.program.ok_or_else(crate::out_of_order)?,
+        program: session.program.ok_or_else(out_of_order)?,
         kernels: HashMap::new(),
-        queue: ManuallyDrop::new(queue),
+        queue: queue.during("clCreateCommandQueue")?,
         timed,
         buffers,
-        memory,
+        memory: ManuallyDrop::new(memory),
         input: session.allocate(buffers.input as usize)?,
         scratch: session.allocate(buffers.scratch as usize)?,
         output: session.allocate(buffers.output as usize)?,
         proof: session.allocate(PROOF_WORDS)?,
-        table: session.table.ok_or_else(crate::out_of_order)?,
+        table: session.table.ok_or_else(out_of_order)?,
     };
     if !slot.limits.is_cpu
         && let Err(failure) = slot.pin(session)
@@ -73,7 +72,6 @@ pub fn start(
         eprintln!("transfers use pageable memory: {}", failure.message);
     }
     let serve = move || {
-        let mut slot = ManuallyDrop::new(slot);
         while let Ok(run) = channel.receive(None) {
             if channel.send(&slot.run(&run), None).is_err() {
                 break;
@@ -87,14 +85,14 @@ impl Slot {
     /// A mapped buffer over the shared memory makes the driver lock its pages, and transfers ten times as fast.
     fn pin(&mut self, session: &Session) -> Result<(), Failure> {
         let words = self.memory.words();
-        let flags = CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR;
+        let (bytes, address) = (size_of_val(words), words.as_mut_ptr().cast());
+        let (flags, access) = (CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR, CL_MAP_READ | CL_MAP_WRITE);
         // SAFETY: the memory stays mapped until the process ends, and no kernel gets this buffer.
         unsafe {
-            let buffer = Buffer::<u32>::create(&session.context, flags, words.len(), words.as_mut_ptr().cast());
-            let buffer = ManuallyDrop::new(buffer.during("clCreateBuffer")?);
-            let (access, bytes) = (CL_MAP_READ | CL_MAP_WRITE, size_of_val(words));
-            let mapped = self.queue.enqueue_map_buffer(&buffer, CL_BLOCKING, access, 0, bytes, &mut null_mut(), &[]);
-            mapped.map(drop).during("clEnqueueMapBuffer")
+            let buffer = create!(clCreateBuffer(session.context, flags, bytes, address)).during("clCreateBuffer")?;
+            create!(clEnqueueMapBuffer(self.queue, buffer, CL_BLOCKING, access, 0, bytes, 0, null(), null_mut()))
+                .map(drop)
+                .during("clEnqueueMapBuffer")
         }
     }
 
@@ -106,77 +104,108 @@ impl Slot {
             std::mem::forget(events);
             return Err(failure);
         }
-        let nanoseconds = |event: &Event| {
-            Some(event.profiling_command_end().ok()?.saturating_sub(event.profiling_command_start().ok()?))
-        };
-        let timed =
-            events.iter().skip(1 + usize::from(run.upload_proof)).take(if self.timed { run.steps.len() } else { 0 });
-        Ok(Reply::Ran(timed.map(|event| nanoseconds(event).unwrap_or(0)).collect()))
+        let (uploads, timed) = (1 + usize::from(run.upload_proof), if self.timed { run.steps.len() } else { 0 });
+        Ok(Reply::Ran(events[uploads..][..timed].iter().map(|event| event.nanoseconds().unwrap_or(0)).collect()))
     }
 
     fn enqueue(&mut self, run: &Run, events: &mut Vec<Event>) -> Result<(), Failure> {
-        let (words, queue) = (self.memory.words(), &self.queue);
-        let proof = run.upload_proof.then(|| (&mut self.proof, &words[self.buffers.proof_range()]));
-        let input = (&mut self.input, &words[self.buffers.input_range()][..run.input.max(1) as usize]);
-        for (buffer, words) in proof.into_iter().chain([input]) {
-            // SAFETY: the words fit the buffer, and the host leaves them alone until `run` has answered.
-            let event = unsafe { queue.enqueue_write_buffer(buffer, CL_NON_BLOCKING, 0, words, &[]) };
-            events.push(event.during("clEnqueueWriteBuffer")?);
+        if run.upload_proof {
+            events.push(self.upload(self.proof, self.buffers.proof_range().start, PROOF_WORDS)?);
         }
+        events.push(self.upload(self.input, self.buffers.input_range().start, run.input.max(1) as usize)?);
         for (row, step) in (1..).zip(&run.steps) {
             events.push(self.enqueue_step(step, run.nonce, row)?);
         }
-        let output = (&self.output, self.buffers.output_range().start, run.output as usize);
-        let proof = (&self.proof, self.buffers.proof_range().start, (run.steps.len() + 1) * PROOF_LANES);
-        for (buffer, start, length) in [output, proof].into_iter().filter(|(.., length)| *length > 0) {
-            let words = &mut self.memory.words()[start..][..length];
-            // SAFETY: as for the upload.
-            let event = unsafe { self.queue.enqueue_read_buffer(buffer, CL_NON_BLOCKING, 0, words, &[]) };
-            events.push(event.during("clEnqueueReadBuffer")?);
+        if run.output > 0 {
+            events.push(self.download(self.output, self.buffers.output_range().start, run.output as usize)?);
         }
-        self.queue.flush().during("clFlush")
+        events.push(self.download(
+            self.proof,
+            self.buffers.proof_range().start,
+            (run.steps.len() + 1) * PROOF_LANES,
+        )?);
+        // SAFETY: the queue is alive.
+        unsafe { call!(clFlush(self.queue)) }.during("clFlush")
+    }
+
+    fn upload(&mut self, buffer: cl_mem, start: usize, words: usize) -> Result<Event, Failure> {
+        let (queue, from) = (self.queue, self.memory.words()[start..][..words].as_ptr().cast());
+        // SAFETY: the words are in the shared memory, which the host leaves alone until `run` has answered.
+        unsafe {
+            Event::of(|event| {
+                call!(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, 4 * words, from, 0, null(), event))
+            })
+        }
+        .during("clEnqueueWriteBuffer")
+    }
+
+    fn download(&mut self, buffer: cl_mem, start: usize, words: usize) -> Result<Event, Failure> {
+        let (queue, to) = (self.queue, self.memory.words()[start..][..words].as_mut_ptr().cast());
+        // SAFETY: as for an upload.
+        unsafe {
+            Event::of(|event| call!(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 4 * words, to, 0, null(), event)))
+        }
+        .during("clEnqueueReadBuffer")
     }
 
     fn enqueue_step(&mut self, step: &Step, nonce: u32, row: u32) -> Result<Event, Failure> {
-        let call = |name: &str| format!("{name} for {}", step.kernel);
         if !self.kernels.contains_key(&step.kernel) {
-            let kernel = Kernel::create(self.program, &step.kernel).during(&call("clCreateKernel"))?;
-            let largest = kernel.get_work_group_size(self.device.id()).during(&call("clGetKernelWorkGroupInfo"))?;
-            for (index, buffer) in (0..).zip([&*self.input, &self.scratch, &self.output, self.table, &self.proof]) {
-                // SAFETY: every kernel has the parameters of `kernels/launch.cl`.
-                unsafe { kernel.set_arg(index, &buffer.get()) }.during(&call("clSetKernelArg"))?;
-            }
-            self.kernels.insert(step.kernel.clone(), (kernel, largest.min(self.limits.max_group as usize)));
+            self.kernels.insert(step.kernel.clone(), self.create_kernel(&step.kernel)?);
         }
-        let (kernel, largest) = &self.kernels[&step.kernel];
-        let local = 1 << (step.group as usize).min(*largest).max(1).ilog2();
+        let (queue, (kernel, largest)) = (self.queue, self.kernels[&step.kernel]);
+        let local = 1 << (step.group as usize).min(largest).max(1).ilog2();
         let global = (step.items as usize).next_multiple_of(local);
-        // SAFETY: as above, and both sizes have one dimension.
+        // SAFETY: every kernel has the parameters of `kernels/launch.cl`, and both sizes have one dimension.
         unsafe {
-            let words = (5..).zip([nonce, row, step.items]).try_for_each(|(index, word)| kernel.set_arg(index, &word));
-            words.and_then(|()| kernel.set_arg(8, &step.args)).during("clSetKernelArg")?;
-            let event = self.queue.enqueue_nd_range_kernel(kernel.get(), 1, null(), &global, &local, &[]);
-            event.map_err(|error| failure(&call("clEnqueueNDRangeKernel"), error.0))
+            let words = (5..).zip([nonce, row, step.items]).try_for_each(|(index, word)| set(kernel, index, &word));
+            words.and_then(|()| set(kernel, 8, &step.args)).during("clSetKernelArg")?;
+            Event::of(|event| {
+                call!(clEnqueueNDRangeKernel(queue, kernel, 1, null(), &global, &local, 0, null(), event))
+            })
+            .map_err(|code| failure(&format!("clEnqueueNDRangeKernel for {}", step.kernel), code))
+        }
+    }
+
+    /// The kernel, with this slot's buffers as its arguments, and the largest work-group that it allows.
+    fn create_kernel(&self, name: &str) -> Result<(cl_kernel, usize), Failure> {
+        let call = |function: &str| format!("{function} for {name}");
+        let name = CString::new(name).map_err(|error| Failure::new(Cause::Call, error.to_string()))?;
+        // SAFETY: the program is built for the device, and every kernel has the parameters of `kernels/launch.cl`.
+        unsafe {
+            let kernel = create!(clCreateKernel(self.program, name.as_ptr())).during(&call("clCreateKernel"))?;
+            let largest: usize =
+                query!(value, clGetKernelWorkGroupInfo(kernel, self.device, CL_KERNEL_WORK_GROUP_SIZE))
+                    .during(&call("clGetKernelWorkGroupInfo"))?;
+            for (index, buffer) in (0..).zip([self.input, self.scratch, self.output, self.table, self.proof]) {
+                set(kernel, index, &buffer).during(&call("clSetKernelArg"))?;
+            }
+            Ok((kernel, largest.min(self.limits.max_group as usize)))
         }
     }
 
     /// NVIDIA's blocking calls spin a whole core, so a GPU is polled, at a pace that adds a sixteenth to the wait at
     /// most. The blocking call still follows, for a driver that makes progress only inside it.
     fn wait(&self, events: &[Event]) -> Result<(), Failure> {
-        let status = |event: &Event| event.command_execution_status().during("clGetEventInfo").map(|status| status.0);
         let started = Instant::now();
         if let Some(last) = events.last().filter(|_| !self.limits.is_cpu) {
-            while status(last)? > CL_COMPLETE && started.elapsed() < Duration::from_secs(2) {
+            while last.status()? > CL_COMPLETE && started.elapsed() < Duration::from_secs(2) {
                 std::thread::sleep((started.elapsed() / 16).max(Duration::from_micros(30)));
             }
         }
         // Rusticl's clFinish returns at once after a clFlush, in Mesa 22.
-        let waited = events.last().map_or(Ok(()), Event::wait).during("clWaitForEvents");
+        let waited = events.last().map_or(Ok(()), Event::wait);
         for event in events {
-            if let code @ ..0 = status(event)? {
+            if let code @ ..0 = event.status()? {
                 return Err(failure("a queued command", code));
             }
         }
         waited
     }
+}
+
+/// # Safety
+/// The kernel is alive, no other thread uses it, and its parameter at `index` has the type `T`.
+unsafe fn set<T>(kernel: cl_kernel, index: u32, value: &T) -> opencl::Result<()> {
+    // SAFETY: the caller's promise.
+    unsafe { call!(clSetKernelArg(kernel, index, size_of::<T>(), std::ptr::from_ref(value).cast())) }
 }

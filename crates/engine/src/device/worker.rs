@@ -2,12 +2,11 @@
 
 use std::io::{self, ErrorKind};
 use std::path::Path;
-use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use borsh::BorshSerialize;
-use ufsecp_ipc::os::{self, Output, SharedMemory, Socket};
+use ufsecp_ipc::os::{self, Exit, Output, SharedMemory, Socket};
 use ufsecp_ipc::{Answer, Buffers, Channel, Request};
 
 use super::cache::Cache;
@@ -29,10 +28,12 @@ pub struct Deadline {
 }
 
 impl Deadline {
+    /// The `driver_timeout` setting, from now.
     pub fn driver() -> Self {
         Self::new(settings::current().driver_timeout, Kind::DriverTimeout)
     }
 
+    /// `allowed` is what the `build_timeout` setting leaves.
     pub fn build(allowed: Duration) -> Self {
         Self::new(allowed, Kind::BuildTimeout)
     }
@@ -49,19 +50,19 @@ pub struct Worker {
 }
 
 struct Process {
-    child: Mutex<Child>,
-    /// Set when the child has been reaped: how it ended, and whether from outside.
-    exit: OnceLock<(String, bool)>,
+    child: Mutex<os::Process>,
+    /// Set when the child has been reaped.
+    exit: OnceLock<Exit>,
     output: Output,
     written: Mutex<Vec<u8>>,
 }
 
 impl Worker {
-    /// Starts a worker whose OpenCL loader sees `library` alone.
+    /// Starts a worker that is to load `library`, or else the system's loader.
     pub fn start(library: Option<&str>) -> Result<Self, Fault> {
         let library = library.map(str::to_owned);
         let (sender, receiver) = mpsc::channel();
-        // The worker dies with the thread that started it, so that thread stays to collect its output and reap it.
+        // On Linux the worker dies with the thread that started it, so that thread stays, to read its output and reap it.
         let keep = move || {
             let worker = spawn(library.as_deref());
             let process = worker.as_ref().ok().map(|worker| worker.process.clone());
@@ -91,10 +92,11 @@ impl Worker {
         let ((near, far), (memory, file)) = parts
             .map_err(|error| Fault::new(Kind::NoWorker, format!("cannot share memory with the worker: {error}")))?;
         self.send(&self.control, &Request::Slot { buffers, timed }, doing, deadline)?;
-        self.control.0.send_slot(&far, file).map_err(|error| self.lost(&error, doing, deadline))?;
+        self.control.0.send_slot(&far, file, deadline.at).map_err(|error| self.lost(&error, doing, deadline))?;
         Ok((self.answer(&self.control, doing, deadline)?, Channel(near), memory))
     }
 
+    /// Sends a message on one of this worker's channels.
     pub fn send(
         &self,
         channel: &Channel,
@@ -105,6 +107,7 @@ impl Worker {
         channel.send(message, deadline.at).map_err(|error| self.lost(&error, doing, deadline))
     }
 
+    /// Waits for an answer on one of this worker's channels.
     pub fn answer(&self, channel: &Channel, doing: &str, deadline: Deadline) -> Result<Answer, Fault> {
         channel.receive(deadline.at).map_err(|error| self.lost(&error, doing, deadline))
     }
@@ -126,14 +129,16 @@ impl Worker {
 
     /// How the process ended, if it has.
     pub fn ended(&self, doing: &str) -> Option<Fault> {
-        let (how, outside) = self.process.exit.get()?;
-        Some(Fault::new(if *outside { Kind::Killed } else { Kind::Crash }, format!("the worker {how} while {doing}")))
+        let Exit { how, from_outside } = self.process.exit.get()?;
+        let kind = if *from_outside { Kind::Killed } else { Kind::Crash };
+        Some(Fault::new(kind, format!("the worker {how} while {doing}")))
     }
 
+    /// Ends the process, and does not wait for that.
     pub fn kill(&self) {
         let child = lock(&self.process.child);
         if self.process.exit.get().is_none() {
-            os::kill_group(&child);
+            child.kill();
         }
     }
 
@@ -166,17 +171,7 @@ impl Process {
     /// Whether the process has ended.
     fn reap(&self) -> bool {
         let mut child = lock(&self.child);
-        if self.exit.get().is_none() {
-            let exit = match child.try_wait() {
-                Ok(None) => return false,
-                Ok(Some(status)) => os::describe_exit(status),
-                // The host ignores SIGCHLD, or reaped the worker itself.
-                Err(_) => ("ended".into(), true),
-            };
-            os::kill_group(&child);
-            self.exit.set(exit).ok();
-        }
-        true
+        self.exit.get().is_some() || child.try_wait().is_some_and(|exit| self.exit.set(exit).is_ok())
     }
 
     /// Reads the output that is waiting, up to a bound. Returns whether more can come.
@@ -198,24 +193,19 @@ impl Process {
     }
 }
 
-fn spawn(library: Option<&str>) -> io::Result<Worker> {
-    let run = |path: &Path| {
-        let mut command = Command::new(path);
-        if let Some(library) = library {
-            // ocl-icd reads the first, and the Khronos loader the second.
-            command.env("OCL_ICD_VENDORS", library).env("OCL_ICD_FILENAMES", library);
-        }
-        // Otherwise PoCL compiles a kernel again for each shape of launch, in the middle of a scan.
-        command.env("POCL_WORK_GROUP_SPECIALIZATION", "0");
-        command.env_remove("UFSECP_SCAN_KEY");
-        os::spawn(command)
-    };
-    let (child, control, output) = match os::memory_executable(IMAGE).and_then(|(_open, path)| run(&path)) {
-        Ok(started) => started,
-        Err(from_memory) => Cache::open().and_then(|cache| run(&cache.executable(IMAGE)?)).map_err(|from_cache| {
-            io::Error::other(format!("from memory: {from_memory}; from the cache folder: {from_cache}"))
-        })?,
-    };
+fn spawn(_library: Option<&str>) -> io::Result<Worker> {
+    // Without the first, PoCL compiles a kernel again for each shape of launch, in the middle of a scan.
+    let environment = vec![("POCL_WORK_GROUP_SPECIALIZATION", Some("0".into())), ("UFSECP_SCAN_KEY", None)];
+    let run = |program: &Path| os::Process::spawn(program, &environment);
+    let from_cache = || run(&Cache::open()?.executable(IMAGE)?);
+    let (child, control, output) =
+        os::memory_executable(IMAGE).and_then(|(_open, path)| run(&path)).or_else(|first| {
+            // Another thread or process may be putting the same file in place, and a file in use cannot be replaced or run.
+            from_cache().or_else(|_| from_cache()).map_err(|second| match first.kind() {
+                ErrorKind::Unsupported => second,
+                _ => io::Error::other(format!("from memory: {first}; from the cache folder: {second}")),
+            })
+        })?;
     let process = Process { child: child.into(), exit: OnceLock::new(), output, written: Mutex::default() };
     Ok(Worker { control: Channel(control), process: process.into() })
 }

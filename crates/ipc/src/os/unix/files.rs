@@ -1,11 +1,13 @@
 //! Files that only this user can have written.
 
 use std::fs::{DirBuilder, File, Metadata, OpenOptions};
-use std::io;
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::process::{getegid, geteuid};
+
+use super::descriptors::{above_standard, check_file_size};
 
 /// Creates the folder if need be, and returns its real path. Fails if another user could write to it or replace it.
 pub fn make_private_folder(path: &Path) -> io::Result<PathBuf> {
@@ -37,10 +39,28 @@ fn protects_its_entries(metadata: &Metadata) -> bool {
 /// Opens a plain file of this user's for reading. It follows no link, and does not block on a FIFO.
 pub fn open_private(path: &Path) -> io::Result<File> {
     let file = OpenOptions::new().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path)?;
+    let file = File::from(above_standard(file)?);
     let metadata = file.metadata()?;
     if metadata.is_file() && is_private(&metadata) { Ok(file) } else { Err(io::Error::other("not a private file")) }
 }
 
-pub fn create_private(path: &Path, executable: bool) -> io::Result<File> {
-    OpenOptions::new().write(true).create_new(true).mode(if executable { 0o700 } else { 0o600 }).open(path)
+/// Creates a file that only this user can read. Fails if the name is taken.
+pub fn create_private(path: &Path, executable: bool) -> io::Result<PrivateFile> {
+    let mode = if executable { 0o700 } else { 0o600 };
+    let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
+    Ok(PrivateFile(above_standard(file)?.into()))
+}
+
+/// A new file. A write past the file size limit is an error, and raises no signal.
+pub struct PrivateFile(File);
+
+impl Write for PrivateFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        check_file_size(self.0.stream_position()? + bytes.len() as u64)?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }

@@ -1,16 +1,17 @@
-//! Everything that is specific to an operating system: sockets, shared memory, processes and private files.
+//! Linux and macOS. What only Linux has (`memfd_create`, a signal at the parent's death) is tried first and may be
+//! refused, so Linux can run, and test, the route that macOS takes.
 
+mod descriptors;
+mod drivers;
 mod files;
+mod memory;
 mod process;
-mod sharing;
+mod socket;
+mod worker;
 
-pub use files::{create_private, make_private_folder, open_private};
-pub use process::{Output, become_worker, describe_exit, kill_group, memory_executable, spawn};
-pub use sharing::{SharedMemory, Socket};
-
-/// The library through which OpenCL is called.
-pub const LOADER: &str =
-    if cfg!(target_os = "macos") { "/System/Library/Frameworks/OpenCL.framework/OpenCL" } else { "libOpenCL.so.1" };
-
-/// Where drivers register. `None` where the loader is itself the only driver.
-pub const VENDORS_FOLDER: Option<&str> = if cfg!(target_os = "macos") { None } else { Some("/etc/OpenCL/vendors") };
+pub use drivers::{LOADER, REGISTERED_IN, registered_drivers, vendor_folders};
+pub use files::{PrivateFile, create_private, make_private_folder, open_private};
+pub use memory::{SharedMemory, memory_executable};
+pub use process::{Output, Process};
+pub use socket::Socket;
+pub use worker::become_worker;

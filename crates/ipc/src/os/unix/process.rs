@@ -1,39 +1,82 @@
-//! Starting, confining and ending a worker.
+//! The host's side of a worker: starting it, reading what it writes, and ending it.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, PipeReader, Read};
-use std::os::fd::{AsFd, AsRawFd};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use rustix::event::PollFlags;
-use rustix::process::{self, Pid, Resource, Rlimit, Signal};
+use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::sharing::{Socket, wait};
+use super::descriptors::{above_standard, wait};
+use super::socket::Socket;
+use crate::os::{Environment, Exit};
 
-/// An executable that exists only in memory, and the path that runs it while the file is open.
-#[cfg(target_os = "linux")]
-pub fn memory_executable(image: &[u8]) -> io::Result<(File, PathBuf)> {
-    use rustix::fs::{MemfdFlags, memfd_create};
-    let writable = File::from(memfd_create("ufsecp-worker", MemfdFlags::CLOEXEC)?);
-    io::Write::write_all(&mut &writable, image)?;
-    // Descriptors 0 to 2 are replaced in the child, and a host may have closed its own.
-    let file = File::from(rustix::io::fcntl_dupfd_cloexec(&writable, 3)?);
-    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    Ok((file, path.into()))
+/// A worker, and the compilers that its driver starts.
+pub struct Process(Child);
+
+impl Process {
+    /// Starts a worker, and returns it with its control socket. On Linux it dies with the calling *thread*.
+    ///
+    /// Nothing here needs a hook between fork and exec, so the standard library uses `posix_spawn`, which is safe and
+    /// quick in a large, threaded host. The process group keeps the terminal's Ctrl-C away from the worker.
+    pub fn spawn(program: &Path, environment: &Environment) -> io::Result<(Self, Socket, Output)> {
+        let (near, far) = Socket::pair()?;
+        let (reader, writer) = io::pipe()?;
+        let (reader, writer) = (above_standard(reader)?, above_standard(writer)?);
+        rustix::io::ioctl_fionbio(&reader, true)?;
+        let mut command = Command::new(program);
+        for (name, value) in environment {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command.arg0("ufsecp-worker").arg(std::process::id().to_string()).process_group(0);
+        let child = command.stdin(far.0).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+        Ok((Self(child), near, Output(reader.into())))
+    }
+
+    /// Ends them all. Not to be called once [`Self::try_wait`] has given an exit, since the id may then be reused.
+    pub fn kill(&self) {
+        kill_process_group(Pid::from_child(&self.0), Signal::KILL).ok();
+    }
+
+    /// If the worker has ended, ends the others too, and says how it ended.
+    pub fn try_wait(&mut self) -> Option<Exit> {
+        // This fails if the host ignores SIGCHLD, or reaped the worker itself.
+        let status = self.0.try_wait().transpose()?;
+        self.kill();
+        Some(status.map_or(Exit { how: "ended".into(), from_outside: true }, describe))
+    }
 }
 
-#[cfg(not(target_os = "linux"))]
-pub fn memory_executable(_image: &[u8]) -> io::Result<(File, PathBuf)> {
-    Err(ErrorKind::Unsupported.into())
+fn describe(status: ExitStatus) -> Exit {
+    let Some(signal) = status.signal() else {
+        return Exit { how: format!("exited with status {}", status.code().unwrap_or(0)), from_outside: false };
+    };
+    let (name, from_outside) = match signal {
+        libc::SIGABRT => ("SIGABRT".into(), false),
+        libc::SIGBUS => ("SIGBUS".into(), false),
+        libc::SIGFPE => ("SIGFPE".into(), false),
+        libc::SIGILL => ("SIGILL".into(), false),
+        libc::SIGSEGV => ("SIGSEGV".into(), false),
+        libc::SIGTRAP => ("SIGTRAP".into(), false),
+        libc::SIGKILL => ("SIGKILL".into(), true),
+        libc::SIGTERM => ("SIGTERM".into(), true),
+        libc::SIGXFSZ => ("SIGXFSZ, at the file size limit (ulimit -f),".into(), true),
+        _ => (format!("signal {signal}"), true),
+    };
+    Exit { how: format!("was killed by {name}"), from_outside }
 }
 
 /// What a worker writes to stdout and stderr.
-pub struct Output(PipeReader);
+pub struct Output(File);
 
 impl Output {
+    /// Returns when there may be something to read or the worker may have ended, and after `timeout` at the latest.
     pub fn wait(&self, timeout: Duration) {
         wait(&self.0, PollFlags::IN, Some(Instant::now() + timeout)).ok();
     }
@@ -45,97 +88,4 @@ impl Output {
             Err(error) => matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted).then_some(0),
         }
     }
-}
-
-/// Starts a worker. On Linux it dies with the calling *thread*.
-///
-/// Nothing here needs a hook between fork and exec, so the standard library uses `posix_spawn`, which is safe and quick
-/// in a large, threaded host. The process group keeps the terminal's Ctrl-C away from the worker.
-pub fn spawn(mut command: Command) -> io::Result<(Child, Socket, Output)> {
-    let (near, far) = Socket::pair()?;
-    let (reader, writer) = io::pipe()?;
-    rustix::io::ioctl_fionbio(&reader, true)?;
-    command.arg0("ufsecp-worker").arg(std::process::id().to_string()).process_group(0);
-    let child = command.stdin(far.0).stdout(writer.try_clone()?).stderr(writer).spawn()?;
-    Ok((child, near, Output(reader)))
-}
-
-/// Ends a worker and the compilers that its driver started.
-pub fn kill_group(child: &Child) {
-    process::kill_process_group(Pid::from_child(child), Signal::KILL).ok();
-}
-
-/// For example `was killed by SIGSEGV`, and whether that came from outside.
-pub fn describe_exit(status: ExitStatus) -> (String, bool) {
-    let names = [
-        (libc::SIGABRT, "SIGABRT", false),
-        (libc::SIGBUS, "SIGBUS", false),
-        (libc::SIGFPE, "SIGFPE", false),
-        (libc::SIGILL, "SIGILL", false),
-        (libc::SIGSEGV, "SIGSEGV", false),
-        (libc::SIGTRAP, "SIGTRAP", false),
-        (libc::SIGKILL, "SIGKILL", true),
-        (libc::SIGTERM, "SIGTERM", true),
-    ];
-    match (status.code(), names.iter().find(|(number, ..)| Some(*number) == status.signal())) {
-        (Some(code), _) => (format!("exited with status {code}"), false),
-        (_, Some((_, name, outside))) => (format!("was killed by {name}"), *outside),
-        _ => (format!("was killed by signal {}", status.signal().unwrap_or(0)), true),
-    }
-}
-
-/// The first act of a worker: cuts its ties to the host, all but the control socket, which it returns.
-pub fn become_worker() -> io::Result<Socket> {
-    let host = std::env::args().nth(1).and_then(|pid| pid.parse().ok()).and_then(Pid::from_raw);
-    let host = host.ok_or_else(|| io::Error::other("this program is started by the ufsecp extension"))?;
-    close_inherited();
-    die_with(host)?;
-    process::setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })?;
-    // SAFETY: no other thread handles signals. Drivers wait for their linkers, which fails if SIGCHLD is ignored.
-    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-
-    // A driver, or a program that it runs, may read stdin.
-    let control = io::stdin().as_fd().try_clone_to_owned()?;
-    let null = File::open("/dev/null")?;
-    // SAFETY: both descriptors are open, and nothing owns stdin.
-    unsafe { libc::dup2(null.as_raw_fd(), 0) };
-    Ok(Socket(control))
-}
-
-/// The host's database file is among these.
-fn close_inherited() {
-    let listed = ["/proc/self/fd", "/dev/fd"].into_iter().find_map(|folder| std::fs::read_dir(folder).ok());
-    let descriptors: Vec<i32> = match listed {
-        Some(entries) => entries.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect(),
-        None => (0..65_536).collect(),
-    };
-    for descriptor in descriptors.into_iter().filter(|&descriptor| descriptor > 2) {
-        // SAFETY: the process has just started, and owns no descriptor above 2.
-        unsafe { libc::close(descriptor) };
-    }
-}
-
-#[cfg(target_os = "linux")]
-fn die_with(host: Pid) -> io::Result<()> {
-    process::set_parent_process_death_signal(Some(Signal::KILL))?;
-    if process::getppid() != Some(host) {
-        return Err(io::Error::other("the host is gone"));
-    }
-    // A `core_pattern` that pipes to a program ignores the size limit, but honours an empty filter.
-    std::fs::write("/proc/self/coredump_filter", "0").ok();
-    rustix::thread::set_name(c"ufsecp-worker").ok();
-    // The default slack would add 50 µs to each poll of a short launch.
-    rustix::thread::set_current_timer_slack(std::num::NonZeroU64::new(5_000)).ok();
-    Ok(())
-}
-
-#[cfg(not(target_os = "linux"))]
-fn die_with(host: Pid) -> io::Result<()> {
-    let watch = move || {
-        while process::getppid() == Some(host) {
-            std::thread::sleep(Duration::from_millis(500));
-        }
-        process::kill_current_process_group(Signal::KILL).ok();
-    };
-    std::thread::Builder::new().spawn(watch).map(drop)
 }

@@ -1,0 +1,46 @@
+//! A command that has been queued.
+
+use std::ptr::null_mut;
+
+use opencl_sys::{CL_EVENT_COMMAND_EXECUTION_STATUS, CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START, cl_event};
+use ufsecp_ipc::Failure;
+
+use crate::error::During;
+use crate::opencl::{self, call, function, query};
+
+/// Holds a reference to the event, which keeps it alive.
+pub struct Event(cl_event);
+
+impl Event {
+    /// # Safety
+    /// When `enqueue` succeeds, it has written a new event to the place that it was given.
+    pub unsafe fn of(enqueue: impl FnOnce(*mut cl_event) -> opencl::Result<()>) -> opencl::Result<Self> {
+        let mut event = null_mut();
+        enqueue(&mut event).map(|()| Self(event))
+    }
+
+    /// `CL_COMPLETE`, a larger number before that, or an error code.
+    pub fn status(&self) -> Result<i32, Failure> {
+        // SAFETY: the event is alive.
+        unsafe { query!(value, clGetEventInfo(self.0, CL_EVENT_COMMAND_EXECUTION_STATUS)) }.during("clGetEventInfo")
+    }
+
+    pub fn wait(&self) -> Result<(), Failure> {
+        // SAFETY: the list holds one live event.
+        opencl::check(unsafe { function!(clWaitForEvents, self.0)(1, &self.0) }).during("clWaitForEvents")
+    }
+
+    /// The command's time on the device, if its queue measures that.
+    pub fn nanoseconds(&self) -> Option<u64> {
+        // SAFETY: the event is alive.
+        let time = |name| -> Option<u64> { unsafe { query!(value, clGetEventProfilingInfo(self.0, name)) }.ok() };
+        Some(time(CL_PROFILING_COMMAND_END)?.saturating_sub(time(CL_PROFILING_COMMAND_START)?))
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this gives up the one reference that the enqueueing call gave.
+        unsafe { call!(clReleaseEvent(self.0)) }.ok();
+    }
+}
