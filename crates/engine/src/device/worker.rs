@@ -9,7 +9,7 @@ use borsh::BorshSerialize;
 use ufsecp_ipc::os::{self, Exit, Output, SharedMemory, Socket};
 use ufsecp_ipc::{Answer, Buffers, Channel, Request};
 
-use super::cache::Cache;
+use super::cache::{self, Cache};
 use super::fault::{Fault, Kind};
 use crate::settings;
 use crate::sync::lock;
@@ -193,9 +193,10 @@ impl Process {
     }
 }
 
-fn spawn(_library: Option<&str>) -> io::Result<Worker> {
+fn spawn(library: Option<&str>) -> io::Result<Worker> {
     // Without the first, PoCL compiles a kernel again for each shape of launch, in the middle of a scan.
-    let environment = vec![("POCL_WORK_GROUP_SPECIALIZATION", Some("0".into())), ("UFSECP_SCAN_KEY", None)];
+    let mut environment = vec![("POCL_WORK_GROUP_SPECIALIZATION", Some("0".into())), ("UFSECP_SCAN_KEY", None)];
+    environment.extend(cache::driver_environment(library).into_iter().map(|(name, value)| (name, Some(value))));
     let run = |program: &Path| os::Process::spawn(program, &environment);
     let from_cache = || run(&Cache::open()?.executable(IMAGE)?);
     let (child, control, output) =
