@@ -1,0 +1,18 @@
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.sql.DriverManager;
+import java.sql.Statement;
+
+/** Runs each line of its input as SQL, and prints the first column of each row. */
+class Jdbc {
+    public static void main(String[] arguments) throws Exception {
+        Statement statement = DriverManager.getConnection("jdbc:duckdb:;allow_unsigned_extensions=true").createStatement();
+        for (String sql : new BufferedReader(new InputStreamReader(System.in)).lines().toList()) {
+            if (statement.execute(sql)) {
+                for (var result = statement.getResultSet(); result.next(); ) {
+                    System.out.println(result.getString(1));
+                }
+            }
+        }
+    }
+}
