@@ -74,7 +74,7 @@ check: lint test-rust debug
 test: setup test-rust dist-native test-java test-python
 
 test-rust:
-	cargo test --workspace --locked
+	cargo test --workspace --locked --no-fail-fast
 
 # The SQL suite, the compiler gates, the faulty drivers, the packages and the manual.
 test-python: dist-native release venv $(JDBC_JARS)
