@@ -1,8 +1,12 @@
 """Real chain data, scanned straight from the files that servers and tools write."""
 
+import json
+import re
+import shutil
+
 from coincurve import PublicKey
 
-from support import last_scan
+from support import ROOT, last_scan
 from wallets import Wallet
 
 SIGNET_WALLET = Wallet(scan=int("01" * 32, 16), spend=int("02" * 32, 16))
@@ -31,6 +35,20 @@ def test_signet_blocks_from_json(backend, vectors):
         )
     ]
     assert last_scan(backend.con)["rows_read"] == 4 + 24 + 6
+
+
+def test_the_manuals_blindbit_recipe_counts_each_coin_once(con, vectors, tmp_path, monkeypatch):
+    shutil.copytree(vectors / "signet", tmp_path / "signet", copy_function=shutil.copyfile)
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "signet/295125-utxos.json"
+    utxos = json.loads(path.read_text())
+    (paid,) = (utxo for utxo in utxos if utxo["scriptpubkey"].startswith("5120dbd93fdd"))
+    path.write_text(json.dumps([*utxos, paid | {"txid": "ab" * 32, "value": 330}]))
+    con.execute("SET VARIABLE scan_key = ?", [SIGNET_WALLET.scan_key])
+    con.execute("SET VARIABLE spend_key = ?", [SIGNET_WALLET.spend_key])
+    page = (ROOT / "docs/silent-payments.md").read_text()
+    recipe = re.search("### Scan a BlindBit.*?```sql(.*?)```", page, re.DOTALL)[1]
+    assert sorted(value for _, _, value in con.execute(recipe).fetchall()) == [330, 10_000]
 
 
 def test_mainnet_tweaks_from_csv(backend, vectors):

@@ -8,8 +8,11 @@ import re
 import duckdb
 import pytest
 from coincurve import PublicKey
+from embit.networks import NETWORKS
+from embit.script import Script
 
-from wallets import N, tagged_hash, times_g
+from support import last_scan, run_script
+from wallets import N, Wallet, tagged_hash, times_g, tweak_of
 
 NUMS = hashlib.sha256(times_g(1).format(compressed=False)).digest()
 INPUTS = "STRUCT(txid VARCHAR, vout BIGINT, script_sig VARCHAR, witness VARCHAR[], prevout_script VARCHAR)[]"
@@ -107,19 +110,95 @@ KEY = times_g(5).format()
 GOOD = {"txid": b"\x09" * 32, "vout": 1, "script_sig": b"", "witness": [KEY], "prevout_script": b"\x00\x14" + bytes(20)}
 
 
-def tweak_in_sql(con, inputs):
+def tweak_in_sql(con, inputs, strict=False):
     text = json.loads(json.dumps(inputs, default=bytes.hex))
-    return con.execute(f"SELECT sp_tweak(?::JSON::{INPUTS})", [json.dumps(text)]).fetchone()[0]
+    return con.execute(f"SELECT sp_tweak(?::JSON::{INPUTS}, ?)", [json.dumps(text), strict]).fetchone()[0]
 
 
 @pytest.mark.parametrize(
-    "change",
-    [{"witness": None}, {"witness": [None]}, {"witness": ["zz", KEY]}, {"script_sig": "0"}, {"prevout_script": None}],
+    ("change", "cause"),
+    [
+        ({"witness": None}, "NULL witness"),
+        ({"witness": ["zz", KEY]}, "witness item"),
+        ({"witness": ["zz", KEY, KEY, KEY]}, "witness item"),
+        ({"script_sig": "0"}, "script_sig"),
+        ({"prevout_script": None}, "NULL prevout_script"),
+        ({"prevout_script": "bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kv8f3t5"}, "prevout_script that is neither"),
+    ],
 )
-def test_an_unreadable_input_gives_only_its_outpoint(con, change):
+def test_an_unreadable_input_gives_only_its_outpoint(con, change, cause):
     first = GOOD | {"vout": 0}
     assert tweak_in_sql(con, [first | change, GOOD]) == tweak([first | {"witness": []}, GOOD])
     assert tweak_in_sql(con, [first | change]) is None
+    with pytest.raises(duckdb.Error, match=f"input 2 .*{cause}"):
+        tweak_in_sql(con, [GOOD, first | change], strict=True)
+
+
+@pytest.mark.parametrize("outpoint", [{"txid": None, "vout": None}, {"txid": bytes(32), "vout": 2**32 - 1}])
+def test_a_coinbase_needs_no_prevout(con, outpoint):
+    assert tweak_in_sql(con, [GOOD | outpoint | {"prevout_script": None}], strict=True) is None
+
+
+def test_a_null_prevout_warns_in_later_queries_too_and_at_most_once_a_second():
+    done = run_script("""
+        import sys, time
+        con = connect()
+        sql = '''SELECT count(sp_tweak([{txid: repeat(?, 32), vout: i, script_sig: '', witness: [],
+                                         prevout_script: NULL}])) FROM range(100000) r(i)'''
+        con.execute(sql, ["00"]).fetchall()
+        print("after coinbases", file=sys.stderr, flush=True)
+        started = time.monotonic()
+        for _ in range(2):
+            con.execute(sql, ["09"]).fetchall()
+            time.sleep(1.1)
+        report(time.monotonic() - started)
+    """)
+    before, after = done.stderr.split("after coinbases")
+    assert "prevout_script" not in before
+    assert 2 <= after.count("NULL prevout_script") <= done.value
+
+
+def forms_of(script):
+    """As exports hold it: after its length, and as an address of each network."""
+    addresses = [Script(script).address(NETWORKS[network]) for network in ["main", "test", "regtest"]]
+    return [(bytes([len(script)]) + script).hex(), *addresses, f" {addresses[0]}\n"]
+
+
+def test_a_prevout_may_be_an_address_or_have_its_length(con):
+    nested = b"\x00\x14" + hash160(KEY)
+    for change in [
+        {"prevout_script": nested},
+        {"prevout_script": b"\x51\x20" + KEY[1:]},
+        {"prevout_script": b"\x76\xa9\x14" + hash160(KEY) + b"\x88\xac", "script_sig": b"\x21" + KEY, "witness": None},
+        {"prevout_script": b"\xa9\x14" + hash160(nested) + b"\x87", "script_sig": b"\x16" + nested},
+    ]:
+        expected = tweak([GOOD | change])
+        for form in forms_of(change["prevout_script"]):
+            assert expected and tweak_in_sql(con, [GOOD | change | {"prevout_script": form}], strict=True) == expected
+    version_2 = "bc1zw508d6qejxtdg4y5r3zarvaryvaxxpcs"
+    assert tweak_in_sql(con, [GOOD, GOOD | {"prevout_script": version_2}], strict=True) is None
+
+
+@pytest.mark.parametrize("column", ["?::VARCHAR[]", "[encode(text) FOR text IN ?]"])
+def test_an_output_may_be_an_address_or_have_its_length(con, column):
+    wallet = Wallet()
+    output = wallet.output(tweak_of(0))
+    others = forms_of(b"\x00\x14" + bytes(20)) + forms_of(b"\xa9\x14" + bytes(20) + b"\x87")
+    sql = f"SELECT output_index FROM sp_scan((SELECT '', 1, ?, {column}), ?, ?, strict := true)"
+    forms = forms_of(b"\x51\x20" + output.key)
+    for form in [*forms, forms[1].upper()]:
+        parameters = [tweak_of(0).format(), [*others, form], wallet.scan_key, wallet.spend_key]
+        assert con.execute(sql, parameters).fetchall() == [(len(others) + 1,)]
+        assert con.execute("SELECT sp_outputs(?)", [[*others, form]]).fetchone() == ([output.prefix],)
+
+
+def test_a_mistyped_address_is_no_silent_miss(con):
+    wallet, mistyped = Wallet(), forms_of(b"\x51\x20" + KEY[1:])[1][:-1]
+    parameters = [KEY, mistyped, wallet.scan_key, wallet.spend_key]
+    con.execute("FROM sp_scan((SELECT '', 1, ?, [?]), ?, ?)", parameters).fetchall()
+    assert last_scan(con)["rows_invalid"] == 1
+    with pytest.raises(duckdb.Error, match="no valid Bitcoin address"):
+        con.execute("SELECT sp_outputs([?])", [mistyped]).fetchall()
 
 
 def test_empty_cells_and_pasted_hex(con):

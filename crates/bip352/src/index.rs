@@ -1,5 +1,7 @@
 //! Finds positions by prefix.
 
+use std::collections::TryReserveError;
+
 /// Nearly every look-up misses, and a Bloom filter answers those from one word. The rest are a binary search, so no
 /// choice of outputs makes a look-up slow.
 pub struct Index {
@@ -9,15 +11,19 @@ pub struct Index {
 }
 
 impl Index {
-    pub fn new(prefixes: impl Iterator<Item = u64>) -> Self {
-        let mut sorted: Vec<_> = prefixes.zip(0..).collect();
+    pub fn new(prefixes: impl ExactSizeIterator<Item = u64>) -> Result<Self, TryReserveError> {
+        let (mut sorted, mut filter) = (Vec::new(), Vec::new());
+        let words = prefixes.len().div_ceil(4).next_power_of_two();
+        sorted.try_reserve_exact(prefixes.len())?;
+        filter.try_reserve_exact(words)?;
+        sorted.extend(prefixes.zip(0..));
         sorted.sort_unstable_by_key(|entry| entry.0);
-        let mut filter = vec![0; sorted.len().div_ceil(4).next_power_of_two()];
+        filter.resize(words, 0);
         for &(prefix, _) in &sorted {
             let (word, bits) = place(prefix, filter.len());
             filter[word] |= bits;
         }
-        Self { sorted, filter }
+        Ok(Self { sorted, filter })
     }
 
     /// Never false for a prefix that is there.

@@ -1,198 +1,237 @@
-//! A wallet's keys, read as people paste them, with the likely cause of each mistake.
+//! A wallet's keys, from the two arguments that give them, with the likely cause of each mistake.
 
 use k256::elliptic_curve::ops::MulByGenerator;
 use k256::{ProjectivePoint, PublicKey, Scalar, SecretKey};
-use ufsecp_cpu::hex::{self, NotHex};
+use ufsecp_cpu::sums::Sums;
+use ufsecp_cpu::{Form, RawPoint, Simd, reference};
 use zeroize::Zeroizing;
 
-use super::address::{Address, AddressError};
-use super::hash_to_scalar;
-
-/// A key argument.
-#[derive(Clone, Copy)]
-pub enum Pasted<'a> {
-    Bytes(&'a [u8]),
-    Text(&'a str),
-}
+use crate::address::{Address, AddressError, Network};
+use crate::descriptor::{self, Descriptor, DescriptorError};
+use crate::hash::TaggedHash;
+use crate::key_error::KeyError;
+use crate::pasted::{Decoded, Pasted};
+use crate::points::{self, Compressed, compress, compress_raw, decompress};
 
 /// What it takes to see a wallet's payments. The scan key is wiped on drop.
 #[derive(Clone)]
 pub struct Keys {
-    pub(super) scan: SecretKey,
-    pub(super) spend: PublicKey,
+    scan: SecretKey,
+    pub(crate) spend: PublicKey,
+    network: Option<Network>,
+    max_label: Option<u32>,
 }
 
-/// No message quotes any part of either argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum KeyError {
-    #[error("{0} is empty")]
-    Empty(&'static str),
-    #[error("{0} is not hex: character {1} is not a hex digit")]
-    NotHex(&'static str, usize),
-    #[error("{0} has an odd number of hex digits ({1}), so one was lost or added")]
-    OddDigits(&'static str, usize),
-    #[error("{0} looks like {1}; give the key itself, as hex")]
-    Encoding(&'static str, &'static str),
-    #[error(
-        "scan_key is a public key or an address and spend_key is 32 bytes, so they look swapped: \
-         the scan secret key comes first, then the spend public key or the address"
-    )]
-    Swapped,
-    #[error("scan_key is {0}, but scanning needs the scan secret key (32 bytes)")]
-    ScanIsPublic(&'static str),
-    #[error("scan_key must be 32 bytes (64 hex digits), got {0} bytes")]
-    ScanLength(usize),
-    #[error("scan_key is not a secret key: it is 0, or not below the order of the curve")]
-    ScanRange,
-    #[error(
-        "spend_key is 32 bytes, as a secret key is; give the spend public key (33 bytes, starting 02 or 03) \
-         or the wallet's address. Scanning never needs the spend secret key"
-    )]
-    SpendIsSecret,
-    #[error("spend_key must be a public key (33, 64 or 65 bytes) or an sp1 or tsp1 address, got {0} bytes")]
-    SpendLength(usize),
-    #[error("spend_key is not a public key: it is not a point on the curve")]
-    SpendOffCurve,
-    #[error("spend_key is an ordinary Bitcoin address; a Silent Payments address starts with sp1 or tsp1")]
-    OrdinaryAddress,
-    #[error("spend_key is not a valid address: {0}")]
-    Address(AddressError),
-    #[error("the address in spend_key belongs to another scan key than scan_key")]
-    OtherScanKey,
-    #[error(
-        "scan_key is the spend secret key of the address in spend_key, so the two secrets are swapped; \
-         give the scan secret key"
-    )]
-    ScanIsSpendSecret,
-    #[error("scan_key fits the address in spend_key only with its bytes reversed; give it big-endian")]
-    ScanReversed,
+/// Keys that are well-formed. The checks that take arithmetic are still to come, so that many wallets can share it.
+pub struct UncheckedKeys {
+    scan: SecretKey,
+    spend: Compressed,
+    /// The error if `spend` is off the curve, which says where it came from.
+    off_curve: KeyError,
+    /// The scan public key, if an address was given.
+    scan_public: Option<Compressed>,
+    network: Option<Network>,
+    max_label: Option<u32>,
 }
 
-enum Decoded<'a> {
-    Bytes(Zeroizing<Vec<u8>>),
-    Address(&'a str),
+/// What the `spend_key` argument holds.
+struct Spend {
+    key: Compressed,
+    scan_public: Option<Compressed>,
+}
+
+impl UncheckedKeys {
+    /// `scan` is a secret key, or a descriptor. `spend` is a point or the wallet's unlabelled address; a descriptor
+    /// needs none, and must agree with one that is given.
+    pub fn parse(scan: Pasted, spend: Option<Pasted>) -> Result<Self, KeyError> {
+        let scan = scan.decode("scan_key")?;
+        let spend = spend.ok_or(KeyError::NoSpendKey).and_then(|spend| spend.decode("spend_key"));
+        let public = |kind| match &spend {
+            Ok(Decoded::Bytes(bytes)) if bytes.len() == 32 => KeyError::Swapped,
+            _ => KeyError::ScanIsPublic(kind),
+        };
+        let scan = match scan {
+            Decoded::Descriptor(text) => return Self::of_descriptor_and(text, spend),
+            Decoded::Wif(text) => secret_of_wif(text)?,
+            Decoded::Address(_) => return Err(public("an address")),
+            Decoded::Bytes(bytes) if bytes.len() == 32 => {
+                SecretKey::from_slice(&bytes).map_err(|_| KeyError::ScanRange)?
+            }
+            Decoded::Bytes(bytes) if point(&bytes).is_ok_and(|key| decompress(&key).is_some()) => {
+                return Err(public("a public key"));
+            }
+            Decoded::Bytes(bytes) => return Err(KeyError::ScanLength(bytes.len())),
+        };
+        let Spend { key, scan_public } = Spend::read(spend?)?;
+        let off_curve = scan_public.map_or(KeyError::SpendOffCurve, |_| KeyError::Address(AddressError::Payload));
+        Ok(Self { scan, spend: key, off_curve, scan_public, network: None, max_label: None })
+    }
+
+    /// Leaves the spend secret key behind. `name` is the argument's, for messages.
+    pub(crate) fn of_descriptor(descriptor: &Descriptor, name: &'static str) -> Self {
+        Self {
+            scan: descriptor.scan.clone(),
+            spend: descriptor.spend,
+            off_curve: KeyError::Descriptor(name, DescriptorError::OffCurve),
+            scan_public: None,
+            network: Some(descriptor.network),
+            max_label: descriptor.max_label,
+        }
+    }
+
+    fn of_descriptor_and(text: &str, spend: Result<Decoded, KeyError>) -> Result<Self, KeyError> {
+        let descriptor = Descriptor::parse(text).map_err(|error| KeyError::Descriptor("scan_key", error))?;
+        let mut keys = Self::of_descriptor(&descriptor, "scan_key");
+        if !matches!(spend, Err(KeyError::NoSpendKey | KeyError::Empty(_))) {
+            let Spend { key, scan_public } = Spend::read(spend?)?;
+            if key != keys.spend {
+                return Err(KeyError::OtherSpendKey);
+            }
+            keys.scan_public = scan_public;
+        }
+        Ok(keys)
+    }
+
+    /// Checks one wallet, in time that does not depend on its scan key.
+    pub fn check(&self) -> Result<Keys, KeyError> {
+        let spend = decompress(&self.spend).ok_or(self.off_curve)?;
+        match self.scan_public {
+            Some(given) if given != public_key(&self.scan) => Err(self.address_mistake(&given)),
+            _ => Ok(self.with_spend(spend)),
+        }
+    }
+
+    /// [`Self::check`] for each wallet, several times as fast. Like a scan, it is variable-time in the scan keys.
+    pub fn check_all_var(wallets: &[Self], simd: Simd) -> impl Iterator<Item = Result<Keys, KeyError>> {
+        const BATCH: usize = 1024;
+        wallets.chunks(BATCH).flat_map(move |batch| Self::check_batch_var(batch, simd))
+    }
+
+    fn check_batch_var(wallets: &[Self], simd: Simd) -> Vec<Result<Keys, KeyError>> {
+        let (mut spend_keys, mut scan_keys) = (Sums::default(), Sums::default());
+        scan_keys.bases.reserve_exact(wallets.len());
+        for wallet in wallets {
+            points::unchecked(&wallet.spend).into_iter().for_each(|key| spend_keys.push_point(key));
+            spend_keys.end_row();
+            if wallet.scan_public.is_some() {
+                scan_keys.bases.push(wallet.scan.to_bytes().into());
+                scan_keys.end_row();
+            }
+        }
+        let [spend_keys, scan_keys] = [spend_keys, scan_keys].map(|sums| points::evaluate_var(&sums, simd));
+        let mut scan_keys = scan_keys.iter().map(|key| key.as_ref().map(compress_raw));
+        let checked = |(wallet, spend): (&Self, &Option<RawPoint>)| {
+            let fits_address = wallet.scan_public.is_none() || scan_keys.next() == Some(wallet.scan_public);
+            match spend.as_ref().and_then(from_raw) {
+                Some(spend) if fits_address => Ok(wallet.with_spend(spend)),
+                _ => wallet.check(),
+            }
+        };
+        wallets.iter().zip(spend_keys.iter()).map(checked).collect()
+    }
+
+    fn with_spend(&self, spend: PublicKey) -> Keys {
+        Keys { scan: self.scan.clone(), spend, network: self.network, max_label: self.max_label }
+    }
+
+    /// Why an address has another scan public key than the scan key's.
+    fn address_mistake(&self, given: &Compressed) -> KeyError {
+        let mut reversed = Zeroizing::new(<[u8; 32]>::from(self.scan.to_bytes()));
+        reversed.reverse();
+        if decompress(given).is_none() {
+            KeyError::Address(AddressError::Payload)
+        } else if public_key(&self.scan) == self.spend {
+            KeyError::ScanIsSpendSecret
+        } else if SecretKey::from_slice(&*reversed).is_ok_and(|key| public_key(&key) == *given) {
+            KeyError::ScanReversed
+        } else {
+            KeyError::OtherScanKey
+        }
+    }
+}
+
+impl Spend {
+    fn read(argument: Decoded) -> Result<Self, KeyError> {
+        match argument {
+            Decoded::Bytes(bytes) => Ok(Self { key: point(&bytes)?, scan_public: None }),
+            Decoded::Address(text) => {
+                let Address { scan, spend } = Address::decode(text).map_err(KeyError::Address)?;
+                Ok(Self { key: spend, scan_public: Some(scan) })
+            }
+            other => Err(KeyError::Encoding("spend_key", other.kind())),
+        }
+    }
 }
 
 impl Keys {
-    /// `spend` is a point or the wallet's unlabelled address.
-    pub fn parse(scan: Pasted, spend: Pasted) -> Result<Self, KeyError> {
-        let (scan, spend) = (decode("scan_key", scan)?, decode("spend_key", spend));
-        let public = match scan {
-            Decoded::Address(_) => "an address",
-            Decoded::Bytes(bytes) if point(&bytes).is_some() => "a public key",
-            Decoded::Bytes(bytes) if bytes.len() != 32 => return Err(KeyError::ScanLength(bytes.len())),
-            Decoded::Bytes(bytes) => {
-                return Self::with_spend(SecretKey::from_slice(&bytes).map_err(|_| KeyError::ScanRange)?, spend?);
-            }
-        };
-        let swapped = matches!(spend, Ok(Decoded::Bytes(bytes)) if bytes.len() == 32);
-        Err(if swapped { KeyError::Swapped } else { KeyError::ScanIsPublic(public) })
-    }
-
-    fn with_spend(scan: SecretKey, spend: Decoded) -> Result<Self, KeyError> {
-        let spend = match spend {
-            Decoded::Address(text) => spend_half(&scan, &Address::decode(text).map_err(KeyError::Address)?)?,
-            Decoded::Bytes(bytes) => point(&bytes).ok_or(match bytes.len() {
-                32 => KeyError::SpendIsSecret,
-                33 | 64 | 65 => KeyError::SpendOffCurve,
-                length => KeyError::SpendLength(length),
-            })?,
-        };
-        Ok(Self { scan, spend })
+    /// Reads and checks one wallet's keys, as [`UncheckedKeys::parse`] takes them.
+    pub fn parse(scan: Pasted, spend: Option<Pasted>) -> Result<Self, KeyError> {
+        UncheckedKeys::parse(scan, spend)?.check()
     }
 
     /// `None` where the BIP says to fail, which takes a spend key made for the purpose.
     pub fn address(&self, label: Option<u32>) -> Option<Address> {
         let mut spend = self.spend.to_projective();
         if let Some(label) = label {
-            spend += ProjectivePoint::mul_by_generator(&self.label_tweak(label)?);
+            spend += ProjectivePoint::mul_by_generator(&self.label_tweak(&TaggedHash::label(), label));
         }
-        Some(Address { scan: self.scan.public_key(), spend: PublicKey::from_affine(spend.to_affine()).ok()? })
+        let spend = PublicKey::from_affine(spend.to_affine()).ok()?;
+        Some(Address { scan: public_key(&self.scan), spend: compress(spend.as_affine()) })
     }
 
-    /// What a label adds to the spend secret key.
-    pub(super) fn label_tweak(&self, label: u32) -> Option<Scalar> {
-        hash_to_scalar("BIP0352/Label", [&*self.scan_bytes(), &label.to_be_bytes()])
+    /// What a label adds to the spend secret key. `hash` is [`TaggedHash::label`].
+    pub(crate) fn label_tweak(&self, hash: &TaggedHash, label: u32) -> Scalar {
+        hash.scalar(&*self.scan_bytes(), &label.to_be_bytes()).expect("nobody can find a hash that is no scalar")
     }
 
-    /// Big-endian.
+    /// The scan secret key, big-endian.
     pub fn scan_bytes(&self) -> Zeroizing<[u8; 32]> {
         Zeroizing::new(self.scan.to_bytes().into())
     }
+
+    /// The spend public key.
+    pub fn spend_bytes(&self) -> Compressed {
+        compress(self.spend.as_affine())
+    }
+
+    /// The network, if the keys came from a descriptor.
+    pub fn network(&self) -> Option<Network> {
+        self.network
+    }
+
+    /// The descriptor's annotation `ml`: the wallet has handed out at least the labels up to this one.
+    pub fn max_label(&self) -> Option<u32> {
+        self.max_label
+    }
 }
 
-fn spend_half(scan: &SecretKey, address: &Address) -> Result<PublicKey, KeyError> {
-    let public = scan.public_key();
-    if public == address.scan {
-        return Ok(address.spend);
-    }
-    let mut reversed = Zeroizing::new(<[u8; 32]>::from(scan.to_bytes()));
-    reversed.reverse();
-    Err(if public == address.spend {
-        KeyError::ScanIsSpendSecret
-    } else if SecretKey::from_slice(&*reversed).is_ok_and(|key| key.public_key() == address.scan) {
-        KeyError::ScanReversed
-    } else {
-        KeyError::OtherScanKey
+fn public_key(secret: &SecretKey) -> Compressed {
+    compress(&ProjectivePoint::mul_by_generator(&secret.to_nonzero_scalar()).to_affine())
+}
+
+fn secret_of_wif(text: &str) -> Result<SecretKey, KeyError> {
+    descriptor::from_wif(text).map(|(key, _)| key).map_err(|error| match error {
+        DescriptorError::SecretRange => KeyError::ScanRange,
+        DescriptorError::Uncompressed => KeyError::Wif("for an uncompressed key, which BIP-352 does not allow"),
+        DescriptorError::KeyForm => KeyError::Wif("not one of Bitcoin's"),
+        _ => KeyError::Wif("its checksum is wrong, so it was mistyped or cut short"),
     })
 }
 
+fn from_raw(raw: &RawPoint) -> Option<PublicKey> {
+    PublicKey::from_affine(reference::decode(raw, Form::Full)?).ok()
+}
+
 /// SEC1, or x and y in either byte order: at most one order is on the curve, but for a negligible chance.
-fn point(bytes: &[u8]) -> Option<PublicKey> {
+/// A compressed point is not checked.
+fn point(bytes: &[u8]) -> Result<Compressed, KeyError> {
     let sec1 = |bytes: &[u8]| PublicKey::from_sec1_bytes(bytes).ok();
-    match (bytes.len(), bytes.first()) {
-        (33, Some(2 | 3)) | (65, Some(4)) => sec1(bytes),
-        (64, _) => {
-            let raw = ufsecp_cpu::reference::decode(bytes.try_into().ok()?, ufsecp_cpu::Form::Full);
-            raw.and_then(|raw| PublicKey::from_affine(raw).ok()).or_else(|| sec1(&[&[4], bytes].concat()))
-        }
-        _ => None,
-    }
-}
-
-fn decode<'a>(name: &'static str, pasted: Pasted<'a>) -> Result<Decoded<'a>, KeyError> {
-    let text = match pasted {
-        Pasted::Text(text) => text,
-        // Text that was cast to BLOB, or read by `read_blob`. No binary key this long is UTF-8, but by design.
-        Pasted::Bytes(bytes) => match str::from_utf8(bytes) {
-            Ok(text) if bytes.len() >= 64 && !text.contains(|c: char| c.is_control() && !c.is_whitespace()) => text,
-            _ if bytes.is_empty() => "",
-            _ => return Ok(Decoded::Bytes(Zeroizing::new(bytes.to_vec()))),
-        },
+    let full = match bytes.len() {
+        32 => return Err(KeyError::SpendIsSecret),
+        33 => return Ok(bytes.try_into().expect("it has that length")),
+        64 => bytes.try_into().ok().and_then(from_raw).or_else(|| sec1(&[&[4], bytes].concat())),
+        65 => sec1(bytes),
+        length => return Err(KeyError::SpendLength(length)),
     };
-    // Editors put a byte order mark at the start of a file, and web pages leave zero-width spaces.
-    let text = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
-    if Address::is_meant_by(text) {
-        return Ok(Decoded::Address(text));
-    }
-    let mut bytes = Zeroizing::new(Vec::with_capacity(text.len() / 2));
-    let digits = text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")).unwrap_or(text);
-    match hex::decode(text.as_bytes(), &mut bytes) {
-        Ok(()) if bytes.is_empty() => Err(KeyError::Empty(name)),
-        Ok(()) => Ok(Decoded::Bytes(bytes)),
-        Err(NotHex::OddLength) => Err(KeyError::OddDigits(name, digits.len())),
-        Err(NotHex::BadDigit) => {
-            let at = text.len() - digits.len() + digits.chars().take_while(char::is_ascii_hexdigit).count();
-            Err(other_encoding(name, text).unwrap_or(KeyError::NotHex(name, at + 1)))
-        }
-    }
-}
-
-/// Recognises the other things that wallets print.
-fn other_encoding(name: &'static str, text: &str) -> Option<KeyError> {
-    let starts_with = |starts: &[&str]| {
-        starts.iter().any(|start| text.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start)))
-    };
-    let encoding = if starts_with(&["xprv", "tprv", "xpub", "tpub"]) {
-        "an extended (BIP-32) key"
-    } else if starts_with(&["spscan1", "tspscan1", "spspend1", "tspspend1", "sp("]) {
-        "a Silent Payments descriptor or its key expression"
-    } else if matches!(text.len(), 51 | 52) && text.starts_with(['5', '9', 'K', 'L', 'c']) {
-        "a secret key in WIF"
-    } else if text.split_whitespace().count() >= 12 && !text.contains(|c: char| c.is_ascii_digit()) {
-        "a seed phrase"
-    } else {
-        return (name == "spend_key" && starts_with(&["bc1", "tb1", "bcrt1"])).then_some(KeyError::OrdinaryAddress);
-    };
-    Some(KeyError::Encoding(name, encoding))
+    full.map(|key| compress(key.as_affine())).ok_or(KeyError::SpendOffCurve)
 }

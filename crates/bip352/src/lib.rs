@@ -1,30 +1,39 @@
-//! BIP-352, the Silent Payments protocol, version 1.1.1.
+//! BIP-352, the Silent Payments protocol, version 1.1.1, with the descriptors of BIP-392 and BIP-393.
+//!
+//! [`index_block`] and [`Tweaks`] make transactions into rows to scan, [`Keys`] and [`Wallet`] hold what scans them,
+//! and [`Searches`] finds every payment in the rows that a scan picked out.
+
+#![deny(missing_docs)]
 
 mod address;
+mod block;
+mod descriptor;
+mod export;
+mod hash;
 mod index;
 mod inputs;
+mod key_error;
 mod keys;
 mod outputs;
+mod pasted;
+mod points;
+pub mod script;
 mod search;
 #[cfg(test)]
 mod tests;
+mod tweaks;
 mod wallet;
 
-pub use address::{Address, Network};
-pub use inputs::{Input, Transaction, Tweaks, UnknownOutpoint};
-pub use keys::{KeyError, Keys, Pasted};
-pub use outputs::{Output, Unreadable, is_short_data_script, taproot_key};
-pub use search::{Payment, Search};
+pub use address::{Address, AddressError, Network};
+pub use block::{BlockError, BlockIndex, IndexedTransaction, block_hash, index_block};
+pub use descriptor::DescriptorError;
+pub use export::Export;
+pub use inputs::{Input, Outpoint};
+pub use key_error::KeyError;
+pub use keys::{Keys, UncheckedKeys};
+pub use outputs::{Output, Unreadable, is_short_data_script};
+pub use pasted::Pasted;
+pub use points::Compressed;
+pub use search::{Payment, Search, Searches};
+pub use tweaks::{Tweaks, UnknownOutpoint};
 pub use wallet::Wallet;
-
-use k256::elliptic_curve::PrimeField;
-use k256::{NonZeroScalar, Scalar};
-use sha2::Digest;
-
-use ufsecp_cpu::encoding::tagged;
-
-/// The tagged hash of `parts`. `None` if it is 0 or not below the group order, where the BIP says to fail.
-fn hash_to_scalar(tag: &str, parts: [&[u8]; 2]) -> Option<Scalar> {
-    let hash = tagged(tag.as_bytes()).chain_update(parts[0]).chain_update(parts[1]);
-    Scalar::from_repr(hash.finalize()).and_then(NonZeroScalar::new).into_option().map(|scalar| *scalar)
-}

@@ -1,9 +1,13 @@
 //! A transaction's outputs, in the forms that indexes and exports hold them.
 
+use crate::script::{OP_RETURN, taproot_key, without_length, witness_version};
+
 /// A taproot output, as far as it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Output {
+    /// The first 8 bytes of its key, big-endian.
     Prefix(u64),
+    /// Its x-only key.
     Key([u8; 32]),
 }
 
@@ -11,13 +15,11 @@ pub enum Output {
 #[derive(Debug, PartialEq, Eq)]
 pub struct Unreadable;
 
-const OP_RETURN: u8 = 0x6a;
-
 impl Output {
-    /// Reads an 8-byte prefix, an x-only key or a script. `None` is a script that is not taproot.
+    /// Reads an 8-byte prefix, an x-only key or a script, perhaps after its length. `None` is a script that is not taproot.
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Option<Self>, Unreadable> {
-        if let Some(&key) = bytes.try_into().ok().or_else(|| taproot_key(bytes)) {
+        if let Some(&key) = bytes.try_into().ok().or_else(|| taproot_key(without_length(bytes))) {
             Ok(Some(Self::Key(key)))
         } else if let Ok(prefix) = bytes.try_into() {
             Ok(Some(Self::Prefix(u64::from_be_bytes(prefix))))
@@ -28,6 +30,7 @@ impl Output {
         }
     }
 
+    /// The first 8 bytes of its key, big-endian.
     #[inline]
     pub fn prefix(&self) -> u64 {
         match self {
@@ -35,18 +38,14 @@ impl Output {
             Self::Key(key) => u64::from_be_bytes(key.as_chunks().0[0]),
         }
     }
-}
 
-/// The output key of a taproot script.
-#[inline]
-pub fn taproot_key(script: &[u8]) -> Option<&[u8; 32]> {
-    script.strip_prefix(&[0x51, 0x20])?.try_into().ok()
-}
-
-/// The version of a SegWit script: OP_0 to OP_16, then one push of 2 to 40 bytes.
-pub(super) fn witness_version(script: &[u8]) -> Option<u8> {
-    let [opcode @ (0 | 0x51..=0x60), length @ 2..=40, program @ ..] = script else { return None };
-    (program.len() == usize::from(*length)).then(|| opcode.saturating_sub(0x50))
+    /// Whether all that is known of it fits this key.
+    pub(crate) fn fits(&self, key: &[u8; 32]) -> bool {
+        match self {
+            Self::Prefix(prefix) => key.starts_with(&prefix.to_be_bytes()),
+            Self::Key(own) => own == key,
+        }
+    }
 }
 
 /// Whether 8 bytes are OP_RETURN and one push that ends with them, perhaps after a small number.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use k256::AffinePoint;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use secp256k1::{PublicKey, Scalar, Secp256k1, SecretKey};
 use sha2::{Digest, Sha256};
+use ufsecp_cpu::encoding::{self, Unchecked};
+use ufsecp_cpu::{Form, Simd};
 
-use super::address::AddressError;
 use super::*;
 
 const SCAN: &str = "0f694e068028a717f8af6b9411f9a133dd3565258714cc226594b34db90c1f2c";
@@ -60,20 +60,93 @@ impl Sender {
     }
 
     fn wallet(&self, labels: u32) -> Arc<Wallet> {
-        let keys = Keys::parse(Pasted::Text(SCAN), Pasted::Bytes(&times_g(self.spend).serialize())).unwrap();
-        let mut wallet = Wallet::new(keys, (1..labels).collect());
-        while !wallet.derive_step() {}
-        Arc::new(wallet)
+        let keys = Keys::parse(Pasted::Text(SCAN), Some(Pasted::Bytes(&times_g(self.spend).serialize()))).unwrap();
+        let mut wallets = [Wallet::new(keys, (1..labels).collect()).unwrap()];
+        while Wallet::derive_some(&mut wallets) == 0 {}
+        wallets.map(Arc::new)[0].clone()
+    }
+
+    fn tweak(&self) -> Unchecked {
+        encoding::point(&self.tweak.serialize()).unwrap()
     }
 
     fn search(&self, wallet: &Arc<Wallet>, outputs: Vec<Output>) -> Vec<Payment> {
-        let tweak: AffinePoint = k256::PublicKey::from_sec1_bytes(&self.tweak.serialize()).unwrap().into();
-        let (mut search, mut payments) = (Search::new(wallet.clone(), &tweak, outputs), Vec::new());
-        while !search.is_done() {
-            search.step(&mut payments);
+        let mut searches = Searches::new(Simd::best());
+        searches.push(wallet, self.tweak(), outputs.into_iter()).unwrap();
+        run(searches).into_iter().map(|(_, payment)| payment).collect()
+    }
+}
+
+fn run(mut searches: Searches) -> Vec<(usize, Payment)> {
+    let mut payments = Vec::new();
+    while !searches.is_done() {
+        searches.step(&mut payments).unwrap();
+    }
+    payments.sort_by_key(|(search, payment)| (*search, payment.output));
+    payments
+}
+
+/// Several batches of short and long searches for several wallets, with false hits and tweaks off the curve.
+#[test]
+fn searches_in_a_batch_each_find_their_own_payments() {
+    let mut random = fastrand::Rng::with_seed(352);
+    let wallets = [1, 2, 32, 33].map(|labels| {
+        let spend = tagged("spend", &[], labels);
+        (spend, Sender { spend, ..Sender::new(0) }.wallet(labels))
+    });
+    let (mut rows, mut expected) = (Vec::new(), Vec::new());
+    for row in 0..1100 {
+        let (spend, wallet) = random.choice(&wallets).unwrap();
+        let sender = Sender { spend: *spend, ..Sender::new(row as u32) };
+        let others = if row % 50 == 0 { 20 } else { random.u32(..3) };
+        let mut outputs: Vec<_> = (0..others).map(|i| Output::Key(tagged("other", &[], i).secret_bytes())).collect();
+        let is_valid = row % 97 != 0;
+        for k in (0..random.u32(..4)).rev() {
+            let label = random.choice(wallet.labels()).copied().filter(|_| random.bool());
+            let payment = sender.payment(outputs.len(), k, label);
+            let key = Output::Key(payment.key);
+            outputs.push(if random.bool() { key } else { Output::Prefix(key.prefix()) });
+            expected.extend(is_valid.then_some((row, payment)));
         }
-        payments.sort_by_key(|payment| payment.output);
-        payments
+        rows.push((wallet, if is_valid { sender.tweak() } else { ([1; 64], Form::Full) }, outputs));
+    }
+    for simd in Simd::ALL.into_iter().filter(|simd| simd.is_supported()) {
+        let mut searches = Searches::new(simd);
+        for (wallet, tweak, outputs) in &rows {
+            searches.push(wallet, *tweak, outputs.iter().copied()).unwrap();
+        }
+        assert_eq!(run(searches), expected);
+    }
+}
+
+#[test]
+fn wallets_in_a_batch_equal_wallets_one_by_one() {
+    let public = |name: &str, i| times_g(tagged(name, &[], i)).serialize();
+    let unchecked = |i: u32| {
+        let (scan, spend) = (public("scan", i), public("spend", i));
+        let spend = match i % 11 {
+            0 => hex::encode([2; 33].map(|byte| byte + i as u8 % 4)),
+            1 => Address { scan: public("other", i), spend }.encode(Network::Test),
+            2..5 => Address { scan, spend }.encode(Network::Main),
+            _ => hex::encode(spend),
+        };
+        UncheckedKeys::parse(Pasted::Bytes(&tagged("scan", &[], i).secret_bytes()), Some(Pasted::Text(&spend))).unwrap()
+    };
+    let unchecked: Vec<_> = (0..1100).map(unchecked).collect();
+    let mut wallets = Vec::new();
+    for ((batched, alone), i) in UncheckedKeys::check_all_var(&unchecked, Simd::best()).zip(&unchecked).zip(0..) {
+        assert_eq!(batched.as_ref().map(Keys::spend_bytes), alone.check().as_ref().map(Keys::spend_bytes));
+        wallets
+            .extend(batched.map(|keys| Wallet::new(keys, (0..if i == 500 { 1500 } else { i % 3 }).collect()).unwrap()));
+    }
+    assert!((900..1000).contains(&wallets.len()));
+    let mut complete = 0;
+    while complete < wallets.len() {
+        complete += Wallet::derive_some(&mut wallets[complete..]);
+    }
+    for wallet in &wallets {
+        let expected = |&label| times_g(tagged("BIP0352/Label", &*wallet.keys().scan_bytes(), label)).serialize();
+        assert!(wallet.label_points().iter().map(points::compress_raw).eq(wallet.labels().iter().map(expected)));
     }
 }
 
@@ -140,8 +213,8 @@ fn a_search_carries_on_across_steps() {
         expected
     );
 
-    let run: Vec<_> = (0..300).map(|k| sender.payment(k as usize, 299 - k, Some(30 * k))).collect();
-    assert_eq!(sender.search(&wallet, run.iter().map(|payment| Output::Key(payment.key)).collect()), run);
+    let chain: Vec<_> = (0..300).map(|k| sender.payment(k as usize, 299 - k, Some(30 * k))).collect();
+    assert_eq!(sender.search(&wallet, chain.iter().map(|payment| Output::Key(payment.key)).collect()), chain);
 }
 
 #[test]
@@ -151,7 +224,11 @@ fn addresses_of_other_versions_and_lengths_are_refused() {
     let decode = |version, bytes: &[u8]| {
         let hrp = Hrp::parse("sp").unwrap();
         let symbols = bytes.iter().copied().bytes_to_fes().with_checksum::<Bech32m>(&hrp);
-        Address::decode(&symbols.with_witness_version(version).chars().collect::<String>()).err()
+        let address: String = symbols.with_witness_version(version).chars().collect();
+        match Keys::parse(Pasted::Text(SCAN), Some(Pasted::Text(&address))) {
+            Err(KeyError::Address(error)) => Some(error),
+            other => other.map(|_| None).unwrap(),
+        }
     };
     assert_eq!(decode(Fe32::Q, &[key, key].concat()), None);
     assert_eq!(decode(Fe32::P, &[key, key].concat()), Some(AddressError::Version));
@@ -167,7 +244,7 @@ proptest! {
     fn a_damaged_key_is_never_quoted(at in 0..64usize, damage in "\\PC{1,3}", as_spend: bool) {
         let damaged = format!("{}{damage}{}", &SPEND_SECRET[..at], &SPEND_SECRET[at..]);
         let (scan, spend) = if as_spend { (SCAN, &*damaged) } else { (&*damaged, SCAN) };
-        let message = Keys::parse(Pasted::Text(scan), Pasted::Text(spend)).err().unwrap().to_string();
+        let message = Keys::parse(Pasted::Text(scan), Some(Pasted::Text(spend))).err().unwrap().to_string();
         for key in [SCAN, SPEND_SECRET] {
             prop_assert!((0..60).all(|start| !message.contains(&key[start..start + 4])), "{}", message);
         }

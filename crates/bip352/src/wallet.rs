@@ -1,20 +1,24 @@
 //! A wallet's keys with its labels.
 
+use std::collections::TryReserveError;
 use std::sync::OnceLock;
 
 use ufsecp_cpu::{RawPoint, generator, reference};
 use zeroize::Zeroizing;
 
-use super::Keys;
-use super::index::Index;
+use crate::hash::TaggedHash;
+use crate::index::Index;
+use crate::keys::Keys;
 
 /// The label that BIP-352 reserves for change.
 const CHANGE: u32 = 0;
 /// A few milliseconds' worth.
 const LABELS_PER_STEP: usize = 1024;
 
+/// A wallet's keys, with the labels to look for. Their points are derived in steps, which can be cancelled.
 pub struct Wallet {
     keys: Keys,
+    spend_point: RawPoint,
     /// Rising and distinct.
     labels: Vec<u32>,
     /// The points of the labels derived so far.
@@ -23,48 +27,89 @@ pub struct Wallet {
 }
 
 impl Wallet {
-    /// Adds the change label and drops repeats. No label is derived yet.
-    pub fn new(keys: Keys, mut labels: Vec<u32>) -> Self {
-        labels.insert(0, CHANGE);
+    /// Adds the change label and those up to [`Keys::max_label`], and drops repeats. No label is derived yet.
+    pub fn new(keys: Keys, mut labels: Vec<u32>) -> Result<Self, TryReserveError> {
+        let max_label = keys.max_label().unwrap_or(CHANGE);
+        labels.retain(|&label| label > max_label);
+        labels.try_reserve_exact(max_label as usize + 1)?;
+        labels.splice(..0, CHANGE..=max_label);
         labels.sort_unstable();
         labels.dedup();
-        Self { keys, points: Vec::with_capacity(labels.len()), labels, index: OnceLock::new() }
+        let mut points = Vec::new();
+        points.try_reserve_exact(labels.len())?;
+        let spend_point = reference::encode(keys.spend.as_affine()).expect("a public key is not infinity");
+        Ok(Self { keys, spend_point, labels, points, index: OnceLock::new() })
+    }
+
+    /// Derives the next few labels, as one batch across the wallets. Returns how many leading wallets are complete.
+    pub fn derive_some(wallets: &mut [Self]) -> usize {
+        let (hash, mut tweaks) = (TaggedHash::label(), Zeroizing::new(Vec::<[u8; 32]>::new()));
+        let waiting = || {
+            let labels =
+                wallets.iter().flat_map(|wallet| wallet.underived().iter().map(|&label| (&wallet.keys, label)));
+            labels.take(LABELS_PER_STEP)
+        };
+        tweaks.reserve_exact(waiting().count());
+        tweaks.extend(waiting().map(|(keys, label)| <[u8; 32]>::from(keys.label_tweak(&hash, label).to_bytes())));
+        let mut points = generator::multiply_var(&tweaks, None).into_iter().map(|point| point.expect("no tweak is 0"));
+        for (complete, wallet) in wallets.iter_mut().enumerate() {
+            let wanted = wallet.underived().len();
+            wallet.points.extend(points.by_ref().take(wanted));
+            if !wallet.underived().is_empty() {
+                return complete;
+            }
+        }
+        wallets.len()
     }
 
     /// Derives the next few labels. True once all are derived.
     pub fn derive_step(&mut self) -> bool {
-        let labels = self.labels[self.points.len()..].iter().take(LABELS_PER_STEP);
-        let tweak = |&label: &u32| self.keys.label_tweak(label).expect("nobody can find a hash that is no scalar");
-        let tweaks = Zeroizing::new(labels.map(|label| tweak(label).to_bytes().into()).collect::<Vec<[u8; 32]>>());
-        self.points.extend(generator::multiply_var(&tweaks, None).into_iter().flatten());
-        self.points.len() == self.labels.len()
+        Self::derive_some(std::slice::from_mut(self)) == 1
     }
 
-    /// The labels must all be derived.
+    fn underived(&self) -> &[u32] {
+        &self.labels[self.points.len()..]
+    }
+
+    /// The form that the match test takes. The labels must all be derived.
+    pub fn try_for_scanner(&self) -> Result<ufsecp_cpu::Wallet, TryReserveError> {
+        let mut labels = Vec::new();
+        labels.try_reserve_exact(self.labels.len())?;
+        labels.extend_from_slice(self.label_points());
+        Ok(ufsecp_cpu::Wallet { scan_key: self.keys.scan_bytes(), spend_key: self.spend_point, labels })
+    }
+
+    /// [`Self::try_for_scanner`], which panics without the memory.
     pub fn for_scanner(&self) -> ufsecp_cpu::Wallet {
-        ufsecp_cpu::Wallet {
-            scan_key: self.keys.scan_bytes(),
-            spend_key: reference::encode(self.keys.spend.as_affine()).expect("a public key is not infinity"),
-            labels: self.label_points().to_vec(),
-        }
+        self.try_for_scanner().expect("there is memory for the labels")
     }
 
+    /// Rising and distinct, starting with the change label.
     pub fn labels(&self) -> &[u32] {
         &self.labels
     }
 
+    /// Its keys.
     pub fn keys(&self) -> &Keys {
         &self.keys
     }
 
-    pub(super) fn label_points(&self) -> &[RawPoint] {
-        assert_eq!(self.points.len(), self.labels.len(), "the labels are derived");
+    pub(crate) fn spend_point(&self) -> &RawPoint {
+        &self.spend_point
+    }
+
+    /// One for each label.
+    pub(crate) fn label_points(&self) -> &[RawPoint] {
+        assert!(self.underived().is_empty(), "the labels are derived");
         &self.points
     }
 
     /// Positions in [`Self::label_points`].
-    pub(super) fn label_index(&self) -> &Index {
-        let prefix = |point: &RawPoint| u64::from_le_bytes(point.as_chunks().0[3]);
-        self.index.get_or_init(|| Index::new(self.label_points().iter().map(prefix)))
+    pub(crate) fn label_index(&self) -> Result<&Index, TryReserveError> {
+        if let Some(index) = self.index.get() {
+            return Ok(index);
+        }
+        let index = Index::new(self.label_points().iter().map(|point| u64::from_le_bytes(point.as_chunks().0[3])))?;
+        Ok(self.index.get_or_init(|| index))
     }
 }

@@ -1,9 +1,11 @@
-//! The wallets that a scan's arguments describe.
+//! Keys, labels and wallets, from a function's arguments.
 
 use std::collections::HashMap;
 
-use crate::duck::{Result, Value};
-use ufsecp_bip352::{Keys, Pasted, Wallet};
+use ufsecp_bip352::{Keys, Network, Pasted, UncheckedKeys, Wallet};
+use ufsecp_engine::settings;
+
+use crate::duck::{Error, Result, Type, Value, Vector};
 
 const MAX_WALLETS: usize = 10_000;
 /// Change labels are not counted.
@@ -11,12 +13,26 @@ const MAX_LABELS: usize = 1_000_000;
 const MAX_LABELS_OF_ALL: usize = 2_000_000;
 const FIELDS: [&str; 4] = ["name", "scan_key", "spend_key", "labels"];
 
+/// The wallet that a table function's arguments give.
 pub fn wallet(scan_key: &Value, spend_key: &Value, labels: &Value) -> Result<Wallet> {
-    let keys = Keys::parse(key("scan_key", scan_key)?, key("spend_key", spend_key)?)?;
-    let wallet = Wallet::new(keys, label_list(labels)?);
+    let (scan_key, spend_key) = key_pair(scan_key, spend_key)?;
+    wallet_of(scan_key, spend_key, label_list(labels)?)
+}
+
+/// It also has the labels of a descriptor's `ml`. None is derived yet.
+pub fn wallet_of(scan_key: Pasted, spend_key: Option<Pasted>, labels: Vec<u32>) -> Result<Wallet> {
+    with_labels(Keys::parse(scan_key, spend_key)?, labels)
+}
+
+fn with_labels(keys: Keys, labels: Vec<u32>) -> Result<Wallet> {
+    const TOO_MANY: &str = "a wallet may have at most 1,000,000 labels";
+    if let Some(count) = keys.max_label().filter(|&count| count as usize > MAX_LABELS) {
+        return Err(format!("{TOO_MANY}, got {count} from the descriptor's ml").into());
+    }
+    let wallet = Wallet::new(keys, labels)?;
     match wallet.labels().len() - 1 {
         ..=MAX_LABELS => Ok(wallet),
-        count => Err(format!("a wallet may have at most 1,000,000 labels, got {count}").into()),
+        count => Err(format!("{TOO_MANY}, got {count}").into()),
     }
 }
 
@@ -28,24 +44,53 @@ pub fn named_wallets(list: &Value) -> Result<(Vec<String>, Vec<Wallet>)> {
     if entries.len() > MAX_WALLETS {
         return Err(format!("a scan takes at most 10,000 wallets, got {}", entries.len()).into());
     }
-    let (mut names, mut wallets, mut numbers, mut labels) = (Vec::new(), Vec::new(), HashMap::new(), 0);
+    // Neither list of keys grows, which would leave copies of them behind.
+    let (mut names, mut keys, mut label_lists) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut wallets, mut label_count) = (Vec::new(), 0);
+    keys.try_reserve_exact(entries.len())?;
+    wallets.try_reserve_exact(entries.len())?;
+
     for (entry, number) in entries.iter().zip(1..) {
-        // A name is not quoted: with the fields mixed up, it is a key.
-        let (name, wallet) = named_wallet(entry).map_err(|error| format!("wallet {number}: {error}"))?;
-        if let Some(first) = numbers.insert(name.clone(), number) {
-            return Err(format!("wallet {number}: it has the name of wallet {first}, and names must differ").into());
-        }
-        labels += wallet.labels().len() - 1;
-        if labels > MAX_LABELS_OF_ALL {
+        let (name, unchecked, labels) = read_entry(entry).map_err(|source| InWallet { number, source })?;
+        names.push(name);
+        keys.push(unchecked);
+        label_lists.push(labels);
+    }
+    check_names_differ(&names)?;
+    let keys = UncheckedKeys::check_all_var(&keys, settings::current().kernel());
+    for ((keys, labels), number) in keys.zip(label_lists).zip(1..) {
+        let wallet = keys.map_err(Error::from).and_then(|keys| with_labels(keys, label_list(labels)?));
+        let wallet = wallet.map_err(|source| InWallet { number, source })?;
+        label_count += wallet.labels().len() - 1;
+        if label_count > MAX_LABELS_OF_ALL {
             return Err("the wallets of one scan may have at most 2,000,000 labels together".into());
         }
-        names.push(name);
         wallets.push(wallet);
     }
     Ok((names, wallets))
 }
 
-fn named_wallet(entry: &Value) -> Result<(String, Wallet)> {
+/// An error in one of many wallets. Its name is not quoted: with the fields mixed up, that is a key.
+#[derive(Debug, thiserror::Error)]
+#[error("wallet {number}: {source}")]
+struct InWallet {
+    number: usize,
+    source: Error,
+}
+
+fn check_names_differ(names: &[String]) -> Result<(), InWallet> {
+    let mut numbers = HashMap::new();
+    for (name, number) in names.iter().zip(1..) {
+        if let Some(first) = numbers.insert(name, number) {
+            let source = format!("it has the name of wallet {first}, and names must differ").into();
+            return Err(InWallet { number, source });
+        }
+    }
+    Ok(())
+}
+
+/// A wallet's name, keys and labels.
+fn read_entry(entry: &Value) -> Result<(String, UncheckedKeys, &Value)> {
     let Value::Struct(fields) = entry else {
         return Err(format!("it must be a STRUCT of {}, got {}", FIELDS.join(", "), entry.kind()).into());
     };
@@ -55,31 +100,58 @@ fn named_wallet(entry: &Value) -> Result<(String, Wallet)> {
         Value::Integer(number) => number.to_string(),
         other => return Err(format!("name must be VARCHAR or an integer, got {}", other.kind()).into()),
     };
-    let (scan_key, spend_key) = (required("scan_key")?, required("spend_key")?);
+    let (scan_key, spend_key) = key_pair(required("scan_key")?, entry.field("spend_key").unwrap_or(&Value::Null))?;
+    if !scan_key.is_descriptor() {
+        required("spend_key")?;
+    }
     // Were another field a misspelt `labels`, payments would be missed in silence.
-    let labels = if fields.len() == 3 { Ok(&Value::Null) } else { required("labels") };
-    let labels = labels.map_err(|error| error + ", which may be left out only when there is no other field")?;
-    Ok((name, wallet(scan_key, spend_key, labels)?))
+    let is_known = |field: &(String, Value)| FIELDS.iter().any(|name| name.eq_ignore_ascii_case(&field.0));
+    let labels = entry.field("labels").or(fields.iter().all(is_known).then_some(&Value::Null));
+    let labels = labels.ok_or("it has no field labels, which may be left out only when there is no other field")?;
+    Ok((name, UncheckedKeys::parse(scan_key, spend_key)?, labels))
 }
 
-fn key<'a>(name: &str, value: &'a Value) -> Result<Pasted<'a>> {
-    match value {
-        Value::Blob(bytes) => Ok(Pasted::Bytes(bytes)),
-        Value::Text(text) => Ok(Pasted::Text(text)),
-        Value::Null => Err(format!("{name} is NULL, as getvariable is for a variable that was never set").into()),
-        _ => Err(format!("{name} must be BLOB or hex text, got {}", value.kind()).into()),
-    }
+fn key_pair<'a>(scan_key: &'a Value, spend_key: &'a Value) -> Result<(Pasted<'a>, Option<Pasted<'a>>)> {
+    let key = |name: &str, value: &'a Value| match value {
+        Value::Blob(bytes) => Ok(Some(Pasted::Bytes(bytes))),
+        Value::Text(text) => Ok(Some(Pasted::Text(text))),
+        Value::Null => Ok(None),
+        _ => Err(format!("{name} must be BLOB or hex text, got {}", value.kind())),
+    };
+    let unset = "scan_key is NULL, as getvariable is for a variable that was never set";
+    Ok((key("scan_key", scan_key)?.ok_or(unset)?, key("spend_key", spend_key)?))
+}
+
+/// A scalar function's key argument, row by row. `None` is NULL.
+pub fn key_column<'a>(vector: &Vector<'a>) -> Result<impl Fn(usize) -> Option<Pasted<'a>> + use<'a>> {
+    let cells = vector.bytes().map_err(|_| vector.mismatch("BLOB or hex text"))?;
+    let is_text = *vector.ty() == Type::Varchar;
+    Ok(move |row| {
+        let cell = cells.get(row)?;
+        Some(str::from_utf8(cell).ok().filter(|_| is_text).map_or(Pasted::Bytes(cell), Pasted::Text))
+    })
+}
+
+/// The message does not quote the name, which may be a key in the wrong place.
+pub fn network(name: &[u8]) -> Result<Network> {
+    let expected = "network must be 'mainnet', 'testnet', 'signet' or 'regtest', or the prefix 'sp', 'tsp' or 'sprt'";
+    Network::named(name).ok_or_else(|| expected.into())
 }
 
 fn label_list(value: &Value) -> Result<Vec<u32>> {
-    let label = |value: &Value| match value {
-        Value::Null => None,
-        &Value::Integer(label) => Some(label.try_into().map_err(|_| "a label must be from 0 to 4294967295".into())),
-        _ => Some(Err(format!("labels must be a list of integers, got {} in it", value.kind()).into())),
+    let values = match value {
+        Value::Null => &[][..],
+        Value::List(values) => values,
+        _ => return Err(format!("labels must be a list of integers, got {}", value.kind()).into()),
     };
-    match value {
-        Value::Null => Ok(Vec::new()),
-        Value::List(labels) => labels.iter().filter_map(label).collect(),
-        _ => Err(format!("labels must be a list of integers, got {}", value.kind()).into()),
+    let mut labels = Vec::new();
+    labels.try_reserve_exact(values.len())?;
+    for value in values {
+        match *value {
+            Value::Null => {}
+            Value::Integer(label) => labels.push(label.try_into().map_err(|_| "a label must be from 0 to 4294967295")?),
+            _ => return Err(format!("labels must be a list of integers, got {} in it", value.kind()).into()),
+        }
     }
+    Ok(labels)
 }

@@ -2,15 +2,21 @@
 
 mod address;
 mod arguments;
+mod block;
+mod export;
 mod filter;
 mod outputs;
 mod scan;
-mod transaction;
+mod scripts;
+mod tweak;
 
 use crate::duck::{Registry, Result};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     address::register(registry)?;
+    block::register(registry)?;
+    export::register(registry)?;
     scan::register(registry)?;
-    transaction::register(registry)
+    scripts::register(registry)?;
+    tweak::register(registry)
 }

@@ -6,8 +6,8 @@
 use std::ops::Range;
 
 use super::filter::Filter;
+use super::scripts::Scripts;
 use crate::duck::{Integers, Result, Type, Vector};
-use crate::sql::binary::Binary;
 use crate::sql::scan::{Batch, mismatch};
 use ufsecp_bip352::{Output, Unreadable, is_short_data_script};
 use ufsecp_cpu::hex;
@@ -35,13 +35,13 @@ pub enum Reader<'a> {
     /// No element is NULL.
     Dense(&'a [i64]),
     Sparse(Integers<'a>),
-    Bytes(Binary<'a>),
+    Bytes(Scripts<'a>),
 }
 
 impl<'a> Reader<'a> {
     pub fn new(elements: &Vector<'a>) -> Result<Self> {
         if *elements.ty() != Type::BigInt {
-            return Ok(Self::Bytes(Binary::new(elements)?));
+            return Ok(Self::Bytes(Scripts::new(elements)?));
         }
         let integers = elements.integers()?;
         Ok(integers.as_bigints().map_or(Self::Sparse(integers), Self::Dense))
@@ -50,15 +50,17 @@ impl<'a> Reader<'a> {
     /// Adds one row's list. False if an element could not be read.
     #[inline]
     pub fn read(&mut self, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
+        batch.rows.prefixes.try_reserve(list.len())?;
         match self {
             Self::Dense(prefixes) => {
                 batch.rows.prefixes.extend(prefixes[list].iter().map(|prefix| prefix.cast_unsigned()));
             }
             Self::Sparse(prefixes) => {
+                batch.notes.try_reserve(batch.rows.prefixes.len() - batch.notes.len() + list.len())?;
                 batch.notes.resize(batch.rows.prefixes.len(), 0);
                 for (prefix, position) in list.zip(1..).filter_map(|(at, position)| Some((prefixes.get(at)?, position)))
                 {
-                    push(batch, Output::Prefix(prefix as u64), position);
+                    push(batch, Output::Prefix(prefix as u64), position)?;
                 }
             }
             Self::Bytes(cells) => return read_bytes(cells, list, batch, filter),
@@ -67,10 +69,15 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn read_bytes(cells: &mut Binary, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
+fn read_bytes(cells: &mut Scripts, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
     let (mut is_readable, mut has_scripts) = (true, None);
+    batch.notes.try_reserve(list.len())?;
     for (at, position) in list.clone().zip(1..) {
-        match cells.get(at).unwrap_or(Ok(&[])).map_or(Err(Unreadable), |bytes| parse(bytes, filter)) {
+        let output = match cells.get(at).unwrap_or(Ok(&[])) {
+            Ok(bytes) => parse(bytes, filter)?,
+            Err(_) => Err(Unreadable),
+        };
+        match output {
             Ok(Some(Output::Prefix(prefix))) if filter.prefers_keys() => {
                 // Reading a script as a prefix is harmless, until it makes the batch slow or fails the scan.
                 let is_script = |at| matches!(cells.get(at), Some(Ok(bytes)) if !matches!(bytes.len(), 0 | 8 | 32));
@@ -78,10 +85,10 @@ fn read_bytes(cells: &mut Binary, list: Range<usize>, batch: &mut Batch, filter:
                     && (!filter.takes_prefixes() || *has_scripts.get_or_insert_with(|| list.clone().any(is_script)));
                 if !is_data {
                     allow_prefixes(filter)?;
-                    push(batch, Output::Prefix(prefix), position);
+                    push(batch, Output::Prefix(prefix), position)?;
                 }
             }
-            Ok(Some(output)) => push(batch, output, position),
+            Ok(Some(output)) => push(batch, output, position)?,
             Ok(None) => {}
             Err(Unreadable) => is_readable = false,
         }
@@ -91,45 +98,57 @@ fn read_bytes(cells: &mut Binary, list: Range<usize>, batch: &mut Batch, filter:
 
 /// In a list that also holds a BLOB, DuckDB casts hex text to its ASCII bytes, which often pass for a script.
 #[inline]
-fn parse(bytes: &[u8], filter: &Filter) -> Result<Option<Output>, Unreadable> {
-    let (parsed, mut spelled) = (Output::parse(bytes), Vec::new());
-    let may_be_text = !matches!(parsed, Ok(Some(_))) && bytes.trim_ascii().first().is_some_and(u8::is_ascii_hexdigit);
-    if !may_be_text || hex::decode(bytes, &mut spelled).is_err() {
-        return parsed;
+fn parse(bytes: &[u8], filter: &Filter) -> Result<Result<Option<Output>, Unreadable>> {
+    let parsed = Output::parse(bytes);
+    if matches!(parsed, Ok(Some(_))) || !bytes.trim_ascii().first().is_some_and(u8::is_ascii_hexdigit) {
+        return Ok(parsed);
     }
-    match Output::parse(&spelled) {
+    let mut spelled = Vec::new();
+    spelled.try_reserve_exact(bytes.len() / 2)?;
+    Ok(match hex::decode(bytes, &mut spelled).map(|()| Output::parse(&spelled)) {
         // It may be a script after all, and no script on the chain should fail a scan.
-        Ok(Some(Output::Prefix(_))) if !filter.takes_prefixes() => Err(Unreadable),
-        Err(Unreadable) => parsed,
-        output => output,
-    }
+        Ok(Ok(Some(Output::Prefix(_)))) if !filter.takes_prefixes() => Err(Unreadable),
+        Ok(Ok(output)) => Ok(output),
+        _ => parsed,
+    })
 }
 
+/// There is room for its prefix and its note.
 #[inline]
-fn push(batch: &mut Batch, output: Output, position: u32) {
+fn push(batch: &mut Batch, output: Output, position: u32) -> Result<()> {
     batch.rows.prefixes.push(output.prefix());
     match output {
         Output::Prefix(_) => batch.notes.push(position),
         Output::Key(key) => {
+            batch.rows.keys.try_reserve(1)?;
             batch.rows.keys.push(key);
             batch.notes.push(position | HAS_KEY);
         }
     }
+    Ok(())
 }
 
 /// The taproot outputs of a row.
-pub fn of_row(batch: &Batch, row: usize) -> Vec<Output> {
+pub fn iter_row(batch: &Batch, row: usize) -> impl ExactSizeIterator<Item = Output> {
     let span = batch.rows.outputs(row..row + 1);
-    let keys_before = batch.notes.iter().take(span.start).filter(|&note| note & HAS_KEY != 0).count();
+    let keys_before = match batch.rows.keys.len() {
+        0 => 0,
+        all if all == batch.rows.prefixes.len() => span.start,
+        _ => batch.notes.iter().take(span.start).filter(|&note| note & HAS_KEY != 0).count(),
+    };
     let mut keys = batch.rows.keys[keys_before..].iter().copied();
-    let output = |at: usize| {
+    span.map(move |at| {
         let key = if note(batch, at) & HAS_KEY == 0 { None } else { keys.next() };
         key.map_or(Output::Prefix(batch.rows.prefixes[at]), Output::Key)
-    };
-    span.map(output).collect()
+    })
 }
 
-/// Where one of [`of_row`]'s outputs stood in the row's list, from 1.
+/// [`iter_row`] as a list.
+pub fn of_row(batch: &Batch, row: usize) -> Vec<Output> {
+    iter_row(batch, row).collect()
+}
+
+/// Where one of [`iter_row`]'s outputs stood in the row's list, from 1.
 pub fn position(batch: &Batch, row: usize, output: usize) -> i32 {
     match note(batch, batch.rows.outputs(row..row + 1).start + output) {
         0 => output as i32 + 1,

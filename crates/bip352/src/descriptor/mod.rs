@@ -1,0 +1,132 @@
+//! BIP-392's `sp()` descriptors, with BIP-393's annotations.
+
+mod checksum;
+mod error;
+mod key;
+
+use std::collections::BTreeMap;
+
+use k256::SecretKey;
+
+use crate::address::Network;
+use crate::points::{Compressed, compress};
+pub use checksum::checksum;
+pub use error::DescriptorError;
+use error::DescriptorError::*;
+use key::Key;
+pub use key::{from_wif, to_wif};
+
+/// A wallet as it is exported. Its secrets are wiped on drop.
+pub struct Descriptor {
+    pub scan: SecretKey,
+    /// It may be off the curve.
+    pub spend: Compressed,
+    pub spend_secret: Option<SecretKey>,
+    pub network: Network,
+    pub birth_height: Option<i32>,
+    pub max_label: Option<u32>,
+}
+
+impl Descriptor {
+    /// Whether the text starts as a descriptor of any kind does, or as an `spscan` or `spspend` key.
+    pub fn is_meant_by(text: &str) -> bool {
+        let is_function = |name: &str| name.bytes().all(|c| c.is_ascii_alphabetic()) && name.len() >= 2;
+        let is_meant =
+            |line: &str| key::is_pair(line) || line.split_once('(').is_some_and(|parts| is_function(parts.0));
+        lines(text).next().is_some_and(is_meant)
+    }
+
+    /// Reads a descriptor, a bare `spscan` or `spspend` key, or a file of them for one wallet: Sparrow exports both
+    /// forms of the descriptor, each under a comment.
+    pub fn parse(text: &str) -> Result<Self, DescriptorError> {
+        let mut descriptors = lines(text).map(Self::parse_line);
+        let first = descriptors.next().ok_or(NotSilentPayments)??;
+        descriptors.try_fold(first, |merged, next| merged.merge(next?))
+    }
+
+    fn parse_line(line: &str) -> Result<Self, DescriptorError> {
+        let line = match line.split_once('#') {
+            Some((line, given)) if checksum(line).as_deref() == Some(given) => line,
+            Some(_) => return Err(Checksum),
+            None => line,
+        };
+        let (script, annotations) = match line.split_once('?') {
+            Some((script, pairs)) => (script, annotations(pairs)?),
+            None => (line, BTreeMap::new()),
+        };
+        let (scan, spend, network) = keys(script)?;
+        let (spend, spend_secret) = match spend {
+            Key::Public(public) => (public, None),
+            Key::Secret(secret) => (compress(secret.public_key().as_affine()), Some(secret)),
+        };
+        let (birth_height, max_label) = (number(&annotations, "bh")?, number(&annotations, "ml")?);
+        Ok(Self { scan, spend, spend_secret, network, birth_height, max_label })
+    }
+
+    /// Covers the heights and labels that either one names.
+    fn merge(mut self, other: Self) -> Result<Self, DescriptorError> {
+        if self.scan != other.scan || self.spend != other.spend || self.network != other.network {
+            return Err(SeveralWallets);
+        }
+        self.birth_height = self.birth_height.into_iter().chain(other.birth_height).min();
+        self.max_label = self.max_label.max(other.max_label);
+        if other.spend_secret.is_some() {
+            self.spend_secret.clone_from(&other.spend_secret);
+        }
+        Ok(self)
+    }
+}
+
+/// Those that are neither blank nor comments.
+fn lines(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// The scan key and the spend key of `sp(KEY)`, `sp(KEY,KEY)` or a bare `KEY`.
+fn keys(script: &str) -> Result<(SecretKey, Key, Network), DescriptorError> {
+    let arguments = match script.split_once('(') {
+        Some(("sp", rest)) => rest.strip_suffix(')').ok_or(Unclosed)?,
+        None if key::is_pair(script) => script,
+        _ => return Err(NotSilentPayments),
+    };
+    if arguments.contains("musig(") {
+        return Err(Musig);
+    }
+    let mut arguments = arguments.split(',').map(str::trim);
+    match [(); 3].map(|()| arguments.next()) {
+        [Some(pair), None, None] if key::is_pair(pair) => key::pair(pair),
+        [Some(scan), Some(spend), None] if !key::is_pair(scan) && !key::is_pair(spend) => two_keys(scan, spend),
+        _ => Err(Arguments),
+    }
+}
+
+fn two_keys(scan: &str, spend: &str) -> Result<(SecretKey, Key, Network), DescriptorError> {
+    let (Key::Secret(scan), scan_network) = key::single(scan, true)? else { return Err(ScanIsPublic) };
+    let (spend, spend_network) = key::single(spend, false)?;
+    match (scan_network, spend_network) {
+        (Some(first), Some(second)) if first != second => Err(MixedNetworks),
+        _ => Ok((scan, spend, scan_network.or(spend_network).unwrap_or(Network::Main))),
+    }
+}
+
+/// The digits of each annotation, by its name.
+fn annotations(pairs: &str) -> Result<BTreeMap<&str, &str>, DescriptorError> {
+    let mut annotations = BTreeMap::new();
+    for pair in pairs.split('&') {
+        let (name, value) = pair.split_once('=').ok_or(Annotations)?;
+        let is_name = !name.is_empty() && name.bytes().all(|letter| letter.is_ascii_lowercase());
+        let is_number =
+            matches!(value.as_bytes(), [b'0'] | [b'1'..=b'9', ..]) && value.bytes().all(|c| c.is_ascii_digit());
+        if !is_name || !is_number || annotations.insert(name, value).is_some() {
+            return Err(Annotations);
+        }
+    }
+    Ok(annotations)
+}
+
+fn number<T: std::str::FromStr>(
+    annotations: &BTreeMap<&str, &str>,
+    name: &'static str,
+) -> Result<Option<T>, DescriptorError> {
+    annotations.get(name).map(|digits| digits.parse().map_err(|_| AnnotationRange(name))).transpose()
+}

@@ -1,0 +1,86 @@
+//! A wallet's export, and the descriptors of its coins.
+
+use k256::elliptic_curve::PrimeField;
+use k256::elliptic_curve::ops::MulByGenerator;
+use k256::elliptic_curve::point::AffineCoordinates;
+use k256::{NonZeroScalar, ProjectivePoint, PublicKey, Scalar, SecretKey};
+use zeroize::Zeroizing;
+
+use crate::address::Network;
+use crate::descriptor::{self, Descriptor};
+use crate::key_error::KeyError;
+use crate::keys::{Keys, UncheckedKeys};
+use crate::pasted::{Decoded, Pasted};
+
+/// All that a wallet's export says. Its secrets are wiped on drop.
+pub struct Export {
+    keys: Keys,
+    network: Network,
+    /// `None` for a bare scan key.
+    descriptor: Option<Descriptor>,
+}
+
+impl Export {
+    /// Reads a descriptor, or an `spscan` or `spspend` key. Messages call the argument `wallet`.
+    pub fn parse(wallet: Pasted) -> Result<Self, KeyError> {
+        let text = match wallet.decode("wallet") {
+            Ok(Decoded::Descriptor(text)) => text,
+            Ok(other) => return Err(KeyError::NoDescriptor(other.kind())),
+            Err(KeyError::Encoding(_, kind)) => return Err(KeyError::NoDescriptor(kind)),
+            Err(KeyError::NotHex(..) | KeyError::OddDigits(..)) => return Err(KeyError::NoDescriptor("other text")),
+            Err(error) => return Err(error),
+        };
+        let descriptor = Descriptor::parse(text).map_err(|error| KeyError::Descriptor("wallet", error))?;
+        let keys = UncheckedKeys::of_descriptor(&descriptor, "wallet").check()?;
+        Ok(Self { keys, network: descriptor.network, descriptor: Some(descriptor) })
+    }
+
+    /// Reads what [`Keys::parse`] does. The network is the descriptor's, the address's or the WIF key's, else mainnet.
+    pub fn parse_pair(scan: Pasted, spend: Option<Pasted>) -> Result<Self, KeyError> {
+        let keys = Keys::parse(scan, spend)?;
+        if scan.is_descriptor() {
+            return Self::parse(scan);
+        }
+        let network = |argument: Pasted| match argument.decode("wallet").ok()? {
+            Decoded::Address(text) => Network::of_address(text),
+            Decoded::Wif(text) => descriptor::from_wif(text).ok().map(|(_, network)| network),
+            _ => None,
+        };
+        let network = spend.and_then(network).or_else(|| network(scan)).unwrap_or(Network::Main);
+        Ok(Self { keys, network, descriptor: None })
+    }
+
+    /// What a scan needs of it.
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// The network that its keys are written for.
+    pub fn network(&self) -> Network {
+        self.network
+    }
+
+    /// The annotation `bh`: the wallet received nothing below this height.
+    pub fn birth_height(&self) -> Option<i32> {
+        self.descriptor.as_ref()?.birth_height
+    }
+
+    /// One coin's `rawtr(KEY)#checksum`, with its secret key if the export has the spend secret key.
+    /// `None` if the tweak is not below the group order, or cancels the spend key.
+    pub fn output_descriptor(&self, spend_tweak: &[u8; 32], network: Network) -> Option<Zeroizing<String>> {
+        let tweak = Zeroizing::new(Scalar::from_repr((*spend_tweak).into()).into_option()?);
+        let key = match self.descriptor.as_ref().and_then(|descriptor| descriptor.spend_secret.as_ref()) {
+            Some(spend) => {
+                let spend = Zeroizing::new(spend.to_nonzero_scalar());
+                let sum = Zeroizing::new(NonZeroScalar::new(**spend + *tweak).into_option()?);
+                descriptor::to_wif(&SecretKey::from(&*sum), network)
+            }
+            None => {
+                let sum = ProjectivePoint::mul_by_generator(&tweak) + self.keys.spend.as_affine();
+                Zeroizing::new(format!("{:x}", PublicKey::from_affine(sum.to_affine()).ok()?.as_affine().x()))
+            }
+        };
+        let script = Zeroizing::new(["rawtr(", &key, ")"].concat());
+        Some(Zeroizing::new([script.as_str(), "#", &descriptor::checksum(&script)?].concat()))
+    }
+}

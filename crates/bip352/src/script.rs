@@ -1,0 +1,76 @@
+//! Output scripts, and the addresses that stand for them.
+
+use bech32::hrp::{BC, BCRT, TB};
+use bech32::primitives::decode::SegwitHrpstring;
+
+pub(crate) const OP_RETURN: u8 = 0x6a;
+
+/// The output key of a taproot script.
+#[inline]
+pub fn taproot_key(script: &[u8]) -> Option<&[u8; 32]> {
+    script.strip_prefix(&[0x51, 0x20])?.try_into().ok()
+}
+
+/// The version of a SegWit script: OP_0 to OP_16, then one push of 2 to 40 bytes.
+pub(crate) fn witness_version(script: &[u8]) -> Option<u8> {
+    let [opcode @ (0 | 0x51..=0x60), length @ 2..=40, program @ ..] = script else { return None };
+    (program.len() == usize::from(*length)).then(|| opcode.saturating_sub(0x50))
+}
+
+pub(crate) fn is_p2wpkh(script: &[u8]) -> bool {
+    matches!(script, [0x00, 0x14, hash @ ..] if hash.len() == 20)
+}
+
+pub(crate) fn is_p2sh(script: &[u8]) -> bool {
+    matches!(script, [0xa9, 0x14, hash @ .., 0x87] if hash.len() == 20)
+}
+
+/// The hash of the key that a P2PKH script pays.
+pub(crate) fn p2pkh_hash(script: &[u8]) -> Option<&[u8; 20]> {
+    script.strip_prefix(&[0x76, 0xa9, 0x14])?.strip_suffix(&[0x88, 0xac])?.try_into().ok()
+}
+
+/// Whether the script is P2WPKH or taproot, which no input can spend without a witness.
+pub fn needs_witness(script: &[u8]) -> bool {
+    is_p2wpkh(script) || taproot_key(script).is_some()
+}
+
+/// A P2PKH, P2SH or SegWit script without the length byte that precedes it in a raw transaction.
+/// Other bytes come back as they are.
+#[inline]
+pub fn without_length(bytes: &[u8]) -> &[u8] {
+    let is_standard = |script| witness_version(script).is_some() || is_p2sh(script) || p2pkh_hash(script).is_some();
+    match bytes {
+        [length, script @ ..] if usize::from(*length) == script.len() && is_standard(script) => script,
+        _ => bytes,
+    }
+}
+
+/// The script of a Bitcoin address of any network. `None` for all else, an address with a wrong checksum too.
+#[inline]
+pub fn of_address(text: &[u8]) -> Option<Vec<u8>> {
+    match text.trim_ascii() {
+        text @ ([b'b' | b'B', b'c' | b'C', ..] | [b't' | b'T', b'b' | b'B', ..]) => of_bech32(text),
+        text @ [b'1' | b'3' | b'm' | b'n' | b'2', ..] if matches!(text.len(), 26..=35) => of_base58(text),
+        _ => None,
+    }
+}
+
+fn of_bech32(text: &[u8]) -> Option<Vec<u8>> {
+    let address = SegwitHrpstring::new(str::from_utf8(text).ok()?).ok();
+    let address = address.filter(|address| [BC, TB, BCRT].contains(&address.hrp()))?;
+    let (version, program) = (address.witness_version().to_u8(), address.byte_iter());
+    let opcode = if version == 0 { 0 } else { 0x50 + version };
+    Some([opcode, u8::try_from(program.len()).ok()?].into_iter().chain(program).collect())
+}
+
+fn of_base58(text: &[u8]) -> Option<Vec<u8>> {
+    let mut bytes = [0; 25];
+    let length = bs58::decode(text).with_check(None).onto(&mut bytes).ok()?;
+    let hash = &bytes[1..21];
+    match (length, bytes[0]) {
+        (21, 0x00 | 0x6f) => Some([&[0x76, 0xa9, 0x14], hash, &[0x88, 0xac]].concat()),
+        (21, 0x05 | 0xc4) => Some([&[0xa9, 0x14], hash, &[0x87]].concat()),
+        _ => None,
+    }
+}

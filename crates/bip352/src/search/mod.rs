@@ -1,0 +1,150 @@
+//! The k loop: every output of a transaction that pays a wallet, for many transactions at once.
+
+mod long;
+mod round;
+mod short;
+
+use std::collections::TryReserveError;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ufsecp_cpu::Simd;
+use ufsecp_cpu::encoding::Unchecked;
+use ufsecp_cpu::sums::Sums;
+use zeroize::Zeroizing;
+
+use crate::outputs::Output;
+use crate::points::{self, Compressed};
+use crate::wallet::Wallet;
+use long::LongSearch;
+pub use round::Payment;
+use short::ShortSearch;
+
+/// Enough rows to share an inversion, and a few milliseconds' worth.
+const BATCH_ROWS: usize = 1024;
+
+/// Searches for any mix of wallets, which share their arithmetic. They go on in short steps, so that they can be
+/// cancelled. Like a scan, they are variable-time in the scan keys.
+pub struct Searches {
+    simd: Simd,
+    rows: Vec<Row>,
+    outputs: Vec<Output>,
+    /// The rows that the last batch took. Those before them are done.
+    batch: Range<usize>,
+    /// One for each row of the batch. `None` where the tweak is off the curve.
+    shared_secrets: Zeroizing<Vec<Option<Compressed>>>,
+    /// The rows of the batch that wait for a long search, and the one that has it.
+    long_rows: Vec<usize>,
+    long: Option<LongSearch>,
+}
+
+struct Row {
+    wallet: Arc<Wallet>,
+    tweak: Unchecked,
+    outputs: Range<usize>,
+}
+
+impl Searches {
+    /// No search yet.
+    pub fn new(simd: Simd) -> Self {
+        let (rows, outputs, batch, shared_secrets, long_rows) = Default::default();
+        Self { simd, rows, outputs, batch, shared_secrets, long_rows, long: None }
+    }
+
+    /// Adds a search of one transaction. The wallet's labels must all be derived. A tweak off the curve finds nothing.
+    pub fn push(
+        &mut self,
+        wallet: &Arc<Wallet>,
+        tweak: Unchecked,
+        outputs: impl ExactSizeIterator<Item = Output>,
+    ) -> Result<(), TryReserveError> {
+        self.rows.try_reserve(1)?;
+        self.outputs.try_reserve(outputs.len())?;
+        let first = self.outputs.len();
+        self.outputs.extend(outputs);
+        self.rows.push(Row { wallet: wallet.clone(), tweak, outputs: first..self.outputs.len() });
+        Ok(())
+    }
+
+    /// Whether every search has ended.
+    pub fn is_done(&self) -> bool {
+        self.batch.end == self.rows.len() && self.long_rows.is_empty() && self.long.is_none()
+    }
+
+    /// Works for at most a few milliseconds. Adds what it finds, each payment with the number of its
+    /// [`push`](Self::push), from 0. After an error the searches are incomplete, and must be dropped.
+    pub fn step(&mut self, payments: &mut Vec<(usize, Payment)>) -> Result<(), TryReserveError> {
+        if let Some(search) = &mut self.long {
+            search.step(payments)?;
+            self.long.take_if(|search| search.is_done());
+        } else if let Some(id) = self.long_rows.pop() {
+            let Row { wallet, outputs, .. } = &self.rows[id];
+            let shared_secret = self.shared_secrets[id - self.batch.start].as_ref().expect("its tweak is valid");
+            let outputs = &self.outputs[outputs.clone()];
+            self.long = Some(LongSearch::new(id, wallet.clone(), shared_secret, outputs, self.simd)?);
+        } else {
+            self.next_batch(payments)?;
+        }
+        Ok(())
+    }
+
+    /// Computes the next rows' shared secrets, and runs those of their searches that are short.
+    fn next_batch(&mut self, payments: &mut Vec<(usize, Payment)>) -> Result<(), TryReserveError> {
+        self.batch = self.batch.end..self.rows.len().min(self.batch.end + BATCH_ROWS);
+        let rows = &self.rows[self.batch.clone()];
+        self.shared_secrets = shared_secrets(rows, self.simd);
+        let (mut short, mut short_outputs) = (Vec::with_capacity(rows.len()), 0);
+        for ((id, row), shared_secret) in self.batch.clone().zip(rows).zip(self.shared_secrets.iter()) {
+            let Some(shared_secret) = shared_secret else { continue };
+            match ShortSearch::new(id, &row.wallet, shared_secret, &self.outputs[row.outputs.clone()]) {
+                Some(search) => {
+                    short.push(search);
+                    short_outputs += row.outputs.len();
+                }
+                None => self.long_rows.push(id),
+            }
+        }
+        payments.try_reserve(short_outputs)?;
+        ShortSearch::run_all(short, self.simd, payments);
+        Ok(())
+    }
+}
+
+/// Each row's tweak times its wallet's scan key.
+fn shared_secrets(rows: &[Row], simd: Simd) -> Zeroizing<Vec<Option<Compressed>>> {
+    let mut products = Sums::default();
+    // Growing would leave copies of the keys behind.
+    products.scalars.reserve_exact(rows.len());
+    for row in rows {
+        products.push_point(row.tweak);
+        products.scalars.push(*row.wallet.keys().scan_bytes());
+        products.end_row();
+    }
+    let products = points::evaluate_var(&products, simd);
+    Zeroizing::new(products.iter().map(|product| product.as_ref().map(points::compress_raw)).collect())
+}
+
+/// [`Searches`] for one transaction.
+pub struct Search(Searches);
+
+impl Search {
+    /// The wallet's labels must all be derived.
+    pub fn new(wallet: Arc<Wallet>, tweak: &k256::AffinePoint, outputs: Vec<Output>) -> Self {
+        let tweak = points::unchecked(&points::compress(tweak)).expect("a tweak is not infinity");
+        let mut searches = Searches::new(Simd::best());
+        searches.push(&wallet, tweak, outputs.into_iter()).expect("there is memory for the outputs");
+        Self(searches)
+    }
+
+    /// Whether it has ended.
+    pub fn is_done(&self) -> bool {
+        self.0.is_done()
+    }
+
+    /// Works for about a millisecond, and adds what it finds.
+    pub fn step(&mut self, payments: &mut Vec<Payment>) {
+        let mut found = Vec::new();
+        self.0.step(&mut found).expect("there is memory for the search");
+        payments.extend(found.into_iter().map(|(_, payment)| payment));
+    }
+}

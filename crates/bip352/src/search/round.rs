@@ -1,0 +1,74 @@
+//! What both kinds of search compute for one value of k.
+
+use k256::Scalar;
+use ufsecp_cpu::sums::Sums;
+use ufsecp_cpu::{Affine, Form, RawPoint, Simd};
+use zeroize::Zeroizing;
+
+use crate::hash::TaggedHash;
+use crate::points::{self, Compressed};
+use crate::wallet::Wallet;
+
+/// An output that pays the wallet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Payment {
+    /// A position among the outputs searched.
+    pub output: usize,
+    /// The output's x-only key.
+    pub key: [u8; 32],
+    /// BIP-352's counter.
+    pub k: u32,
+    /// 0 is change.
+    pub label: Option<u32>,
+    /// What to add to the spend secret key, big-endian.
+    pub spend_tweak: [u8; 32],
+}
+
+/// The unlabelled output that one transaction would pay one wallet at one k.
+#[derive(Clone)]
+pub struct Round {
+    pub k: u32,
+    t: Zeroizing<Scalar>,
+    /// The spend key plus t G. `None` is infinity.
+    pub point: Option<Affine>,
+}
+
+impl Round {
+    /// One for each wallet and shared secret.
+    pub fn batch<'a>(
+        searches: impl ExactSizeIterator<Item = (&'a Wallet, &'a Compressed)>,
+        k: u32,
+        simd: Simd,
+    ) -> Vec<Self> {
+        let (hash, mut sums, mut rounds) = (TaggedHash::shared_secret(), Sums::default(), Vec::new());
+        // Growing would leave copies of t behind.
+        sums.bases.reserve_exact(searches.len());
+        rounds.reserve_exact(searches.len());
+        for (wallet, shared_secret) in searches {
+            let t = hash.scalar(shared_secret, &k.to_be_bytes()).expect("nobody can find a hash that is no scalar");
+            sums.bases.push(t.to_bytes().into());
+            sums.push_point((*wallet.spend_point(), Form::Full));
+            sums.end_row();
+            rounds.push(Self { k, t: Zeroizing::new(t), point: None });
+        }
+        for (round, point) in rounds.iter_mut().zip(points::evaluate_var(&sums, simd).iter()) {
+            round.point = point.as_ref().map(on_curve);
+        }
+        rounds
+    }
+
+    /// The x of the point plus a label's. `None` is infinity.
+    pub fn labelled_key(&self, label: Affine) -> Option<[u8; 32]> {
+        self.point.map_or(Some(label), |point| point.add_var(label)).map(|sum| sum.x.to_be_bytes())
+    }
+
+    pub fn payment(&self, wallet: &Wallet, label: Option<u32>, key: [u8; 32], output: usize) -> Payment {
+        let label_tweak = label.map(|label| wallet.keys().label_tweak(&TaggedHash::label(), label));
+        let spend_tweak = (*self.t + label_tweak.unwrap_or_default()).to_bytes().into();
+        Payment { output, key, k: self.k, label, spend_tweak }
+    }
+}
+
+pub fn on_curve(point: &RawPoint) -> Affine {
+    Affine::from_raw(point).expect("a point that we computed is on the curve")
+}

@@ -1,0 +1,76 @@
+//! `sp_wallet` and `sp_output_descriptor`, which read a wallet's export.
+
+use ufsecp_bip352::{Export, Pasted};
+
+use super::arguments::{key_column, network};
+use crate::duck::{Chunk, Fields, Registry, Result, Scalar, Type, Vector, Writer};
+use crate::sql::binary::Binary;
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    let returns = Type::structure([
+        ("scan_key", Type::Blob),
+        ("spend_key", Type::Blob),
+        ("address", Type::Varchar),
+        ("birth_height", Type::Integer),
+        ("max_label", Type::UInteger),
+    ]);
+    // Every parameter is ANY, because DuckDB's own error for a wrong type quotes the query, keys and all.
+    let wallet = Scalar::new("sp_wallet", returns, wallet).parameter("wallet", Type::Any);
+    registry.scalar(wallet.optional("spend_key", Type::Any).sees_null())?;
+    let descriptor = Scalar::new("sp_output_descriptor", Type::Varchar, output_descriptor);
+    registry.scalar(
+        descriptor.parameter("wallet", Type::Any).parameter("spend_tweak", Type::Any).optional("network", Type::Any),
+    )
+}
+
+fn wallet(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let (wallets, spend_keys) = (key_column(&args[0])?, args.get(1).map(key_column).transpose()?);
+    for row in 0..args.rows() {
+        let Some(wallet) = wallets(row) else {
+            out.set_null(row);
+            continue;
+        };
+        let export = match &spend_keys {
+            Some(spend_keys) => Export::parse_pair(wallet, spend_keys(row))?,
+            None => Export::parse(wallet)?,
+        };
+        let keys = export.keys();
+        let address = keys.address(None).map(|address| address.encode(export.network()));
+        let (scan_key, spend_key) = (keys.scan_bytes(), keys.spend_bytes());
+        out.set(row, Fields(&[&*scan_key, &spend_key, &address, &export.birth_height(), &keys.max_label()]));
+    }
+    Ok(())
+}
+
+fn output_descriptor(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let (wallets, mut last) = (key_column(&args[0])?, LastExport::default());
+    let mut tweaks = Binary::new(&args[1])?;
+    let networks = args.get(2).map(Vector::texts).transpose()?;
+    for row in 0..args.rows() {
+        let name = networks.map(|networks| networks.get(row));
+        let (Some(wallet), Some(tweak), None | Some(Some(_))) = (wallets(row), tweaks.get(row), name) else {
+            out.set_null(row);
+            continue;
+        };
+        let export = last.parse(wallet)?;
+        let tweak = tweak.map_err(|cause| format!("spend_tweak {cause}"))?;
+        let tweak = tweak.try_into().map_err(|_| format!("spend_tweak must be 32 bytes, got {}", tweak.len()))?;
+        let network = name.flatten().map_or(Ok(export.network()), network)?;
+        let descriptor = export.output_descriptor(tweak, network);
+        out.set(row, &**descriptor.ok_or("spend_tweak is not below the order of the curve, or cancels the spend key")?);
+    }
+    Ok(())
+}
+
+/// Most often every row has the same wallet, and an extended key is slow to derive.
+#[derive(Default)]
+struct LastExport<'a>(Option<(&'a [u8], Export)>);
+
+impl<'a> LastExport<'a> {
+    fn parse(&mut self, wallet: Pasted<'a>) -> Result<&Export> {
+        if self.0.as_ref().is_none_or(|last| last.0 != wallet.as_bytes()) {
+            self.0 = Some((wallet.as_bytes(), Export::parse(wallet)?));
+        }
+        Ok(&self.0.as_ref().expect("it was just set").1)
+    }
+}

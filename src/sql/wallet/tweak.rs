@@ -1,0 +1,160 @@
+//! `sp_tweak`.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use ufsecp_bip352::{Input, Outpoint, Tweaks, script};
+use ufsecp_engine::settings;
+
+use super::scripts::Scripts;
+use crate::duck::{Chunk, Integers, Lists, Registry, Result, Scalar, Structs, Type, Vector, Writer};
+use crate::sql::binary::Binary;
+
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    let tweak = Scalar::new("sp_tweak", Type::Blob, tweak).parameter("inputs", Type::Any);
+    registry.scalar(tweak.optional("strict", Type::Boolean).sees_null())
+}
+
+/// Why an input's key may be missing from a tweak.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+enum Flaw {
+    #[error("a NULL prevout_script, as after a failed join")]
+    NullPrevout,
+    #[error("a prevout_script that is neither hex nor a valid Bitcoin address")]
+    UnreadablePrevout,
+    #[error("a script_sig that is not hex")]
+    UnreadableScriptSig,
+    #[error("a witness item that is not hex")]
+    UnreadableWitness,
+    #[error("a NULL witness, though its prevout_script needs one")]
+    NullWitness,
+}
+
+fn tweak(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let (lists, strict) = (args[0].lists()?, args.get(1).map(Vector::booleans).transpose()?);
+    let mut inputs = Inputs::new(lists.elements())?;
+    let (mut tweaks, mut first_flaw) = (Tweaks::new(settings::current().kernel(), args.rows())?, None);
+    for row in 0..args.rows() {
+        if let Some((position, flaw)) = inputs.add_all(lists.get(row).unwrap_or_default(), &mut tweaks) {
+            let problem = || format!("input {position} of a transaction has {flaw}");
+            if strict.is_some_and(|strict| strict.get(row) == Some(true)) {
+                return Err(format!("{} (an error because strict is true)", problem()).into());
+            }
+            first_flaw.get_or_insert_with(problem);
+        }
+        tweaks.end_transaction()?;
+    }
+    out.fill(tweaks.finish()?);
+    if let Some(problem) = first_flaw.filter(|_| is_time_to_warn()) {
+        tracing::warn!("sp_tweak: {problem}, so its tweak may be wrong; sp_tweak(inputs, true) makes this an error");
+    }
+    Ok(())
+}
+
+fn is_time_to_warn() -> bool {
+    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
+    // Whoever holds the lock is about to decide the same question.
+    let Ok(mut last) = LAST.try_lock() else { return false };
+    let is_time = last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
+    if is_time {
+        *last = Some(Instant::now());
+    }
+    is_time
+}
+
+/// The inputs of all of a chunk's transactions.
+struct Inputs<'a> {
+    structs: Structs<'a>,
+    txids: Binary<'a>,
+    vouts: Integers<'a>,
+    script_sigs: Binary<'a>,
+    witnesses: Lists<'a>,
+    /// Each reads the same column, and holds one item at a time.
+    witness_items: [Binary<'a>; Input::WITNESS_ITEMS],
+    prevout_scripts: Scripts<'a>,
+}
+
+impl<'a> Inputs<'a> {
+    fn new(vector: &Vector<'a>) -> Result<Self> {
+        let structs = vector.structs()?;
+        let witnesses = structs.field("witness")?.lists()?;
+        let items = || Binary::new(witnesses.elements());
+        Ok(Self {
+            txids: Binary::new(&structs.field("txid")?)?,
+            vouts: structs.field("vout")?.integers()?,
+            script_sigs: Binary::new(&structs.field("script_sig")?)?,
+            witness_items: [items()?, items()?, items()?],
+            prevout_scripts: Scripts::new(&structs.field("prevout_script")?)?,
+            witnesses,
+            structs,
+        })
+    }
+
+    /// Adds one transaction's inputs. Returns the first flaw, with its input's position from 1.
+    fn add_all(&mut self, rows: Range<usize>, tweaks: &mut Tweaks) -> Option<(usize, Flaw)> {
+        let mut first_flaw = None;
+        for (position, row) in (1..).zip(rows.clone()) {
+            let outpoint = self.outpoint(row);
+            if let Err(flaw) = self.add(row, outpoint, tweaks) {
+                first_flaw.get_or_insert((position, flaw));
+            }
+        }
+        first_flaw.filter(|_| !self.is_coinbase(rows))
+    }
+
+    /// Exports give its one input no txid, or one of zeros.
+    fn is_coinbase(&mut self, rows: Range<usize>) -> bool {
+        let is_blank = |txid: &[u8]| txid.iter().all(|&byte| byte == 0);
+        rows.len() == 1 && !self.structs.is_null(rows.start) && cell(&mut self.txids, rows.start).is_some_and(is_blank)
+    }
+
+    fn outpoint(&mut self, row: usize) -> Option<Outpoint> {
+        if self.structs.is_null(row) {
+            return None;
+        }
+        Some(Outpoint::new(cell(&mut self.txids, row)?.try_into().ok()?, self.vouts.get(row)?.try_into().ok()?))
+    }
+
+    /// An input with a flaw is added too, but shows no key.
+    fn add(&mut self, row: usize, outpoint: Option<Outpoint>, tweaks: &mut Tweaks) -> Result<(), Flaw> {
+        let mut input = Input { outpoint, ..Input::default() };
+        let mut items = [&[][..]; Input::WITNESS_ITEMS];
+        let outcome = self.read_scripts(row, &mut input, &mut items);
+        tweaks.add_input(&input);
+        outcome
+    }
+
+    fn read_scripts<'b>(
+        &'b mut self,
+        row: usize,
+        input: &mut Input<'b>,
+        items: &'b mut [&'b [u8]; Input::WITNESS_ITEMS],
+    ) -> Result<(), Flaw> {
+        let prevout = (!self.structs.is_null(row)).then(|| self.prevout_scripts.get(row)).flatten();
+        let prevout = prevout.ok_or(Flaw::NullPrevout)?.map_err(|_| Flaw::UnreadablePrevout)?;
+        input.prevout_script = script::without_length(prevout);
+
+        let script_sig = cell(&mut self.script_sigs, row).ok_or(Flaw::UnreadableScriptSig)?;
+        let witness = match self.witnesses.get(row) {
+            None if script::needs_witness(input.prevout_script) => return Err(Flaw::NullWitness),
+            witness => witness.unwrap_or_default(),
+        };
+        let last = witness.start + witness.len().saturating_sub(Input::WITNESS_ITEMS)..witness.end;
+        for earlier in witness.start..last.start {
+            cell(&mut self.witness_items[0], earlier).ok_or(Flaw::UnreadableWitness)?;
+        }
+        for ((item, column), at) in items.iter_mut().zip(&mut self.witness_items).zip(last.clone()) {
+            *item = cell(column, at).ok_or(Flaw::UnreadableWitness)?;
+        }
+        (input.script_sig, input.witness) = (script_sig, &items[..last.len()]);
+        Ok(())
+    }
+}
+
+/// Exports write no bytes as NULL. `None` is text that is not hex.
+fn cell<'a>(column: &'a mut Binary, row: usize) -> Option<&'a [u8]> {
+    column.get(row).map_or(Some(&[]), Result::ok)
+}
