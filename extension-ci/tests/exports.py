@@ -211,6 +211,7 @@ INVALID = {
     "thousands.csv": (by_csv_module(lambda keys: f"{prefix(keys[-1]):,}"), "thousands separators", 3, []),
     "rounded.csv": (as_csv(cell=lambda keys: str(to_15_digits(keys[-1]))), "rounded to 15 digits", 3, []),
     "floats.json": (as_lines(as_objects(lambda key: int(float(prefix(key))))), "rounded to floating", 3, []),
+    "byte-arrays.json": (as_lines(as_objects(list)), "lists of numbers", 3, []),
     "floats.parquet": (by_duckdb("SELECT * REPLACE ([1e18] AS outputs) FROM rows"), "rounded to floating", 3, []),
     "lacks-outputs.jsonl": (renamed("outputs", None), "no key named outputs, at height 20", 1, PAID[2:]),
     "twice.jsonl": (as_lines(as_objects()).replace("{", '{"Outputs": [], ', 1), "two keys named outputs", 1, PAID),

@@ -105,6 +105,7 @@ def test_doctor_says_why_there_is_no_device(folder):
     report = run([*COMMAND, "doctor"], OCL_ICD_VENDORS=folder).stdout
     assert re.search(r"backend: +cpu \(", report) and re.search(r"reason: .*libgone", report)
     assert re.search(r"ufsecp: +v\d", report) and re.search(r"hint: +\w", report)
+    assert re.search(r"subquery scans: +available", report)
 
 
 def test_doctor_uses_the_cache_folder_that_it_is_given(folder):

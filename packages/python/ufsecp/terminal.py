@@ -46,7 +46,8 @@ Commands: TypeAlias = "argparse._SubParsersAction[Parser]"
 
 
 def print_fields(fields: dict[str, object]) -> None:
+    width = max([18, *(len(name) + 1 for name in fields)])
     for name, value in fields.items():
         if value not in (None, ""):
-            print(f"{name + ':':18}", str(value).strip().replace("\n", "\n" + " " * 19))
+            print(f"{name + ':':{width}}", str(value).strip().replace("\n", "\n " + " " * width))
     print()

@@ -18,7 +18,8 @@ def run(options: argparse.Namespace) -> None:
             FROM duckdb_extensions() WHERE extension_name = 'ufsecp'""",
         )
         print_fields(summary | measure.machine(connection))
-        print_fields(dict(connection.execute("SELECT name, value FROM ufsecp_settings()").fetchall()))
+        for table in ("ufsecp_duckdb()", "ufsecp_settings()"):
+            print_fields(dict(connection.execute(f"SELECT name, value FROM {table}").fetchall()))
         for device in devices:
             print_fields(device)
 

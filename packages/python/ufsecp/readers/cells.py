@@ -2,7 +2,7 @@
 
 from ufsecp.readers.source import Source, literal, row_has
 
-NULL_WORDS = ("", "null", "none", "nan", "na", "<na>")
+NULL_WORD = r"(?i)\s*(|null|none|nan|na|<na>|\\N)\s*"
 POSTGRES_BYTES = r"\\+x([0-9a-fA-F]{2})*"
 PYTHON_BYTES = "|".join(rf"b{quote}(?:\\.|[^{quote}\\])*{quote}" for quote in "'\"")
 PYTHON_VALUE = rf"(bytearray\()?({PYTHON_BYTES})\)?"
@@ -17,8 +17,7 @@ def matches(text: str, pattern: str) -> str:
 
 
 def is_null(text: str) -> str:
-    """Postgres writes a backslash and N."""
-    return rf"(strlen({text}) < 12 AND (lower(trim({text})) IN {NULL_WORDS} OR {text} = '\N'))"
+    return matches(text, NULL_WORD)
 
 
 def from_postgres(text: str) -> str:
@@ -46,7 +45,8 @@ def _as_hex(column: str) -> str:
 
 
 def _hex_column(source: Source, column: str) -> Source:
-    steps = source.step(f"{column}::VARCHAR AS {column}").step(f"{_as_hex(column)} AS {column}")
+    text = f"{column} ->> '$'" if source.types[column] == "JSON" else f"{column}::VARCHAR"
+    steps = source.step(f"{text} AS {column}").step(f"{_as_hex(column)} AS {column}")
     return steps.step(f"nullif({column}, '') AS {column}")
 
 

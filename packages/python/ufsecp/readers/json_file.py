@@ -53,7 +53,8 @@ def _rows(file: TextFile) -> str:
     # Spark and BigQuery leave out a key whose value is null, so an object may lack its tweak, and then its outputs.
     return f"""
         SELECT {", ".join(f"{first(names)} AS {role}" for role, names in COLUMNS.items())},
-            CASE WHEN json_type(json) = 'UBIGINT' THEN 'line ' || json || ' is cut short, or is not a JSON object'
+            CASE WHEN len(names) = 0 AND json_type(json) = 'UBIGINT'
+                     THEN 'line ' || json || ' is cut short, or is not a JSON object'
                  WHEN NOT list_has_any(names, {["txid", *COLUMNS["tweak"]]})
                      THEN 'a value is not an object with the keys txid, tweak and outputs'
                  WHEN starts_with(tweak, '{{"') THEN 'a tweak is an object; pandas needs orient="records"'
@@ -72,7 +73,10 @@ def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Path) -
         rows, keys = _count_and_keys(connection, file)
     except (duckdb.InvalidInputException, duckdb.IOException):
         file = _clean_copy(file, scratch)
-        rows, keys = _count_and_keys(connection, file)
+        try:
+            rows, keys = _count_and_keys(connection, file)
+        except duckdb.InvalidInputException as error:
+            raise InputError(str(error).replace(f' in file "{file.path}"', "")) from None
     if rows == 0:
         return EMPTY
     present = {role for role, names in COLUMNS.items() if any(plain_name(key) in names for key in keys)}

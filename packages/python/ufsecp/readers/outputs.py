@@ -11,7 +11,7 @@ from collections.abc import Callable
 from duckdb import DuckDBPyConnection
 
 from ufsecp.files import InputError
-from ufsecp.readers.cells import NULL_WORDS, POSTGRES_BYTES, PYTHON_BYTES, from_postgres, from_python, is_null, matches
+from ufsecp.readers.cells import NULL_WORD, POSTGRES_BYTES, PYTHON_BYTES, from_postgres, from_python, is_null, matches
 from ufsecp.readers.source import Source, literal, row_has
 
 SAMPLE_ROWS = 2048
@@ -42,7 +42,7 @@ def _elements(source: Source, is_list: bool) -> Source:
     else:
         unquoted = f"""regexp_replace(replace(replace(given, '""', 'null'), '''''', 'null'),
                                       {literal(PUNCTUATION)}, ' ', 'g')"""
-        is_open = "trim(given)[1] IN ('[', '{', '(') AND NOT " + _search("given[-20:]", r"[\]})]\s*$")
+        is_open = matches("given", r"(?s)\s*[\[{(](.*[^\]})\s])?\s*")
         source = (
             source.keep("outputs")
             .flag(is_open, row_has("a list of outputs that is cut short"))
@@ -60,7 +60,7 @@ def _convert_each(source: Source, expression: str, problem: str = UNREADABLE) ->
 def _hex(source: Source, is_list: bool) -> Source:
     """Also addresses, which the scan reads, and Postgres's bytea."""
     source = _elements(source, is_list)
-    is_decimal = f"{_search('given', LONG_DECIMAL)} OR {_search('given', THOUSANDS)}"
+    is_decimal = _search("given", f"{LONG_DECIMAL}|{THOUSANDS}")
     is_postgres = rf"starts_with(e, '\') AND {matches('e', POSTGRES_BYTES)}"
     source = source.flag(is_decimal, row_has("decimal outputs, in a file whose first outputs are hex"))
     return source.step(_each(f"CASE WHEN {is_postgres} THEN {from_postgres('e')} ELSE e END"))
@@ -72,6 +72,7 @@ def _decimal(source: Source, is_list: bool) -> Source:
     if source.is_json:
         has_thousands += """ AND (contains(given, '"') OR NOT starts_with(given, '['))"""
     source = _elements(source, is_list).flag(has_thousands, row_has("outputs with thousands separators such as commas"))
+    source = source.flag(matches("given", r"(?s)\s*\[\s*\[.*"), row_has("outputs that are lists of numbers"))
     number = "coalesce(try_cast(e AS BIGINT), (try_cast(e AS UBIGINT)::HUGEINT - 18446744073709551616)::BIGINT)"
     is_integer = matches("e", r"\s*[-+]?\d+\s*")
     problem = row_has("an output that is not a 64-bit whole number; a spreadsheet may have rounded it")
@@ -119,7 +120,7 @@ def _form_of(cell: str, is_json: bool) -> Form | None:
 
 
 def _words(cell: str) -> list[str]:
-    return [word for word in re.sub(f"{PUNCTUATION}|[,;|]", " ", cell).split() if word.lower() not in NULL_WORDS]
+    return [word for word in re.sub(f"{PUNCTUATION}|[,;|]", " ", cell).split() if not re.fullmatch(NULL_WORD, word)]
 
 
 def _from_text(connection: DuckDBPyConnection, source: Source, is_list: bool) -> Source:

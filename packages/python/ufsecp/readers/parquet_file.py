@@ -6,6 +6,7 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection, Error
 
+from ufsecp.files import InputError
 from ufsecp.readers.source import COLUMNS, EMPTY, Source, file_literal, find_columns
 
 
@@ -26,7 +27,7 @@ def plain_layout(connection: DuckDBPyConnection, path: Path) -> list[tuple[str, 
     """The file's columns and their types, if they alone say how to read it."""
     try:
         file = connection.sql(f"FROM {_reader(file_literal(path))}")
-    except Error:
+    except (Error, InputError):
         return None
     layout = list(zip(file.columns, map(str, file.types), strict=True))
     return layout if ("outputs", "BLOB[]") in layout and "height" in file.columns else None

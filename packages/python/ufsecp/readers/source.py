@@ -44,6 +44,8 @@ def literal(text: str) -> str:
 
 def file_literal(path: Path) -> str:
     """DuckDB takes every file name for a pattern."""
+    if any("\ud800" <= character <= "\udfff" for character in str(path)):
+        raise InputError("its path is not UTF-8, which DuckDB needs; rename it")
     return literal(glob.escape(str(path)))
 
 

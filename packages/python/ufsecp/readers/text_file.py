@@ -67,5 +67,5 @@ def inspect(path: Path) -> TextFile:
         while block := stream.read(BLOCK):
             tail = block.rstrip() or tail
     if b"\0" in head[:4]:
-        raise InputError("it is not UTF-8 text; if it is UTF-16, save it again as UTF-8")
+        raise InputError("it is not UTF-8 text; it may be UTF-16, or compressed without saying so in its name")
     return TextFile(path, head.decode("utf-8-sig", errors="replace"), tail.rstrip())
