@@ -1,17 +1,21 @@
-"""Scan files for Silent Payments, check this machine's devices, and measure it."""
+"""Find Silent Payments in a Bitcoin node's chain or in files, check this machine's devices, and measure it."""
 
 import duckdb
 
 from ufsecp import measure
-from ufsecp.commands import bench, doctor, scan
+from ufsecp.commands import balance, bench, doctor, index, scan
 from ufsecp.files import InputError
+from ufsecp.keys import UsageError
+from ufsecp.node.errors import NodeError
 from ufsecp.terminal import Parser, complain
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 
 def parser() -> Parser:
     top = Parser(prog="ufsecp", description=__doc__)
     commands = top.add_subparsers(required=True, metavar="COMMAND")
-    for command in (scan, doctor, bench):
+    for command in (index, balance, scan, doctor, bench):
         command.add_to(commands)
     return top
 
@@ -20,11 +24,16 @@ def main() -> int:
     options = parser().parse_args()
     try:
         options.run(options)
-    except (InputError, OSError, duckdb.Error, measure.WrongResultError) as error:
+    except (InputError, NodeError, OSError, duckdb.Error, measure.WrongResultError) as error:
         complain(f"ufsecp: {error}")
-        if "because strict" in str(error):
+        if "because strict" in str(error) and "skip_invalid" in options:
             complain("--skip-invalid scans the rest.")
-        return 1
+        return WRONG_USAGE if isinstance(error, UsageError) else FAILED
     except (KeyboardInterrupt, EOFError):
-        return 130
+        return INTERRUPTED
+    except RuntimeError as error:
+        # DuckDB's form of a Ctrl-C during a query.
+        if str(error) != "Query interrupted":
+            raise
+        return INTERRUPTED
     return 0

@@ -1,0 +1,168 @@
+"""Finds a wallet's coins in an index, and asks a node which of them are spent."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from ufsecp.files import InputError
+from ufsecp.index import parts
+from ufsecp.index.manifest import Manifest
+from ufsecp.index.parts import Part
+from ufsecp.node.client import Chain, Node
+from ufsecp.node.errors import NodeError
+from ufsecp.scan import Payment, Progress, Wallet, scan_files
+
+ATTEMPTS = 10
+"""How often a search starts again because the indexer changed a file under it."""
+
+# The first query reads two columns of every part, and the second all columns of a few.
+_PAID_HEIGHTS = f"""SELECT DISTINCT height FROM (SELECT height, unnest(outputs) AS key FROM {parts.READ})
+    SEMI JOIN received USING (key) WHERE height BETWEEN $first AND $last"""
+_PAID_OUTPUTS = f"""SELECT key, txid, vout, height, amount
+    FROM (SELECT txid, height, unnest(outputs) AS key, unnest(vouts) AS vout, unnest(amounts) AS amount
+          FROM {parts.READ} SEMI JOIN paid USING (height))
+    SEMI JOIN received USING (key) ORDER BY height, txid, vout"""
+
+
+@dataclass(frozen=True)
+class Coin:
+    txid: str
+    vout: int
+    height: int
+    time: int
+    """Of its block."""
+    amount: int
+    label: int | None
+    spend_tweak: bytes = field(repr=False)
+    spent: bool | None = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """An index at one moment."""
+
+    manifest: Manifest
+    parts: list[Part]
+    hash: str
+    """Of its last block."""
+
+
+@dataclass(frozen=True)
+class Found:
+    index: Snapshot
+    from_height: int
+    coins: list[Coin]
+
+
+def find_coins(
+    folder: Path,
+    wallet: Wallet,
+    from_height: int = 0,
+    *,
+    node: Node | None = None,
+    cluster: str | None = None,
+    progress: Progress | None = None,
+) -> Found:
+    """The wallet's coins in the index, in order of height. Only with a `node` is `spent` known."""
+    folder = folder.expanduser()
+    with parts.connect() as connection:
+        for _ in range(ATTEMPTS):
+            manifest, stamps = Manifest.read(folder), _stamps(folder)
+            try:
+                index = _snapshot(connection, folder, manifest)
+                if node:
+                    check_node(node, index)
+                first = max(from_height, manifest.from_height)
+                coins = _search(connection, index, wallet, first, cluster, progress)
+            except (InputError, OSError, LookupError, ValueError, duckdb.Error):
+                if (manifest, stamps) == (Manifest.read(folder), _stamps(folder)):
+                    raise
+                continue
+            if Manifest.read(folder).rewinds == manifest.rewinds:
+                return Found(index, first, _mark_spent(node, index, coins) if node else coins)
+    raise InputError(f"{folder} changed during each of {ATTEMPTS} searches. Try again when the indexer has caught up")
+
+
+def check_node(node: Node, index: Snapshot) -> Chain:
+    """To a node that lacks a coin's block, the coin looks spent."""
+    chain, height = node.chain(), index.manifest.height
+    index.manifest.check_network(chain)
+    if node.block_hash(height) == index.hash:
+        return chain
+    if chain.height < height:
+        raise NodeError(
+            f"{node.name} is behind the index: its chain ends at height {chain.height}, and the index at {height}. "
+            "It would call coins spent. Wait until it has synced, or run `ufsecp index` if the chain was reorganised"
+        )
+    raise NodeError(
+        f"the index's last block, at height {height}, is not on the chain of {node.name}, which would call coins "
+        "spent. Run `ufsecp index` to follow the node's branch"
+    )
+
+
+def _stamps(folder: Path) -> list[tuple[Path, int]] | None:
+    try:
+        return [(path, path.stat().st_mtime_ns) for path in parts.paths_in(folder)]
+    except FileNotFoundError:
+        return None
+
+
+def _snapshot(connection: DuckDBPyConnection, folder: Path, manifest: Manifest) -> Snapshot:
+    try:
+        found = parts.read(connection, folder, manifest)
+    except parts.GapError as gap:
+        raise InputError(f"{gap}. Restore the file, or run `ufsecp index` to index them again") from None
+    if not found:
+        raise InputError(f"{folder} holds no block yet. Run `ufsecp index`")
+    return Snapshot(manifest, found, parts.header(connection, found, manifest.height).hash)
+
+
+def _search(
+    connection: DuckDBPyConnection,
+    index: Snapshot,
+    wallet: Wallet,
+    first: int,
+    cluster: str | None,
+    progress: Progress | None,
+) -> list[Coin]:
+    heights = range(first, index.manifest.height + 1)
+    if not heights:
+        return []
+    wanted = [part for part in index.parts if part.height >= first]
+    payments = scan_files([part.path for part in wanted], wallet, cluster=cluster, progress=progress).payments
+    received = {payment.output_key: payment for payment in payments}
+    return _outputs_to(connection, wanted, heights, received) if received else []
+
+
+def _outputs_to(
+    connection: DuckDBPyConnection, wanted: Sequence[Part], heights: range, received: dict[bytes, Payment]
+) -> list[Coin]:
+    """Every output to these keys. Anyone can pay one again, in a transaction with another tweak or with none."""
+    keys = " ".join(key.hex() for key in received)
+    connection.execute("CREATE OR REPLACE TABLE received AS SELECT unhex(unnest(split(?, ' '))) AS key", [keys])
+    files = parts.patterns([part.path for part in wanted])
+    connection.execute(
+        f"CREATE OR REPLACE TABLE paid AS {_PAID_HEIGHTS}", {"files": files, "first": heights[0], "last": heights[-1]}
+    )
+    coins = []
+    paid = {height for (height,) in connection.execute("FROM paid").fetchall()}
+    for part in wanted:
+        if paid.isdisjoint(range(part.from_height, part.height + 1)):
+            continue
+        headers = parts.headers(connection, part)
+        rows = connection.execute(_PAID_OUTPUTS, {"files": parts.patterns([part.path])}).fetchall()
+        for key, txid, vout, height, amount in rows:
+            payment = received[key]
+            time = headers[height].time
+            coins.append(Coin(txid.hex(), vout, height, time, amount, payment.label, payment.spend_tweak))
+    return coins
+
+
+def _mark_spent(node: Node, index: Snapshot, coins: list[Coin]) -> list[Coin]:
+    check_node(node, index)
+    unspent = node.unspent([(coin.txid, coin.vout) for coin in coins])
+    check_node(node, index)
+    return [replace(coin, spent=not is_unspent) for coin, is_unspent in zip(coins, unspent, strict=True)]

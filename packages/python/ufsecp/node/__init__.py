@@ -1,0 +1,1 @@
+"""Reads blocks and unspent outputs from a Bitcoin Core node."""
