@@ -8,13 +8,15 @@ import json
 import random
 import re
 import sys
+from dataclasses import replace
 
 import duckdb
+from embit import base58, bech32
 
 from ufsecp.files import InputError
 from ufsecp.scan import Wallet as Keys
 from ufsecp.scan import scan_files
-from wallets import Wallet, prefix, tweak_of
+from wallets import Wallet, be, prefix, tweak_of
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -23,6 +25,11 @@ else:
 
 WALLET = Wallet(1)
 KEYS = Keys(WALLET.scan_key, WALLET.spend_key, [5])
+SPSCAN, SPSPEND = (
+    bech32.bech32_encode(bech32.Encoding.BECH32M, name, [0, *bech32.convertbits(WALLET.scan_key + second, 8, 5)])
+    for name, second in [("spscan", WALLET.spend_key), ("spspend", be(WALLET.spend))]
+)
+WIF = base58.encode_check(b"\x80" + WALLET.scan_key + b"\x01")
 OTHER = tweak_of(99).format()[1:]
 # txid, height, tweak, outputs. The first pays nothing, the second pays twice, the third pays label 5.
 ROWS = [
@@ -234,6 +241,17 @@ def error_of(path, **options):
         return f"no error, but {found(path, **options)}"
     except InputError as error:
         return str(error)
+
+
+def outcomes(path):
+    """The result or the error's first sentence, as text: when strict, when not, and with a bad key."""
+    seen = []
+    for keys, strict in [(KEYS, True), (KEYS, False), (Keys(bytes(32), KEYS.spend_key), True)]:
+        try:
+            seen.append(repr(replace(scan_files(path, keys, strict=strict, backend="cpu"), warnings=[])))
+        except InputError as error:
+            seen.append(re.sub(r"sp_scan: |sp_match: |(?<=are invalid):.*", "", str(error)))
+    return seen
 
 
 def check(folder, name):

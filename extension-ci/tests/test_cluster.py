@@ -1,6 +1,7 @@
 """Scans spread over a real Dask cluster of processes on this machine."""
 
 import os
+import pickle
 import re
 import signal
 import subprocess
@@ -13,12 +14,12 @@ import duckdb
 import pytest
 from distributed import LocalCluster, Security
 
-from exports import as_csv
+import exports
 from support import environment, need, run
 from ufsecp.files import InputError
 from ufsecp.scan import Wallet as Keys
 from ufsecp.scan import scan_files
-from wallets import Wallet, create_table
+from wallets import Wallet, be, create_table
 
 WALLET = Wallet(2)
 KEYS = Keys(WALLET.scan_key.hex(), WALLET.spend_key.hex())
@@ -73,6 +74,21 @@ def test_a_failed_task_names_its_file_and_logs_no_key(tmp_path, capfd):
     assert "broken.parquet" in logs and KEYS.scan_key[:16] not in logs
 
 
+def test_a_spend_secret_does_not_reach_the_cluster(tmp_path):
+    (tmp_path / "a.csv").write_text(exports.as_csv())
+    with ThreadPoolExecutor() as pool, local_cluster(0) as cluster:
+        wallet = Keys(f"sp({exports.SPSPEND})?ml=5")
+        scan = pool.submit(scan_files, tmp_path, wallet, backend="cpu", cluster=cluster.scheduler_address)
+        while not (specs := [task.run_spec for task in list(cluster.scheduler.tasks.values()) if task.run_spec]):
+            assert not scan.done(), scan.result()
+            time.sleep(0.01)
+        sent = pickle.dumps(specs)
+        assert exports.WALLET.spend_key in sent
+        assert be(exports.WALLET.spend) not in sent and b"spspend" not in sent
+        cluster.scale(1)
+        assert exports.summary(scan.result()) == exports.PAID
+
+
 def start_scan(folder, cluster, *arguments, **changes):
     command = ["-m", "ufsecp", "scan", folder, "--spend-key", KEYS.spend_key, "--cluster", cluster.scheduler_address]
     variables = environment({"UFSECP_SCAN_KEY": KEYS.scan_key, **changes})
@@ -80,7 +96,7 @@ def start_scan(folder, cluster, *arguments, **changes):
 
 
 def test_the_command_says_that_it_waits_for_a_worker_then_uses_its_own_backend_there(tmp_path):
-    (tmp_path / "a.csv").write_text(as_csv())
+    (tmp_path / "a.csv").write_text(exports.as_csv())
     without_devices = local_cluster(0, env={"UFSECP_DEVICES": "none"})
     with without_devices as cluster, start_scan(tmp_path, cluster, UFSECP_BACKEND="gpu") as scan:
         assert "the cluster has no worker" in scan.stderr.readline()

@@ -14,7 +14,7 @@ import duckdb
 import pytest
 
 import ufsecp
-from exports import ROWS, WALLET, as_csv
+from exports import ROWS, SPSCAN, SPSPEND, WALLET, WIF, as_csv
 from support import ROOT, environment, run
 from wallets import create_table, tweak_of
 
@@ -50,12 +50,34 @@ def test_scan_prints_spendable_outputs_as_csv_or_json(folder):
     assert [row["output_key"] for row in json.loads(done.stdout)] == [key.hex() for key in ROWS[1][3][1:]]
 
 
+@pytest.mark.parametrize(
+    ("key", "arguments"),
+    [
+        (f"# Exported\nsp([deadbeef/352h/0h/0h]{SPSCAN})?bh=900000&ml=5\n", []),
+        (f"sp({SPSPEND})?ml=2", ["--labels=5"]),
+        (WIF, ["--labels=5", "--spend-key", WALLET.spend_key.hex()]),
+    ],
+    ids=["descriptor", "spspend", "wif"],
+)
+def test_scan_takes_a_wallet_as_it_is_exported(key, arguments, folder):
+    (folder / "key").write_text(key)
+    done = run([*COMMAND, "scan", "a.csv", "--key-file=key", "--backend=cpu", "--json", *arguments])
+    assert [row["label"] for row in json.loads(done.stdout)] == [None, None, 5]
+
+
+def test_a_bare_scan_key_needs_the_spend_key_and_no_misplaced_key_is_shown(folder):
+    assert "--spend-key" in run([*COMMAND, "scan", "a.csv", "--key-file=key"], status=2).stderr
+    said = run([*COMMAND, "scan", "a.csv", "--key", "key", "--wallet", f"sp({SPSPEND})", WIF], status=2).stderr
+    assert "--wallet sp(<a key>) <a key>" in said
+
+
 def test_skip_invalid_counts_the_rows_it_skips(folder):
     (folder / "a.csv").write_text(as_csv().replace(ROWS[0][2].hex(), "02"))
     assert "--skip-invalid" in run([*SCAN, "a.csv", "--key-file=key"], status=1).stderr
-    assert re.search(
-        r"2 found in 3 rows .* 1 invalid", run([*SCAN, "a.csv", "--key-file=key", "--skip-invalid"]).stderr
-    )
+    (folder / "a.csv").write_text(as_csv().replace(ROWS[0][3][0].hex(), "xyz", 1) + "ab,40,,\nab,5")
+    said = run([*SCAN, "a.csv", "--key-file=key", "--skip-invalid", "--backend=cpu"]).stderr
+    assert "2 found in 5 rows (0 on a GPU, 3 on the CPU, 2 invalid, 1 without a tweak)" in said
+    assert "a.csv: 2 of 5 rows are invalid: line 6 has more or fewer cells" in said
 
 
 @pytest.mark.parametrize(

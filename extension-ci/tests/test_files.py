@@ -37,6 +37,27 @@ def test_so_it_does_on_the_other_duckdb_versions(version, tmp_path):
     assert found(tmp_path / "duckdb.csv") == found(tmp_path / "duckdb.json") == PAID
 
 
+def test_without_sp_scan_the_results_errors_and_counts_are_the_same(tmp_path):
+    cases = {name: content for name, (content, *_) in exports.INVALID.items()}
+    cases |= {name: exports.GOOD[name] for name in ["gaps.parquet", "prefixes.csv", "spark.json", "duckdb.csv"]}
+    cases |= {
+        "empty.csv": "",
+        "no-outputs.csv": as_csv(cell=lambda keys: ""),
+        "off-curve.csv": as_csv().replace(ROWS[0][2].hex(), "02" + "00" * 32),
+        "all-invalid.csv": as_csv(rows=[(b"", 1, b"\2", [])] * 32),
+    }
+    paths = [str(save(tmp_path, name, content)) for name, content in cases.items()]
+    script = f"""
+        import exports
+        state = connect().execute("SELECT value FROM ufsecp_duckdb() WHERE name = 'subquery scans'").fetchone()
+        report([state, [exports.outcomes(path) for path in {paths}]])
+        """
+    state, outcomes = run_script(script, {"UFSECP_FAIL_LAYOUT_STEP": "proof"}).value
+    assert state != ["available"]
+    for path, outcome in zip(paths, outcomes, strict=True):
+        assert outcome == exports.outcomes(path), path
+
+
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "json"])
 def test_frigates_table_as_duckdb_exports_it(suffix, tmp_path):
     con = duckdb.connect()
@@ -114,6 +135,12 @@ def test_the_bad_file_among_several_alike_is_named(index):
     save(index, "1.parquet", by_duckdb("SELECT * REPLACE (tweak[2:] AS tweak) FROM rows"))
     with pytest.raises(InputError, match=r"1\.parquet: .*invalid tweak"):
         found(index)
+
+
+def test_a_transaction_split_over_two_parquet_files_is_refused(tmp_path):
+    for part in (2, 3):
+        save(tmp_path, f"{part}.parquet", by_duckdb(f"SELECT * REPLACE ([outputs[{part}]] AS outputs) FROM rows"))
+    assert "2.parquet and 1 more: a transaction has several rows" in exports.error_of(tmp_path)
 
 
 def test_a_file_that_is_replaced_during_its_scan_is_scanned_again(tmp_path, monkeypatch):

@@ -5,14 +5,15 @@ import logging
 import os
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import duckdb
 
 from ufsecp import query, scanner
 from ufsecp.files import InputError
 from ufsecp.query import Options
-from ufsecp.records import Progress, Result
+from ufsecp.records import MAX_LABELS, Progress, Result, Wallet
 from ufsecp.terminal import complain
 
 
@@ -22,12 +23,25 @@ def _task(path: Path, options: Options) -> Result:
         return scanner.scan_file(connection, path, options, scanner.no_progress)
 
 
+def _watch_only(connection: duckdb.DuckDBPyConnection, wallet: Wallet) -> Wallet:
+    """The scan key and the spend public key alone: a descriptor may hold the spend secret key."""
+    sql = "SELECT w.scan_key, w.spend_key, w.max_label FROM (SELECT sp_wallet((VALUES (?)), (VALUES (?))) AS w)"
+    try:
+        ((scan_key, spend_key, max_label),) = connection.execute(sql, [wallet.scan_key, wallet.spend_key]).fetchall()
+    except duckdb.InvalidInputException as error:
+        raise InputError(str(error)) from None
+    if (max_label or 0) > MAX_LABELS:
+        raise InputError(f"a wallet may have at most {MAX_LABELS:,} labels, but the descriptor's ml is {max_label}")
+    return Wallet(scan_key, spend_key, [*range(1, (max_label or 0) + 1), *wallet.labels])
+
+
 def _for_workers(options: Options) -> Options:
     """Workers use the backend that this process was given, and their own if it was given none."""
     with scanner.connect() as connection:
         setting = query.backend_setting(connection)
+        wallet = _watch_only(connection, options.wallet)
     is_given = setting != "auto" or os.environ.get("UFSECP_BACKEND")
-    return replace(options, backend=options.backend or (setting if is_given else None))
+    return Options(wallet, options.backend or (setting if is_given else None), options.strict)
 
 
 def _results(client: Any, paths: list[Path], options: Options) -> Iterator[Result]:

@@ -1,4 +1,4 @@
-"""One scan of one query's rows."""
+"""One scan of one query's rows, through `sp_scan`."""
 
 import operator
 from collections.abc import Callable
@@ -10,6 +10,7 @@ import duckdb
 
 from ufsecp.records import Payment, Progress, Result, Wallet
 
+BECAUSE_STRICT = " (an error because strict := true)"
 NEWEST_SCAN = "(FROM ufsecp_scans() ORDER BY id DESC LIMIT 1)"
 
 
@@ -25,8 +26,11 @@ class Options:
         return {"scan": self.wallet.scan_key, "spend": self.wallet.spend_key, "labels": f"[{labels}]"}
 
 
-def _fetch(
-    connection: duckdb.DuckDBPyConnection, sql: str, parameters: dict[str, object], watch: Callable[[], None]
+def fetch(
+    connection: duckdb.DuckDBPyConnection,
+    sql: str,
+    parameters: dict[str, object],
+    watch: Callable[[], None] = lambda: None,
 ) -> list[Any]:
     """Runs the query on another thread, so that this one can show progress and take Ctrl-C."""
     with ThreadPoolExecutor(1) as pool:
@@ -42,9 +46,10 @@ def _fetch(
         return query.result()
 
 
-def _sp_scan(
+def sp_scan(
     connection: duckdb.DuckDBPyConnection, rows: str, total: int, options: Options, progress: Progress
 ) -> Result:
+    """Scans the query `rows`, which gives about `total` rows. No other scan may run in this process meanwhile."""
     parameters = options.keys() | {"strict": options.strict} | ({"backend": options.backend} if options.backend else {})
     sql = f"""FROM sp_scan((SELECT txid, height, tweak, outputs FROM ({rows})), $scan, $spend,
         labels := $labels::BIGINT[], strict := $strict {", backend := $backend" if options.backend else ""})"""
@@ -56,7 +61,7 @@ def _sp_scan(
                 progress(min(done / max(total, 1), 1))
 
         last_id = watcher.execute("SELECT coalesce(max(id), 0) FROM ufsecp_scans()").fetchall()[0][0]
-        result = Result([Payment(*row) for row in _fetch(connection, sql, parameters, watch)])
+        result = Result([Payment(*row) for row in fetch(connection, sql, parameters, watch)])
         counts = f"SELECT rows_read, rows_invalid, rows_gpu, rows_cpu, warning FROM {NEWEST_SCAN} WHERE id > ?"
         # DuckDB does not start a scan whose input it knows to be empty.
         for read, invalid, gpu, cpu, warning in watcher.execute(counts, [last_id]).fetchall():
@@ -66,8 +71,3 @@ def _sp_scan(
 
 def backend_setting(connection: duckdb.DuckDBPyConnection) -> str:
     return str(connection.execute("SELECT value FROM ufsecp_settings() WHERE name = 'backend'").fetchall()[0][0])
-
-
-def run(connection: duckdb.DuckDBPyConnection, rows: str, total: int, options: Options, progress: Progress) -> Result:
-    """Scans the query `rows`, which gives about `total` rows. No other scan may run in this process meanwhile."""
-    return _sp_scan(connection, rows, total, options, progress)

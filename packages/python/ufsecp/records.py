@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+MAX_LABELS = 1_000_000
+
 Progress = Callable[[float], None]
 """Told the share of the work that is done, from 0 to 1."""
 

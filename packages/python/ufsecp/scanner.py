@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 import ufsecp
-from ufsecp import query, readers
+from ufsecp import matching, query, readers
 from ufsecp.files import InputError, is_in_index
 from ufsecp.query import Options
 from ufsecp.readers.source import Source
@@ -28,17 +28,19 @@ def no_progress(share: float) -> None:
 @contextmanager
 def connect() -> Iterator[duckdb.DuckDBPyConnection]:
     """A database for reading each file once."""
-    with TemporaryDirectory(prefix="ufsecp-") as spill:
-        config: dict[str, str | bool | int | float | list[str]] = {"temp_directory": spill}
-        with ufsecp.connect(config=config | {"enable_external_file_cache": False}) as connection:
-            connection.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
-            try:
-                yield connection
-            except RuntimeError as error:
-                # How DuckDB reports a Ctrl-C that comes while it has the main thread.
-                if str(error) == "Query interrupted":
-                    raise KeyboardInterrupt from None
-                raise
+    with ufsecp.connect(config={"enable_external_file_cache": False}) as connection:
+        connection.execute("SET enable_progress_bar = true; SET enable_progress_bar_print = false")
+        try:
+            yield connection
+        except RuntimeError as error:
+            # How DuckDB reports a Ctrl-C that comes while it has the main thread.
+            if str(error) == "Query interrupted":
+                raise KeyboardInterrupt from None
+            raise
+
+
+class SplitTransactionError(InputError):
+    """The rows that it is about may be in different files."""
 
 
 def _refuse_split_transactions(connection: duckdb.DuckDBPyConnection, source: Source, found: list[Payment]) -> None:
@@ -56,18 +58,26 @@ def _refuse_split_transactions(connection: duckdb.DuckDBPyConnection, source: So
         HAVING count(tweak) > 0 AND min(hash(outputs)) != max(hash(outputs)) LIMIT 1"""
     )
     if split.fetchall():
-        raise InputError(
+        raise SplitTransactionError(
             "a transaction has several rows, as when there is one row for each output. Each needs one row with all its"
             " outputs: export SELECT txid, height, tweak, list(outputs) AS outputs ... GROUP BY ALL"
         )
 
 
+def _scan_rows(
+    connection: duckdb.DuckDBPyConnection, rows: str, total: int, options: Options, progress: Progress
+) -> Result:
+    if matching.is_needed(connection):
+        return matching.sp_match(connection, rows, options, progress)
+    return query.sp_scan(connection, rows, total, options, progress)
+
+
 def _scan_strictly(
     connection: duckdb.DuckDBPyConnection, source: Source, options: Options, progress: Progress
 ) -> Result:
-    error = "error(problem || ' (an error because strict := true)')"
+    error = f"error(problem || '{query.BECAUSE_STRICT}')"
     checked = source.step(f"CASE WHEN problem IS NULL THEN tweak ELSE {error} END AS tweak")
-    result = query.run(connection, checked.sql, source.rows, options, progress)
+    result = _scan_rows(connection, checked.sql, source.rows, options, progress)
     result.rows_without_tweak = result.rows_read - result.rows_gpu - result.rows_cpu
     return result
 
@@ -81,10 +91,12 @@ def _scan_leniently(
         f"(problem IS NULL AND tweak IS NULL) FROM ({source.sql})"
     ).fetchall()
     if not bad_rows:
-        return replace(query.run(connection, source.sql, source.rows, options, progress), rows_without_tweak=blank_rows)
-    result = query.run(connection, f"FROM ({source.sql}) WHERE problem IS NULL", source.rows, options, progress)
+        return replace(
+            _scan_rows(connection, source.sql, source.rows, options, progress), rows_without_tweak=blank_rows
+        )
+    result = _scan_rows(connection, f"FROM ({source.sql}) WHERE problem IS NULL", source.rows, options, progress)
     has_point = "try(secp256k1_ec_pubkey_serialize(tweak, 'raw')) IS NOT NULL"
-    rest = query.run(
+    rest = _scan_rows(
         connection, f"FROM ({source.sql}) WHERE problem IS NOT NULL AND {has_point}", 0, options, no_progress
     )
     result.add(replace(rest, rows_read=bad_rows, rows_invalid=bad_rows, rows_without_tweak=blank_rows))
@@ -92,9 +104,17 @@ def _scan_leniently(
     return result
 
 
+def _name(paths: Sequence[Path]) -> str:
+    return f"{paths[0]} and {len(paths) - 1} more" if paths[1:] else str(paths[0])
+
+
 def _scan(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options: Options, progress: Progress) -> Result:
-    with _one_at_a_time, TemporaryDirectory(prefix="ufsecp-") as scratch:
-        source = readers.transactions(connection, paths, Path(scratch))
+    with _one_at_a_time, ExitStack() as cleanup:
+
+        def scratch() -> Path:
+            return Path(cleanup.enter_context(TemporaryDirectory(prefix="ufsecp-")))
+
+        source = readers.transactions(connection, paths, scratch)
         result = (_scan_strictly if options.strict else _scan_leniently)(connection, source, options, progress)
         if result.payments and not all(map(is_in_index, paths)):
             _refuse_split_transactions(connection, source, result.payments)
@@ -104,8 +124,7 @@ def _scan(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options:
         ]
     if source.rows == 0 and not is_in_index(paths[0]):
         result.warnings.append("it has no rows")
-    name = f"{paths[0]}{f' and {len(paths) - 1} more' if paths[1:] else ''}"
-    return replace(result, warnings=[f"{name}: {warning}" for warning in result.warnings])
+    return replace(result, warnings=[f"{_name(paths)}: {warning}" for warning in result.warnings])
 
 
 def _version(path: Path) -> tuple[int, ...]:
@@ -130,11 +149,12 @@ def scan_group(
 ) -> Result:
     """Scans one of `readers.groups` in one query. If that fails, it goes file by file, to name the one at fault."""
     if len(paths) > 1 and options.strict:
-        with suppress(duckdb.Error):
-            try:
-                return _scan(connection, paths, options, progress)
-            except InputError as error:
-                raise InputError(f"{paths[0]} and {len(paths) - 1} more: {error}") from None
+        try:
+            return _scan(connection, paths, options, progress)
+        except SplitTransactionError as error:
+            raise InputError(f"{_name(paths)}: {error}") from None
+        except (duckdb.Error, InputError):
+            pass
     result = Result()
     for done, path in enumerate(paths):
         result.add(scan_file(connection, path, options, part_of(progress, done / len(paths), 1 / len(paths))))

@@ -5,15 +5,14 @@ import csv
 import json
 import sys
 import time
-from pathlib import Path
 
-from ufsecp.keys import SCAN_KEY_VARIABLE, labels, read_scan_key
-from ufsecp.scan import Payment, Wallet, scan_files
+from ufsecp.keys import add_options, read_keys
+from ufsecp.scan import Payment, scan_files
 from ufsecp.terminal import Commands, progress_bar
 
 
 def run(options: argparse.Namespace) -> None:
-    wallet = Wallet(read_scan_key(options.key_file), options.spend_key, options.labels)
+    wallet = read_keys(options).wallet
     start = time.perf_counter()
     with progress_bar() as progress:
         result = scan_files(
@@ -39,12 +38,9 @@ def run(options: argparse.Namespace) -> None:
 
 def add_to(commands: Commands) -> None:
     command = commands.add_parser("scan", help="find a wallet's payments in Parquet, CSV or JSON files")
-    command.epilog = f"The scan key is read from --key-file, else from {SCAN_KEY_VARIABLE}, else from a prompt."
     command.set_defaults(run=run)
     command.add_argument("files", nargs="+", metavar="FILE", help="a file, folder or pattern")
-    command.add_argument("--spend-key", required=True, help="the spend public key in hex, or the wallet's address")
-    command.add_argument("--key-file", type=Path, help="a file that holds the scan key in hex")
-    command.add_argument("--labels", type=labels, default=[], help="as in 1,2,10-20; label 0 is always scanned")
+    add_options(command)
     command.add_argument("--backend", type=str.lower, choices=["auto", "cpu", "gpu"])
     command.add_argument("--skip-invalid", action="store_true", help="warn about unreadable rows instead of failing")
     command.add_argument("--json", action="store_true", help="print JSON instead of CSV")

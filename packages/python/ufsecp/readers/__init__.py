@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection
 
 from ufsecp.files import KNOWN_NAMES, InputError, compression_of, format_of
 from ufsecp.readers import cells, csv_file, json_file, outputs, parquet_file, text_file
-from ufsecp.readers.source import EMPTY, Source
+from ufsecp.readers.source import EMPTY, Scratch, Source
 
 
 def _is_parquet(path: Path) -> bool:
@@ -30,7 +30,7 @@ def groups(connection: DuckDBPyConnection, paths: Sequence[Path]) -> Iterator[li
         yield list(group)
 
 
-def _source(connection: DuckDBPyConnection, paths: Sequence[Path], scratch: Path) -> Source:
+def _source(connection: DuckDBPyConnection, paths: Sequence[Path], scratch: Scratch) -> Source:
     if _is_parquet(paths[0]):
         return parquet_file.read(connection, paths)
     (path,) = paths
@@ -50,8 +50,8 @@ def _height_in_folder(path: Path) -> str | None:
     return next((match[1] for match in matches if match), None)
 
 
-def transactions(connection: DuckDBPyConnection, paths: Sequence[Path], scratch: Path) -> Source:
-    """A group's rows, in types that a scan takes. They may be read from a copy in the folder `scratch`."""
+def transactions(connection: DuckDBPyConnection, paths: Sequence[Path], scratch: Scratch) -> Source:
+    """A group's rows, in types that a scan takes."""
     source = _source(connection, paths, scratch)
     if not source.has_height and (height := _height_in_folder(paths[0])):
         source = replace(source, sql=f"SELECT * REPLACE ('{height}' AS height) FROM ({source.sql})")

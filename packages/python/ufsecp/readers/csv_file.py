@@ -10,11 +10,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 import duckdb
 
-from ufsecp.readers.source import COLUMNS, NAMES, Source, file_literal, find_columns, literal, plain_name
+from ufsecp.readers.source import COLUMNS, NAMES, Scratch, Source, file_literal, find_columns, literal, plain_name
 from ufsecp.readers.text_file import TextFile
 
 DELIMITERS = ",;\t|"
@@ -131,8 +130,8 @@ class _Rows:
         return {role: cells[position] or None for role, position in self.positions.items()}
 
 
-def _read_copy(file: TextFile, skipped: int, header: Header, scratch: Path) -> Source:
-    copy, rows, count = scratch / "rows.jsonl", _Rows(header), 0
+def _read_copy(file: TextFile, skipped: int, header: Header, scratch: Scratch) -> Source:
+    copy, rows, count = scratch() / "rows.jsonl", _Rows(header), 0
     with copy.open("w", encoding="utf-8") as output:
         for number, cells in rows.records(islice(file.lines(), skipped + 1, None)):
             print(json.dumps(rows.row(number, cells)), file=output)
@@ -165,7 +164,7 @@ def _read_directly(connection: duckdb.DuckDBPyConnection, file: TextFile, header
     return None if has_doubt else Source(sql, rows, "height" in positions)
 
 
-def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Path) -> Source:
+def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Scratch) -> Source:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
     skipped, header = _first_header(file.head)
     direct = None if skipped else _read_directly(connection, file, header)

@@ -2,12 +2,11 @@
 
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import duckdb
 
 from ufsecp.files import InputError
-from ufsecp.readers.source import COLUMNS, EMPTY, Source, missing_column, plain_name
+from ufsecp.readers.source import COLUMNS, EMPTY, Scratch, Source, missing_column, plain_name
 from ufsecp.readers.text_file import TextFile
 
 
@@ -18,9 +17,9 @@ def _is_object(line: str) -> bool:
         return False
 
 
-def _clean_copy(file: TextFile, scratch: Path) -> TextFile:
+def _clean_copy(file: TextFile, scratch: Scratch) -> TextFile:
     """The file without byte-order marks. If it has an object a line, a bad line's number takes that line's place."""
-    copy = scratch / "rows.json"
+    copy = scratch() / "rows.json"
     has_lines = not file.head.lstrip().startswith("[") and any(map(_is_object, file.head.lstrip().split("\n", 2)[:2]))
     with copy.open("w", encoding="utf-8") as output:
         for number, line in file.lines():
@@ -65,7 +64,7 @@ def _rows(file: TextFile) -> str:
                      json_extract_string(json, '$.*') AS cells FROM {_objects(file)})"""
 
 
-def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Path) -> Source:
+def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Scratch) -> Source:
     # DuckDB takes an array that stops after a comma for whole.
     if file.head.lstrip().startswith("[") and not file.tail.endswith(b"]"):
         raise InputError("the JSON array is cut short (truncated): it does not end in ]")

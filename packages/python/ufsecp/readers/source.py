@@ -1,7 +1,7 @@
 """What every reader gives, and the names by which it finds the columns."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +9,9 @@ from ufsecp.files import InputError
 
 COLUMNS = {"txid": ["txid"], "height": ["height"], "tweak": ["tweak", "tweak_key"], "outputs": ["outputs"]}
 NAMES = [name for names in COLUMNS.values() for name in names]
+
+Scratch = Callable[[], Path]
+"""Makes a folder that lasts until the rows have been read."""
 
 
 @dataclass(frozen=True)
