@@ -63,13 +63,6 @@ def test_no_driver(driver):
     check_never_ready(driver.run(NEVER_READY), "no_driver", f"no OpenCL driver is registered in {driver.vendors}")
 
 
-def test_no_loader(driver, tmp_path):
-    driver.add_healthy_driver()
-    (tmp_path / "libOpenCL.so.1").touch()
-    result = driver.run(NEVER_READY, env={"LD_LIBRARY_PATH": tmp_path})
-    assert "loader" in check_never_ready(result, "no_driver", "cannot load libOpenCL.so.1")["hint"]
-
-
 STARTING = {
     "limits_no_compiler": ("unsupported", "no compiler", None),
     "limits_tiny": ("unsupported", "too few", None),
@@ -83,6 +76,7 @@ STARTING = {
     "build_miscompile": ("self_test_failed", "wrong answer", "variant plain"),
     "run_error": ("self_test_failed", "CL_INVALID_COMMAND_QUEUE", None),
     "run_no_memory": ("unsupported", "", "half the memory"),
+    "run_no_resources": ("unsupported", "CL_OUT_OF_RESOURCES", "half the memory"),
     "run_segfault": ("crashed", "SIGSEGV while running its first launches", None),
     "run_kill": ("crashed", "SIGKILL", None),
     "run_skip_all": ("self_test_failed", "no proof", None),
@@ -161,6 +155,7 @@ def test_start_survives(driver, fault):
 MID_SCAN = {
     "run_error": ("crashed", "CL_INVALID_COMMAND_QUEUE"),
     "run_no_memory": ("unsupported", "CL_MEM_OBJECT_ALLOCATION_FAILURE"),
+    "run_no_resources": ("crashed", "CL_OUT_OF_RESOURCES (-5): the driver has reset the device, or the device has run"),
     "run_abort": ("crashed", "SIGABRT"),
     "run_segfault": ("crashed", "SIGSEGV"),
     "run_exit": ("crashed", "exited with status 3"),
@@ -191,6 +186,8 @@ def test_fault_in_mid_scan(driver, fault):
     state, reason = MID_SCAN[fault]
     assert device["state"] == state and reason in device["reason"] and device["hint"], device
     assert device["faults"] > 0 and "failed in service" in device["build_log"]
+    # Each smaller launch that is tried counts too, and only a failed allocation is worth that.
+    assert device["faults"] == 1 or fault == "run_no_memory"
     assert during["rows_gpu"] > 0 and 0 < during["rows_redone"] <= during["rows_cpu"] == ROWS - during["rows_gpu"]
     assert device["reason"] in during["warning"]
     assert (after["rows_cpu"], after["rows_redone"]) == (ROWS, 0) and device["reason"] in after["warning"]

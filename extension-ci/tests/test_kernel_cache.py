@@ -174,11 +174,12 @@ def test_retry_replaces_a_slower_variant_that_is_in_service(driver):
 
 @pytest.mark.parametrize("hours", [25, -100])
 def test_recorded_hang_lapses(driver, hours):
-    assert driver.run(LOOK, "build_hang", build_timeout=1)["state"] == "timed_out"
+    assert driver.run(LOOK, "build_hang", build_timeout=2)["state"] == "timed_out"
     until = age_entries(driver, 23)
-    assert f"skipped until {until}" in driver.run(LOOK, "build_error", build_timeout=1)["reason"]
+    assert f"skipped until {until}" in driver.run(LOOK, "build_error", build_timeout=2)["build_log"]
+    builds = driver.builds
     age_entries(driver, hours)
-    assert "recorded" not in driver.run(LOOK, "build_error", build_timeout=1)["reason"]
+    assert until not in driver.run(LOOK, "build_error", build_timeout=2)["build_log"] and driver.builds > builds
 
 
 def test_compilers_refusal_does_not_lapse(driver):

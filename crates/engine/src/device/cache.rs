@@ -154,7 +154,6 @@ impl Cache {
 ///
 /// Rusticl in Mesa 22 compiles a kernel again for every launch and every queue, for seconds each time, unless Mesa's
 /// shader cache has it. That cache may be turned off, or have no home folder, so the worker gets one of its own.
-#[allow(dead_code, reason = "not yet called")]
 pub fn driver_environment(library: Option<&str>) -> Vec<(&'static str, OsString)> {
     if library.is_some_and(|library| !library.contains("Rusticl")) {
         return Vec::new();

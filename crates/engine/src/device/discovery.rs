@@ -61,9 +61,13 @@ impl Discovery {
         self.drivers.iter().any(|entry| matches!(entry.listing, Listing::Running))
     }
 
-    /// Whether the devices found so far should get their ids now.
+    /// Whether the devices found so far should get their ids now. They wait for the other drivers, which may offer the
+    /// same card, but not for the system's loader: it comes last, is the slowest, and lists only what no other has.
     pub fn may_register(&self) -> bool {
-        !self.is_listing() || self.searched.as_ref().is_some_and(|(at, _)| at.elapsed() > ORDERLY_START)
+        let is_awaited =
+            |entry: &DriverEntry| matches!(entry.listing, Listing::Running) && entry.driver.library.is_some();
+        !self.drivers.iter().any(is_awaited)
+            || self.searched.as_ref().is_some_and(|(at, _)| at.elapsed() > ORDERLY_START)
     }
 }
 

@@ -114,14 +114,21 @@ impl Fault {
         })
     }
 
-    /// The worker's report, as a fault of kind `otherwise` unless its cause says more.
+    /// The worker's report, as a fault of kind `otherwise` unless its cause says more. For a device that is ready,
+    /// `otherwise` is [`Kind::Call`].
     pub(super) fn from_failure(failure: &Failure, otherwise: Kind) -> Self {
         let kind = match failure.cause {
             Cause::NoLoader => Kind::NoLoader,
             Cause::NoDriver => Kind::NoDriver,
             Cause::NoDevice => Kind::NoDevice,
-            Cause::OutOfMemory => Kind::OutOfMemory,
-            _ => otherwise,
+            // A driver says this of a device that it has reset, and NVIDIA's also of a buffer that it cannot back. Every
+            // buffer has been used by the time a device is ready.
+            Cause::OutOfResources if otherwise == Kind::Call => {
+                let causes = "the driver has reset the device, or the device has run out of memory";
+                return Self::new(Kind::Reset, format!("{}: {causes}", failure.message));
+            }
+            Cause::OutOfMemory | Cause::OutOfResources => Kind::OutOfMemory,
+            Cause::Call => otherwise,
         };
         Self::new(kind, &failure.message)
     }
@@ -151,10 +158,10 @@ impl Kind {
     pub(super) fn hint(self) -> &'static str {
         match self {
             Self::NoLoader => {
-                "To use a GPU, install the OpenCL loader (ocl-icd-libopencl1 or ocl-icd) and your GPU's OpenCL driver."
+                "To use a GPU, install or repair the system's OpenCL library and your GPU's OpenCL driver."
             }
             Self::NoDriver => {
-                "To use a GPU, install or repair its OpenCL driver, and remove any .icd file left by an old one."
+                "To use a GPU, install or repair its OpenCL driver, and remove any .icd file or registry entry left by an old one."
             }
             Self::NoDevice => {
                 "If this driver is for your GPU, check that this user can open it: the render and video groups, or the container's GPU options. Rusticl needs RUSTICL_ENABLE."
