@@ -29,8 +29,9 @@ enum Refusal {
     #[error("the first argument must be a subquery, in parentheses of its own")]
     NoSubquery,
     #[error(
-        "the subquery must not be correlated: it refers to a column of an outer query. DuckDB also takes it for that \
-         in a recursive CTE under EXISTS or IN: move such a CTE to the top of the query, AS MATERIALIZED"
+        "the subquery must not be correlated: it refers to a column of an outer query. DuckDB 1.x also takes it for \
+         that in a recursive CTE under EXISTS. There, move the scan to the top of the query: WITH hits AS \
+         MATERIALIZED (…)"
     )]
     Correlated,
     #[error("DuckDB runs the function outside a pipeline")]
