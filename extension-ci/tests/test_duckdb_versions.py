@@ -106,7 +106,8 @@ def test_a_second_duckdb_library_needs_a_copy_of_the_file(tmp_path):
         refusal = error_of(f"LOAD '{{EXTENSION}}'")
         copy = shutil.copy(EXTENSION, {str(tmp_path)!r})
         keys = f"'{{wallet.scan_key.hex()}}', '{{wallet.spend_key.hex()}}'"
-        with_copy = error_of(f"LOAD '{{copy}}'") + error_of(f"FROM sp_scan((SELECT '', 1, NULL::BLOB, [1::BIGINT]), {{keys}})")
+        scan = f"FROM sp_scan((SELECT '', 1, NULL::BLOB, [1::BIGINT]), {{keys}})"
+        with_copy = error_of(f"LOAD '{{copy}}'") + error_of(scan)
         report([refusal, with_copy, first.execute(SCAN_HEIGHTS, wallet.raw_keys()).fetchall()])
     """
     refusal, with_copy, rows = run_script(script, CPU_ONLY, DUCKDB_VERSIONS[0]).value
@@ -130,7 +131,6 @@ def test_a_recursive_cte_under_exists_runs_or_says_what_to_do(duckdb_version):
         report([inside, con.execute(f"WITH hits AS MATERIALIZED (FROM {scan}) " + exists.format("hits")).fetchall()])
     """
     inside, moved = run_script(script, CPU_ONLY, duckdb_version).value
-    print(inside)
     assert moved == [[0], [5], [10]]
     assert inside == moved or "AS MATERIALIZED" in inside
 

@@ -16,11 +16,11 @@ def test_every_function_at_the_memory_limit(duckdb_version, tmp_path):
 LONG_LIST = "range(4000000 + i)"
 KEYS = "getvariable('scan'), getvariable('spend')"
 LARGE_INPUTS = {
-    "flat outputs": f"FROM sp_scan((SELECT '', 1, getvariable('spend'), {LONG_LIST} FROM range(1) r(i)), {KEYS})",
-    "constant outputs": f"FROM sp_scan((SELECT '', 1, getvariable('spend'), o FROM range(2), long), {KEYS})",
-    "hex text": "SELECT hash_prefix_to_int(repeat('ab', 20000000 + i), 0) FROM range(1) r(i)",
+    "flat_outputs": f"FROM sp_scan((SELECT '', 1, getvariable('spend'), {LONG_LIST} FROM range(1) r(i)), {KEYS})",
+    "constant_outputs": f"FROM sp_scan((SELECT '', 1, getvariable('spend'), o FROM range(2), long), {KEYS})",
+    "hex_text": "SELECT hash_prefix_to_int(repeat('ab', 20000000 + i), 0) FROM range(1) r(i)",
     "prefixes": f"SELECT secp256k1_xonly_key_match({LONG_LIST}, getvariable('spend'), []) FROM range(1) r(i)",
-    "a long result": "SELECT len(sp_outputs(list_resize([getvariable('script')], 1000000 + i, getvariable('script'))))"
+    "long_result": "SELECT len(sp_outputs(list_resize([getvariable('script')], 1000000 + i, getvariable('script'))))"
     " FROM range(1) r(i)",
     "labels": f"FROM sp_scan((SELECT '', 1, getvariable('spend'), [getvariable('script')] LIMIT 0), {KEYS}, "
     "labels := getvariable('labels'))",
