@@ -28,11 +28,11 @@ install_tools() {
 # On the Linux that it is for, only the two final links differ from `make release`, so the two share their work.
 relink_for_old_glibc() {
   local linker=(-- -C "linker=$here/old-glibc-cc")
-  # The profile with which crates/engine/build.rs builds the worker.
+  # As crates/engine/build.rs builds the worker, but with no --target, which would overwrite the file that it embeds.
   CARGO_PROFILE_RELEASE_PANIC=abort CARGO_PROFILE_RELEASE_OPT_LEVEL=s cargo rustc --release --locked \
-    -p ufsecp-worker --bin ufsecp-worker --target "$target" --target-dir "$built/worker" "${linker[@]}"
+    -p ufsecp-worker --bin ufsecp-worker --target-dir "$built/worker" "${linker[@]}"
   mkdir -p "build/$platform"
-  cp -p "$built/worker/$target/release/ufsecp-worker" "build/$platform/"
+  cp -p "$built/worker/release/ufsecp-worker" "build/$platform/"
   UFSECP_WORKER=$PWD/build/$platform/ufsecp-worker cargo rustc "${library[@]}" "${linker[@]}"
 }
 
