@@ -73,21 +73,13 @@ impl Field for Avx2 {
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
         outline_in_debug!({
             debug_assert_below(&factor.0, LOOSE);
-            let (a, b, mut columns) = (self.tight(), &factor.0, [splat(0); 18]);
-            unroll!(i in 0..9 => unroll!(j in 0..9 => columns[i + j] = columns[i + j].add(mul32(a[i], b[j]))));
-            reduce(columns, terms)
+            reduce(Product(*self.tight(), &factor.0), terms)
         })
     }
 
     #[inline(always)]
     fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self {
-        outline_in_debug!({
-            let (a, mut columns) = (self.tight(), [splat(0); 18]);
-            unroll!(i in 0..9 => unroll!(j in 0..9 => if i <= j {
-                columns[i + j] = columns[i + j].add(mul32(if i < j { a[i].add(a[i]) } else { a[i] }, a[j]));
-            }));
-            reduce(columns, terms)
-        })
+        outline_in_debug!({ reduce(Square(*self.tight()), terms) })
     }
 }
 
@@ -99,33 +91,105 @@ impl Avx2 {
     }
 }
 
-/// Brings a product's columns, less `terms`, to a tight value.
+/// The 17 columns of a schoolbook product.
+trait Columns {
+    fn column<const K: usize>(&self) -> __m256i;
+}
+
+/// One factor stays in registers, and the other is read from memory: there are only 16 registers.
+struct Product<'a>([__m256i; 9], &'a [__m256i; 9]);
+
+impl Columns for Product<'_> {
+    #[inline(always)]
+    fn column<const K: usize>(&self) -> __m256i {
+        let mut sum = None;
+        unroll!(j in 0..9 => if let Some(&a) = self.0.get(K.wrapping_sub(j)) {
+            // SAFETY: this module is used only after AVX2 was detected.
+            sum = Some(unsafe { add_product::<j>(sum, a, self.1) });
+        });
+        sum.expect("each column has a product")
+    }
+}
+
+struct Square([__m256i; 9]);
+
+impl Columns for Square {
+    #[inline(always)]
+    fn column<const K: usize>(&self) -> __m256i {
+        let (a, mut cross) = (&self.0, splat(0));
+        unroll!(i in 0..9 => if let Some(&other) = a.get(K.wrapping_sub(i)).filter(|_| 2 * i < K) {
+            cross = cross.add(mul32(a[i], other));
+        });
+        let diagonal = if K.is_multiple_of(2) { mul32(a[K / 2], a[K / 2]) } else { splat(0) };
+        cross.add(cross).add(diagonal)
+    }
+}
+
+/// Brings a product, less `terms`, to a tight value. Each column is computed just before its carry needs it, so the
+/// multipliers have work while the chain of carries waits on itself.
 #[inline(always)]
-fn reduce<const N: usize>(mut c: [__m256i; 18], terms: [&Avx2; N]) -> Avx2 {
+fn reduce<const N: usize>(product: impl Columns, terms: [&Avx2; N]) -> Avx2 {
     // Limb 9 has the weight 2^261, which is 31264 + 2^8 2^29 (mod p). 2^256 is 977 + 2^3 2^29.
     const LOW: u64 = 977 << 5;
-    // Limbs 7 to 16 get 29 bits, and limb 17 has 22. After the fold, limb 7 has 45 bits and limb 8 has 39.
-    unroll!(i in 0..10 => carry(&mut c, i + 7));
-    unroll!(i in 0..9 => c[i] = c[i].add(mul32(c[i + 9], splat(LOW))));
-    unroll!(i in 0..8 => c[i + 1] = c[i + 1].add(c[i + 9].shl(8)));
-    if N > 0 {
-        unroll!(i in 0..9 => c[i] = c[i].add(splat(const { bias::<9>(BITS, 4) }[i])));
-    }
-    for term in terms {
-        let term = term.tight();
-        unroll!(i in 0..9 => c[i] = c[i].sub(term[i]));
-    }
-    let top = c[8].shr(LAST_BITS);
-    c[8] = c[8].and(splat(mask(LAST_BITS)));
-    c[0] = c[0].add(mul32(top, splat(977))).add(mul32(c[17], splat(LOW << 8)));
-    c[1] = c[1].add(top.shl(3)).add(c[17].shl(16));
-    unroll!(i in 0..8 => carry(&mut c, i));
-    Avx2([c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7], c[8]])
+    let (mut c, mut carry) = ([splat(0); 18], splat(0));
+    // Limbs 7 to 16 get 29 bits, and limb 17 has 22.
+    unroll!(i in 0..10 => (c[i + 7], carry) = split(product.column::<{ i + 7 }>().add(carry)));
+    c[17] = carry;
+
+    // After the fold, limb 7 has 45 bits and limb 8 has 39.
+    let last = less(fold(c[8], &c, 8), terms, 8);
+    let top = last.shr(LAST_BITS);
+    let extra = [mul32(top, splat(977)).add(mul32(c[17], splat(LOW << 8))), top.shl(3).add(c[17].shl(16))];
+    let mut limbs = [splat(0); 9];
+    carry = extra[0];
+    unroll!(i in 0..8 => {
+        let column = if i < 7 { product.column::<i>() } else { c[7] };
+        let column = if i == 1 { column.add(extra[1]) } else { column };
+        (limbs[i], carry) = split(less(fold(column, &c, i), terms, i).add(carry));
+    });
+    limbs[8] = last.and(splat(mask(LAST_BITS))).add(carry);
+    Avx2(limbs)
 }
 
 #[inline(always)]
-fn carry(c: &mut [__m256i; 18], i: usize) {
-    (c[i], c[i + 1]) = (c[i].and(splat(mask(BITS))), c[i + 1].add(c[i].shr(BITS)));
+fn fold(column: __m256i, c: &[__m256i; 18], i: usize) -> __m256i {
+    let column = column.add(mul32(c[i + 9], splat(977 << 5)));
+    if i == 0 { column } else { column.add(c[i + 8].shl(8)) }
+}
+
+/// Takes limb `i` of each term from a column.
+#[inline(always)]
+fn less<const N: usize>(column: __m256i, terms: [&Avx2; N], i: usize) -> __m256i {
+    let mut column = if N > 0 { column.add(splat(const { bias::<9>(BITS, 4) }[i])) } else { column };
+    for term in terms {
+        column = column.sub(term.tight()[i]);
+    }
+    column
+}
+
+/// A column's limb and its carry.
+#[inline(always)]
+fn split(column: __m256i) -> (__m256i, __m256i) {
+    (column.and(splat(mask(BITS))), column.shr(BITS))
+}
+
+/// `sum` plus [`mul32`] of `a` and limb `J` of `b`. The blocks are not `pure`, so LLVM keeps them in this order.
+#[target_feature(enable = "avx2")]
+#[inline]
+fn add_product<const J: usize>(sum: Option<__m256i>, a: __m256i, b: &[__m256i; 9]) -> __m256i {
+    const { assert!(J < 9) };
+    let result;
+    // SAFETY: the instructions are part of AVX2, and of memory they only read `b[J]`.
+    unsafe {
+        match sum {
+            None => asm!("vpmuludq {}, {}, [{} + {}]", lateout(ymm_reg) result, in(ymm_reg) a, in(reg) b, const 32 * J,
+                         options(readonly, nostack, preserves_flags)),
+            Some(sum) => asm!("vpmuludq {product}, {a}, [{b} + {at}]", "vpaddq {sum}, {sum}, {product}",
+                              sum = inout(ymm_reg) sum => result, product = out(ymm_reg) _, a = in(ymm_reg) a,
+                              b = in(reg) b, at = const 32 * J, options(readonly, nostack, preserves_flags)),
+        }
+    }
+    result
 }
 
 #[inline(always)]

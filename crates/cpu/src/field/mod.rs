@@ -8,7 +8,8 @@ macro_rules! unroll {
     };
     (@ $i:ident, $end:literal, $body:expr, $($index:literal)*) => {{
         $(if const { $index < $end } {
-            let $i: usize = $index % $end;
+            #[allow(non_upper_case_globals)]
+            const $i: usize = $index % $end;
             $body
         })*
     }};
