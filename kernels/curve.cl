@@ -1,10 +1,30 @@
 // (a G + the sum of b P) / d for each row, where every row has scalars of its own. Variable-time.
 //
-// Each term has a Jacobian point and a word in `scratch`, and the steps update them in place. The word says whether
-// the term's point is on the curve; if not, the steps compute garbage that curve_finish drops.
+// A small launch lasts as long as its longest chain of field operations. So a row's products, square roots and
+// multiple of G are parts for different work-items of one step, and the last step adds them up.
+// A term whose point is off the curve computes garbage, which curve_finish drops.
 
-#define SUMS (scratch + args.s0)
-#define VALID (scratch + args.s1)
+// Every step has these arguments. ABSENT stands for a column that the formula does not have.
+#define TERMS args.s0
+#define ROWS args.s1
+// 1, or 2 when each half of a scalar has a work-item and a product of its own.
+#define SPLIT args.s2
+#define WINDOW_BITS args.s3
+#define ANSWER_WORDS args.s4
+// Offsets in the input, of the columns of the engine's `Sums`.
+#define POINTS args.s5
+#define FORMS args.s6
+#define SCALARS args.s7
+#define BASES args.s8
+#define DIVISORS args.s9
+#define ENDS args.sa
+// In the scratch. Each term has MULTIPLES affine points, SPLIT Jacobian products, a factor that their z still lack,
+// and a word that says whether its point is on the curve. Each row has a Jacobian multiple of G.
+#define TABLES (scratch + args.sb)
+#define PRODUCTS (scratch + args.sc)
+#define FACTORS (scratch + args.sd)
+#define VALID (scratch + args.se)
+#define SHIFTS (scratch + args.sf)
 
 HELPER jacobian jacobian_load(__global const uint *words, uint index) {
     return jacobian_of(u256_load(words, 3 * index), u256_load(words, 3 * index + 1), u256_load(words, 3 * index + 2));
@@ -16,31 +36,21 @@ HELPER void jacobian_store(__global uint *words, uint index, const jacobian p) {
     u256_store(words, 3 * index + 2, p.z);
 }
 
-// Element i of the big-endian scalars at offset `scalars`, over element i of those at `divisors`.
-HELPER u256 scalar_load(__global const uint *input, uint scalars, uint divisors, uint i) {
-    u256 k = u256_swap_bytes(u256_load(input + scalars, i));
-    return divisors == ABSENT ? k : divide_var(k, u256_swap_bytes(u256_load(input + divisors, i)), GROUP_ORDER);
-}
-
-// Starts each term from the raw points at args.s2, whose forms are at args.s3.
-KERNEL(curve_decode) {
-    uint i = get_global_id(0);
-    if (i >= items) return;
-    affine p = affine_load(input + args.s2, i);
-    VALID[i] = affine_decode(&p, input[args.s3 + i]);
-    jacobian_store(SUMS, i, jacobian_of(p.x, p.y, U256(1)));
-    PROVE();
-}
-
-// Writes P to 8P for each term to scratch offset args.s2. They share one z, which replaces the term's, so they are
-// affine points of an isomorphic curve.
+// Writes P to 8P for each term. They share one z, the term's factor, so they are affine points of an isomorphic curve.
 KERNEL(curve_multiples) {
     uint i = get_global_id(0);
     if (i >= items) return;
-    __global uint *multiples = scratch + args.s2 + i * MULTIPLES * 16;
+    __global uint *multiples = TABLES + i * MULTIPLES * 16;
 
-    jacobian twice = point_double(jacobian_load(SUMS, i));
-    affine p = affine_scale(affine_of(u256_load(SUMS, 3 * i), twice.z), twice.z), last = affine_of(twice.x, twice.y);
+    affine p = affine_load(input + POINTS, i);
+    if (input[FORMS + i] != FORM_FULL) {
+        // (x y^2, y^4, y) is the point in Jacobian form, so only the factor has to wait for the square root.
+        fe yy = fe_add_short(fe_mul(fe_square(p.x), p.x), U256(7));
+        p = affine_of(fe_mul(p.x, yy), fe_square(yy));
+    }
+    jacobian twice = point_double(jacobian_of(p.x, p.y, U256(1)));
+    affine last = affine_of(twice.x, twice.y);
+    p = affine_scale(p, twice.z);
     // Meloni's addition of two points with one z: it multiplies z by `run`, and brings p along.
     fe runs[MULTIPLES - 2];
     ROLLED for (uint n = 1; n < MULTIPLES - 1; n++) {
@@ -59,73 +69,87 @@ KERNEL(curve_multiples) {
         affine_store(multiples, n, affine_scale(affine_load(multiples, n), scale));
         scale = fe_mul(scale, n > 1 ? runs[n - 2] : twice.z);
     }
-    u256_store(SUMS, 3 * i + 2, scale);
+    u256_store(FACTORS, i, scale);
     PROVE();
 }
 
-// Multiplies each term by its scalar at args.s3, over its divisor at args.s4, with the multiples at args.s2. Windows
-// are fixed, so that all rows double and add together.
-KERNEL(curve_multiply) {
-    uint i = get_global_id(0);
-    if (i >= items) return;
+// The product with the halves of k that the bits of `wanted` select. Windows are fixed, so that all rows double and
+// add together.
+HELPER jacobian multiply(__global const uint *multiples, u256 k, uint wanted) {
     uint halves[10];
-    glv_split(halves, halves + 5, scalar_load(input, args.s3, args.s4, i));
-
+    glv_split(halves, halves + 5, k);
     jacobian sum = INFINITY_POINT;
     ROLLED for (uint turn = 2 * GLV_DIGITS; turn-- > 0;) {
         uint position = turn / 2, second = turn % 2;
         int digit = (int)(halves[5 * second + position / 8] >> (position % 8 * 4) & 15) - 8;
-        if (digit != 0) {
-            affine entry = affine_load(scratch + args.s2, i * MULTIPLES + abs(digit) - 1);
+        if (digit != 0 && (wanted >> second & 1)) {
+            affine entry = affine_load(multiples, abs(digit) - 1);
             if (second) entry.x = fe_mul(entry.x, FE_BETA);
             if (digit < 0) entry.y = fe_negate(entry.y);
             sum = point_add(sum, entry);
         }
         ROLLED for (uint n = second || position == 0 ? 0 : 4; n > 0; n--) sum = point_double(sum);
     }
-    sum.z = fe_mul(sum.z, u256_load(SUMS, 3 * i + 2));
-    jacobian_store(SUMS, i, sum);
+    return sum;
+}
+
+// The work-items form equal runs of whole groups, one run for each part that the formula has: the products, which take
+// longest, then the check of the points, then the multiples of G. A formula with bases has at most one term a row.
+KERNEL(curve_parts) {
+    if (get_global_id(0) >= items) return;
+    uint count = max(TERMS, ROWS), run = (count + GROUP - 1) / GROUP * GROUP;
+    uint i = (uint)get_global_id(0) % run, part = (uint)get_global_id(0) / run;
+    uint products = SCALARS == ABSENT ? 0 : SPLIT;
+    if (i < count && part == products && POINTS != ABSENT) {
+        affine p = affine_load(input + POINTS, i);
+        uint form = input[FORMS + i];
+        VALID[i] = affine_decode(&p, form);
+        if (products == 0) jacobian_store(PRODUCTS, i, jacobian_of(p.x, p.y, U256(1)));
+        else if (form != FORM_FULL) u256_store(FACTORS, i, fe_mul(u256_load(FACTORS, i), p.y));
+    } else if (i < count) {
+        u256 k = u256_swap_bytes(u256_load(input + (part < products ? SCALARS : BASES), i));
+        if (DIVISORS != ABSENT) k = divide_var(k, u256_swap_bytes(u256_load(input + DIVISORS, i)), GROUP_ORDER);
+        if (part < products) {
+            uint wanted = SPLIT == 1 ? 3 : 1 << part;
+            jacobian_store(PRODUCTS, i * SPLIT + part, multiply(TABLES + i * MULTIPLES * 16, k, wanted));
+        } else {
+            jacobian_store(SHIFTS, i, generator_add(INFINITY_POINT, k, table, WINDOW_BITS));
+        }
+    }
     PROVE();
 }
 
-// Adds up each row's terms, which end where the input at args.s2 says. Rows get arrays of their own, at args.s3 and s4.
-KERNEL(curve_gather) {
+// Adds up each row's parts. A row's output is the first ANSWER_WORDS of its raw point: all zeros for infinity, and
+// OFF_CURVE when a term is off the curve. A result that is off the curve, as nearly any slip in field arithmetic
+// leaves it, is OFF_CURVE too, and the host redoes it.
+KERNEL(curve_finish) {
     uint row = get_global_id(0), valid = 1;
     if (row >= items) return;
+    uint first = row, end = POINTS == ABSENT ? row : row + 1;
+    if (ENDS != ABSENT) first = row == 0 ? 0 : input[ENDS + row - 1], end = input[ENDS + row];
+
     jacobian sum = INFINITY_POINT;
-    ROLLED for (uint i = row == 0 ? 0 : input[args.s2 + row - 1]; i < input[args.s2 + row]; i++) {
-        valid &= VALID[i];
-        jacobian term = jacobian_load(SUMS, i);
+    if (BASES != ABSENT) sum = jacobian_load(SHIFTS, row);
+    ROLLED for (uint i = first * SPLIT; i < end * SPLIT; i++) {
+        valid &= VALID[i / SPLIT];
+        jacobian term = jacobian_load(PRODUCTS, i);
+        if (SCALARS != ABSENT) term.z = fe_mul(term.z, u256_load(FACTORS, i / SPLIT));
         if (fe_is_zero(term.z)) continue;
         // Move to the isomorphic curve where the term is affine, and back.
         affine moved = affine_scale(affine_of(sum.x, sum.y), term.z);
         sum = point_add(jacobian_of(moved.x, moved.y, sum.z), affine_of(term.x, term.y));
         sum.z = fe_mul(sum.z, term.z);
     }
-    jacobian_store(scratch + args.s3, row, sum);
-    scratch[args.s4 + row] = valid;
-    PROVE();
-}
-
-// Adds G times the scalar at args.s2, over the divisor at args.s3, with windows of args.s4 bits. A row's output is the
-// first args.s5 words of its raw point: all zeros for infinity, and OFF_CURVE when a term is off the curve. A result
-// that is off the curve, as nearly any slip in field arithmetic leaves it, is OFF_CURVE too. The host redoes it.
-KERNEL(curve_finish) {
-    uint row = get_global_id(0);
-    if (row >= items) return;
-    jacobian sum = INFINITY_POINT;
-    if (args.s0 != ABSENT) sum = jacobian_load(SUMS, row);
-    if (args.s2 != ABSENT) sum = generator_add(sum, scalar_load(input, args.s2, args.s3, row), table, args.s4);
 
     affine p = affine_of(sum.x, sum.y);
     if (!fe_equal(sum.z, U256(1))) p = affine_scale(p, fe_invert(sum.z));
     p = affine_of(fe_canonical(p.x), fe_canonical(p.y));
-    if (!affine_decode(&p, 0)) p.x = p.y = (u256)(OFF_CURVE);
+    if (!affine_decode(&p, FORM_FULL)) p.x = p.y = (u256)(OFF_CURVE);
     if (fe_is_zero(sum.z)) p.x = p.y = U256(0);
-    if (args.s1 != ABSENT && !VALID[row]) p.x = p.y = (u256)(OFF_CURVE);
+    if (!valid) p.x = p.y = (u256)(OFF_CURVE);
     const uint words[16] = {p.x.s0, p.x.s1, p.x.s2, p.x.s3, p.x.s4, p.x.s5, p.x.s6, p.x.s7,
                             p.y.s0, p.y.s1, p.y.s2, p.y.s3, p.y.s4, p.y.s5, p.y.s6, p.y.s7};
     for (uint i = 0; i < 16; i++)
-        if (i < args.s5) output[row * args.s5 + i] = words[i];
+        if (i < ANSWER_WORDS) output[row * ANSWER_WORDS + i] = words[i];
     PROVE();
 }

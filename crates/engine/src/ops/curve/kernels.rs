@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use ufsecp_cpu::Form;
 use ufsecp_cpu::sums::{Sum, Sums};
 
 use super::known;
@@ -16,7 +17,13 @@ pub static PROGRAM: Program = Program {
     name: "curve",
     constants: &[
         shared::CONSTANTS,
-        &[("ABSENT", ABSENT), ("MULTIPLES", MULTIPLES as u32), ("OFF_CURVE", u32::from_ne_bytes([OFF_CURVE; 4]))],
+        &[
+            ("ABSENT", ABSENT),
+            ("FORM_FULL", Form::Full as u32),
+            ("GROUP", GROUP as u32),
+            ("MULTIPLES", MULTIPLES as u32),
+            ("OFF_CURVE", u32::from_ne_bytes([OFF_CURVE; 4])),
+        ],
     ],
     sources: &[
         shared::LAYERS,
@@ -25,7 +32,7 @@ pub static PROGRAM: Program = Program {
     ],
     variants: shared::VARIANTS,
     slots: 6,
-    slot_size: Size { input: 3 << 20, scratch: 10 << 20, output: 9 << 17 },
+    slot_size: Size { input: 3 << 20, scratch: 12 << 20, output: 9 << 17 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
     self_test: |slot| {
@@ -42,6 +49,31 @@ const OFF_CURVE: u8 = 0xff;
 const MULTIPLES: usize = 8;
 const POINT: usize = 2 * FE;
 const JACOBIAN: usize = 3 * FE;
+
+/// So few terms are split on any device, so that every self-test tries it.
+const FEW_TERMS: usize = 16;
+
+impl Formula {
+    /// The scratch words of a term that is not split.
+    fn scratch_of_term(self) -> usize {
+        JACOBIAN + 1 + if self.has_scalars() { MULTIPLES * POINT + FE } else { 0 }
+    }
+
+    /// Whether each half of a scalar gets a work-item. That takes a quarter off the longest chain and adds half to
+    /// the work, so it is for a launch that leaves most of the device, and of the scratch, unused.
+    fn splits(self, terms: usize, launch: &Launch) -> bool {
+        self.has_scalars()
+            && terms <= FEW_TERMS.max(shared::lanes(launch.limits()) / 3)
+            && 2 * terms * self.scratch_of_term() + 5 * Launch::ALIGN <= launch.room().scratch
+    }
+}
+
+/// Writes `count` values to a new region of the input, and returns its offset.
+fn words(launch: &mut Launch, count: usize, values: impl Iterator<Item = u32>) -> u32 {
+    let (offset, region) = launch.input(count);
+    values.enumerate().for_each(|(i, value)| region[i] = value);
+    offset
+}
 
 impl<const N: usize> Kernels<Self> for Evaluate<N> {
     fn program(&self) -> &'static Program {
@@ -74,53 +106,60 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
         Size {
             input: terms * (POINT + 1 + only(formula.has_scalars(), FE))
                 + rows * (1 + only(formula.has_bases(), FE) + only(formula.has_divisors(), FE)),
-            scratch: terms * (JACOBIAN + 1 + only(formula.has_scalars(), MULTIPLES * POINT))
-                + rows * only(formula == Formula::Terms, JACOBIAN + 1),
+            scratch: terms * formula.scratch_of_term() + rows * only(formula.has_bases(), JACOBIAN),
             output: rows * N / 4,
         }
     }
 
     fn pack(&self, segments: &[Segment<Self>], launch: &mut Launch) {
-        let of_terms = |segment: &Segment<Self>| segment.batch.terms(segment.rows.clone());
-        let rows = segments.iter().map(|segment| segment.rows.len()).sum();
-        let terms = segments.iter().map(|segment| of_terms(segment).len()).sum();
-        let (mut sums, mut valid, mut divisors, mut bases) = (ABSENT, ABSENT, ABSENT, ABSENT);
-
-        if self.formula.has_divisors() {
+        let of_terms = |part: &Segment<Self>| part.batch.terms(part.rows.clone());
+        let rows: usize = segments.iter().map(|part| part.rows.len()).sum();
+        let (formula, terms) = (self.formula, segments.iter().map(|part| of_terms(part).len()).sum());
+        let [mut points, mut forms, mut scalars, mut bases, mut divisors, mut ends] = [ABSENT; 6];
+        let [mut tables, mut factors, mut shifts] = [ABSENT; 3];
+        if formula.has_points() {
+            points = column(launch, segments.iter().map(|part| &part.batch.points[of_terms(part)]));
+            let given = segments.iter().flat_map(|part| &part.batch.forms[of_terms(part)]);
+            forms = words(launch, terms, given.map(|&form| form as u32));
+        }
+        if formula.has_scalars() {
+            scalars = column(launch, segments.iter().map(|part| &part.batch.scalars[of_terms(part)]));
+            (tables, factors) = (launch.scratch(terms * MULTIPLES * POINT), launch.scratch(terms * FE));
+        }
+        if formula.has_bases() {
+            bases = column(launch, segments.iter().map(|part| &part.batch.bases[part.rows.clone()]));
+            shifts = launch.scratch(rows * JACOBIAN);
+        }
+        if formula.has_divisors() {
             divisors = column(launch, segments.iter().map(|part| &part.batch.divisors[part.rows.clone()]));
         }
-        if self.formula.has_points() {
-            let points = column(launch, segments.iter().map(|part| &part.batch.points[of_terms(part)]));
-            let (forms, words) = launch.input(terms);
-            let given = segments.iter().flat_map(|part| &part.batch.forms[of_terms(part)]);
-            words.iter_mut().zip(given).for_each(|(word, &form)| *word = form as u32);
-            (sums, valid) = (launch.scratch(terms * JACOBIAN), launch.scratch(terms));
-            launch.step("curve_decode", terms, GROUP, &[sums, valid, points, forms]);
-        }
-        if self.formula.has_scalars() {
-            let scalars = column(launch, segments.iter().map(|part| &part.batch.scalars[of_terms(part)]));
-            let multiples = launch.scratch(terms * MULTIPLES * POINT);
-            launch.step("curve_multiples", terms, GROUP, &[sums, valid, multiples]);
-            launch.step("curve_multiply", terms, GROUP, &[sums, valid, multiples, scalars, divisors]);
-        }
-        if self.formula == Formula::Terms {
-            let (ends, words) = launch.input(rows);
-            let lengths = segments.iter().flat_map(|part| part.rows.clone().map(|row| part.batch.terms(row..row + 1)));
+        if formula == Formula::Terms {
+            let of_rows = segments.iter().flat_map(|part| part.rows.clone().map(|row| part.batch.terms(row..row + 1)));
             let mut end = 0;
-            for (word, row) in words.iter_mut().zip(lengths) {
-                end += row.len() as u32;
-                *word = end;
-            }
-            let totals = (launch.scratch(rows * JACOBIAN), launch.scratch(rows));
-            launch.step("curve_gather", rows, GROUP, &[sums, valid, ends, totals.0, totals.1]);
-            (sums, valid) = totals;
+            let totals = of_rows.map(|own| {
+                end += own.len() as u32;
+                end
+            });
+            ends = words(launch, rows, totals);
         }
-        if self.formula.has_bases() {
-            bases = column(launch, segments.iter().map(|part| &part.batch.bases[part.rows.clone()]));
-        }
+        let split = if formula.splits(terms, launch) { 2 } else { 1 };
+        let (products, valid) = (launch.scratch(terms * split * JACOBIAN), launch.scratch(terms));
         launch.output(rows * N / 4);
-        let bits = shared::window_bits(launch.limits());
-        launch.step("curve_finish", rows, GROUP, &[sums, valid, bases, divisors, bits, N as u32 / 4]);
+
+        #[rustfmt::skip]
+        let args = [
+            terms as u32, rows as u32, split as u32, shared::window_bits(launch.limits()), N as u32 / 4,
+            points, forms, scalars, bases, divisors, ends,
+            tables, products, factors, valid, shifts,
+        ];
+        let parts = split * usize::from(formula.has_scalars())
+            + usize::from(formula.has_points())
+            + usize::from(formula.has_bases());
+        if formula.has_scalars() {
+            launch.step("curve_multiples", terms, GROUP, &args);
+        }
+        launch.step("curve_parts", parts * terms.max(rows).next_multiple_of(GROUP), GROUP, &args);
+        launch.step("curve_finish", rows, GROUP, &args);
     }
 
     fn unpack(&self, _segments: &[Segment<Self>], output: &[u32], answers: &mut [Sum<N>]) {
