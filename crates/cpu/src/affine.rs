@@ -9,7 +9,9 @@ use crate::rows::{Form, RawPoint};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(align(64))]
 pub struct Point<F> {
+    /// The first coordinate.
     pub x: F,
+    /// The second, which is never 0.
     pub y: F,
 }
 
@@ -29,6 +31,7 @@ pub(crate) fn wiped<T: zeroize::Zeroize + Default + Clone>(length: usize) -> Wip
 const B: Fe = Fe::small(7);
 
 impl Affine {
+    /// G.
     pub const GENERATOR: Self = Self {
         x: Fe::from_limbs([0x59f2815b16f81798, 0x029bfcdb2dce28d9, 0x55a06295ce870b07, 0x79be667ef9dcbbac]),
         y: Fe::from_limbs([0x9c47d08ffb10d4b8, 0xfd17b448a6855419, 0x5da4fbfc0e1108a8, 0x483ada7726a3c465]),
@@ -41,6 +44,7 @@ impl Affine {
         (y.square() == x.square() * x + B).then_some(Self { x, y })
     }
 
+    /// Both coordinates, below p.
     pub fn to_raw(self) -> RawPoint {
         bytemuck::cast([self.x.to_le_bytes(), self.y.to_le_bytes()])
     }

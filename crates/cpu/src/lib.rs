@@ -2,7 +2,10 @@
 //!
 //! `scanner` takes a batch through four stages: decode the tweaks; multiply them by the scan keys (`one_key` or
 //! `many_keys`, on the digits of `recode`); hash and multiply G (`generator`); test the labels (`labels`). Every stage
-//! moves all its points by the same steps, so each step shares one inversion (`affine`).
+//! moves all its points by the same steps, so each step shares one inversion (`affine`). `docs/arithmetic.md` argues
+//! why the steps are right.
+
+#![deny(missing_docs)]
 
 /// Evaluates an expression in a function that is compiled for the instructions of the field `F`.
 macro_rules! in_lanes {
@@ -21,6 +24,7 @@ pub mod encoding;
 mod field;
 pub mod generator;
 pub mod hex;
+mod jacobian;
 mod labels;
 mod many_keys;
 mod one_key;
@@ -34,9 +38,11 @@ pub mod sums;
 mod testing;
 #[cfg(test)]
 mod tests;
+mod wallet;
 
 pub use affine::{Affine, Point};
 pub use field::Fe;
 pub use rows::{Form, RawPoint, Rows};
-pub use scanner::{INVALID, MAX_WALLETS, Matching, Scanner, Wallet};
+pub use scanner::Scanner;
 pub use simd::{Simd, Simd as Kernel};
+pub use wallet::{INVALID, MAX_WALLETS, Matching, Wallet};

@@ -8,8 +8,9 @@ use std::cmp::Reverse;
 
 use zeroize::Zeroizing;
 
-use crate::affine::{Affine, Inverter, Point, Wiped, pack, rotate, unpack, wiped};
-use crate::field::Field;
+use crate::affine::{Affine, Inverter, Point, Wiped, gather, pack, rotate, unpack, wiped};
+use crate::field::{Fe, Field};
+use crate::jacobian::Jacobian;
 use crate::recode::{Digit, POSITIONS, TABLE, TABLE_STEPS, Unit};
 
 /// Adds `unit` * 2^`source` * P or, past [`POSITIONS`], `unit` * S\[`source` - `POSITIONS`\].
@@ -46,6 +47,23 @@ impl Plan {
     }
 }
 
+/// Up to this many points, doubling each alone costs less than an inversion for each position.
+const FEW_POINTS: usize = 6;
+
+/// All the points, then all their doubles, and so on, with one inversion.
+fn powers_of_few(points: &[Option<Affine>]) -> Vec<Affine> {
+    let mut powers = Vec::with_capacity(POSITIONS * points.len());
+    powers.extend(points.iter().map(|point| Jacobian::from(point.unwrap_or(Affine::GENERATOR))));
+    for below in 0..(POSITIONS - 1) * points.len() {
+        let mut power = powers[below];
+        power.double();
+        powers.push(power);
+    }
+    let mut inverses: Vec<_> = powers.iter().map(|power| power.z).collect();
+    Fe::invert_all_var(&mut inverses);
+    powers.into_iter().zip(inverses).map(|(power, inverse)| power.to_affine(inverse)).collect()
+}
+
 /// A batch of public points times each power of two.
 pub(crate) struct Powers<F: Field> {
     /// `width` vectors for each position.
@@ -58,12 +76,23 @@ impl<F: Field> Powers<F> {
     /// The generator stands in for points that are missing.
     pub fn new(points: &[Option<Affine>]) -> Self {
         let width = points.len().div_ceil(F::LANES);
-        let (mut inverter, mut vectors) = (Inverter::<F>::new(width), Vec::with_capacity(POSITIONS * width));
-        vectors.resize(width, Point::default());
-        pack(points, &mut vectors);
-        for position in 1..POSITIONS {
-            vectors.extend_from_within((position - 1) * width..);
-            inverter.double(&mut vectors[position * width..]);
+        let mut vectors = Vec::with_capacity(POSITIONS * width);
+        if points.len() <= FEW_POINTS {
+            vectors.resize(POSITIONS * width, Point::default());
+            let powers = powers_of_few(points);
+            // A free lane repeats the last point, since one that never doubled would meet its own x.
+            in_lanes!(for (i, vector) in vectors.iter_mut().enumerate() {
+                let own = &powers[i / width * points.len()..][..points.len()];
+                *vector = gather(|lane| own[(i % width * F::LANES + lane).min(own.len() - 1)]);
+            });
+        } else {
+            vectors.resize(width, Point::default());
+            pack(points, &mut vectors);
+            let mut inverter = Inverter::<F>::new(width);
+            for position in 1..POSITIONS {
+                vectors.extend_from_within((position - 1) * width..);
+                inverter.double(&mut vectors[position * width..]);
+            }
         }
         Self { vectors, width, count: points.len() }
     }
@@ -123,13 +152,15 @@ mod tests {
     field_test! {
         fn products_equal_k256_and_equal_x_is_reported<F>() {
             let mut draw = Draw::new(19);
-            let points: Vec<_> = (0..F::LANES + 1).map(|_| draw.point()).collect();
-            let powers = Powers::<F>::new(&points.iter().copied().map(affine).collect::<Vec<_>>());
             let keys: Vec<_> = Draw::edge_scalars().into_iter().chain((0..100).map(|_| draw.scalar())).collect();
             let plans: Vec<_> = keys.iter().map(|key| Plan::new(&recode_var(&key.to_bytes().into()))).collect();
-            let expected = keys.iter().flat_map(|key| points.iter().map(move |point| affine(point * key)));
-            assert!(powers.multiply(plans.iter()).unwrap().iter().copied().eq(expected));
-            assert!(powers.multiply([&plans[0], &Plan::new(&[Digit::default(); 2])].into_iter()).is_none());
+            for count in [1, FEW_POINTS.max(F::LANES) + 1] {
+                let points: Vec<_> = (0..count).map(|_| draw.point()).collect();
+                let powers = Powers::<F>::new(&points.iter().copied().map(affine).collect::<Vec<_>>());
+                let expected = keys.iter().flat_map(|key| points.iter().map(move |point| affine(point * key)));
+                assert!(powers.multiply(plans.iter()).unwrap().iter().copied().eq(expected));
+                assert!(powers.multiply([&plans[0], &Plan::new(&[Digit::default(); 2])].into_iter()).is_none());
+            }
         }
     }
 }

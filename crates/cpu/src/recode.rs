@@ -18,14 +18,18 @@ pub const MAX_DIGITS: usize = POSITIONS.div_ceil(3);
 pub struct Unit {
     /// 0, 1 or 2.
     pub rotation: u8,
+    /// Whether y changes its sign.
     pub negate: bool,
 }
 
 /// The term `unit` * table\[`entry`\] * 2^`position`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Digit {
+    /// Below [`POSITIONS`].
     pub position: u8,
+    /// An index of [`TABLE`].
     pub entry: u8,
+    /// What turns the entry into this digit.
     pub unit: Unit,
 }
 
@@ -118,7 +122,7 @@ mod tests {
     use k256::Scalar;
 
     use super::*;
-    use crate::testing::{Draw, lambda};
+    use crate::testing::{Draw, lambda, longest_scalar};
 
     fn value((a, b): (i8, i8)) -> Scalar {
         let small = |part: i8| Scalar::from((part + 8) as u64) - Scalar::from(8u64);
@@ -129,8 +133,35 @@ mod tests {
     fn the_steps_build_the_table() {
         for (i, unit) in TABLE_STEPS.into_iter().enumerate() {
             assert_eq!(value(TABLE[i + 1]), value(TABLE[i]) + value(unit.apply((1, 0))));
+            assert!(value(TABLE[i]) != value(unit.apply((1, 0))) && value(TABLE[i + 1]) != Scalar::ZERO);
         }
         assert_eq!(RESIDUES.as_flattened().iter().flatten().count(), 48);
+    }
+
+    #[test]
+    fn digits_are_short_and_the_short_odd_numbers_are_digits() {
+        let norm = |(a, b): (i8, i8)| a * a - a * b + b * b;
+        assert_eq!(TABLE.map(norm).into_iter().max(), Some(19));
+        for number in (-3..=3).flat_map(|a| (-3..=3).map(move |b| (a, b))).filter(|&number| norm(number) <= 6) {
+            let digit = RESIDUES[number.0 as usize & 7][number.1 as usize & 7];
+            let is_odd = (number.0 | number.1) & 1 == 1;
+            assert_eq!(digit.map(|(entry, unit)| unit.apply(TABLE[usize::from(entry)])), is_odd.then_some(number));
+        }
+    }
+
+    #[test]
+    fn a_split_scalar_is_shorter_than_any_multiple_of_the_order() {
+        // In units of 2^128.
+        let length = |scalar: Scalar| {
+            let top = |part: U256| (part.shr_vartime(96).as_words()[0] as i64) as f64 / 2f64.powi(32);
+            let [a, b] = split(&scalar.into()).map(top);
+            (a * a - a * b + b * b).sqrt()
+        };
+        let mut draw = Draw::new(21);
+        assert!(length(longest_scalar()) > 0.866);
+        for scalar in Draw::edge_scalars().into_iter().chain((0..20_000).map(|_| draw.scalar())) {
+            assert!(length(scalar) < 0.867);
+        }
     }
 
     #[test]
@@ -143,10 +174,11 @@ mod tests {
             assert!(digits.windows(2).all(|pair| pair[0].position >= pair[1].position + 3));
             let mut sum = Scalar::ZERO;
             for position in (0..POSITIONS as u8).rev() {
+                let half = sum;
                 sum += sum;
                 if let Some(digit) = digits.iter().find(|digit| digit.position == position) {
                     let term = value(digit.unit.apply(TABLE[usize::from(digit.entry)]));
-                    assert!(sum != term && sum != -term);
+                    assert!([sum, half].iter().all(|operand| *operand != term && *operand != -term));
                     sum += term;
                 }
             }

@@ -9,6 +9,7 @@ pub type RawPoint = [u8; 64];
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Form {
+    /// All of it.
     Full = 0,
     /// Only x is given, and y is the even root.
     EvenY = 2,
@@ -19,6 +20,7 @@ pub enum Form {
 /// Rows to scan. Tweaks are unchecked: a coordinate may be p or more, and a point may be off the curve.
 #[derive(Clone, Debug, Default)]
 pub struct Rows {
+    /// One for each row.
     pub tweaks: Vec<RawPoint>,
     /// One for each tweak.
     pub forms: Vec<Form>,
@@ -31,10 +33,12 @@ pub struct Rows {
 }
 
 impl Rows {
+    /// The number of rows.
     pub fn len(&self) -> usize {
         self.tweaks.len()
     }
 
+    /// Whether there is no row.
     pub fn is_empty(&self) -> bool {
         self.tweaks.is_empty()
     }

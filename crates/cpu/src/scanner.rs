@@ -11,33 +11,8 @@ use crate::labels::{Listed, match_differences, match_sums, prefix, raw_prefix};
 use crate::many_keys::{Plan, Powers};
 use crate::recode::{Digit, recode_var};
 use crate::simd::Task;
+use crate::wallet::{INVALID, MAX_WALLETS, Matching, Wallet};
 use crate::{Form, RawPoint, Rows, Simd, generator, one_key, reference};
-
-/// The answer for a row whose tweak is not a point of the curve.
-pub const INVALID: u32 = 1 << 31;
-/// An answer has one bit for each wallet.
-pub const MAX_WALLETS: usize = 31;
-
-/// What it takes to see a wallet's payments.
-#[derive(Clone)]
-pub struct Wallet {
-    /// Big-endian, from 1 to n - 1.
-    pub scan_key: Zeroizing<[u8; 32]>,
-    /// On the curve.
-    pub spend_key: RawPoint,
-    /// Each on the curve.
-    pub labels: Vec<RawPoint>,
-}
-
-/// How labels are tested. In both ways a row matches when the prefix of its output point P is listed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Matching {
-    /// A row also matches when the prefix of P + L is listed for a label L. The cost grows with the labels.
-    Prefixes,
-    /// A row also matches when O - P has the prefix of a label, for a point O whose x is listed.
-    /// The cost grows with the outputs.
-    Keys,
-}
 
 /// Up to [`MAX_WALLETS`] wallets, prepared for scanning. Variable-time in their scan keys.
 pub struct Scanner {
@@ -110,6 +85,8 @@ impl Scanner {
     /// Writes one word for each row of `range`: [`INVALID`], or bit i set when the row matches wallet i at k = 0.
     /// Panics if the processor lacks `simd`.
     pub fn scan(&self, simd: Simd, rows: &Rows, mut range: Range<usize>, mut answers: &mut [u32]) {
+        // One row would leave the other lanes empty.
+        let simd = if range.len() == 1 { Simd::Portable } else { simd };
         while !range.is_empty() {
             let count = even_part(range.len(), self.batch_rows(simd));
             let answers = answers.split_off_mut(..count).expect("there is an answer for each row");

@@ -1,5 +1,9 @@
 //! The one place that picks a field implementation.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::affine::{Affine, Inverter, Point, pack};
 use crate::field::{self, Field};
 
 /// Work that is written once for every field.
@@ -12,15 +16,19 @@ pub(crate) trait Task {
 /// A field implementation, as the `cpu_kernel` setting names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Simd {
+    /// One row at a time, in 64-bit integers.
     Portable,
+    /// Four rows at a time.
     Avx2,
+    /// Eight rows at a time, on AVX-512 IFMA.
     Ifma,
 }
 
 impl Simd {
-    /// From the slowest to the fastest.
+    /// From the fewest lanes to the most.
     pub const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Ifma];
 
+    /// The value of the setting.
     pub fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",
@@ -42,9 +50,29 @@ impl Simd {
         }
     }
 
-    /// The fastest that this processor supports.
+    /// The fastest on this processor. The first call measures that, in about a millisecond.
     pub fn best() -> Self {
-        Self::ALL.into_iter().rfind(|simd| simd.is_supported()).unwrap_or(Self::Portable)
+        // Threads race to measure, and the first result stays. A child forked meanwhile would wait for ever on a lock.
+        static BEST: AtomicUsize = AtomicUsize::new(usize::MAX);
+        if BEST.load(Ordering::Relaxed) == usize::MAX {
+            let best = Self::fastest(Self::is_supported, |simd| simd.run(Doubling));
+            _ = BEST.compare_exchange(usize::MAX, best as usize, Ordering::Relaxed, Ordering::Relaxed);
+        }
+        Self::ALL[BEST.load(Ordering::Relaxed)]
+    }
+
+    /// The candidates take turns and each keeps its shortest time, so that one interruption decides nothing.
+    ///
+    /// Near ties go to more lanes: a busy sibling thread slows vector code most, and it may not stay busy.
+    fn fastest(is_candidate: impl Fn(Self) -> bool, mut time: impl FnMut(Self) -> Duration) -> Self {
+        const ROUNDS: usize = 4;
+        let candidates = Self::ALL.into_iter().filter(|&simd| is_candidate(simd));
+        let mut times: Vec<_> = candidates.map(|simd| (simd, Duration::MAX)).collect();
+        for _ in 0..if times.len() > 1 { ROUNDS } else { 0 } {
+            times.iter_mut().for_each(|(simd, shortest)| *shortest = time(*simd).min(*shortest));
+        }
+        let least = times.iter().map(|&(_, time)| time).min().unwrap_or_default();
+        times.into_iter().rfind(|&(_, time)| time - least <= least / 16).map_or(Self::Portable, |(simd, _)| simd)
     }
 
     pub(crate) fn lanes(self) -> usize {
@@ -59,7 +87,7 @@ impl Simd {
     pub(crate) fn picoseconds(self) -> usize {
         match self {
             Self::Portable => 18_000,
-            Self::Avx2 => 12_000,
+            Self::Avx2 => 10_000,
             Self::Ifma => 5_000,
         }
     }
@@ -74,5 +102,50 @@ impl Simd {
             Self::Ifma => task.run::<field::Ifma>(),
             _ => task.run::<field::Fe>(),
         }
+    }
+}
+
+/// Times the step that takes most of a scan.
+struct Doubling;
+
+impl Task for Doubling {
+    type Output = Duration;
+
+    fn run<F: Field>(self) -> Duration {
+        const POINTS: usize = 256;
+        let (mut points, mut inverter) =
+            (vec![Point::<F>::default(); POINTS / F::LANES], Inverter::new(POINTS / F::LANES));
+        pack(&vec![Some(Affine::GENERATOR); POINTS], &mut points);
+        // This fills the caches and wakes the vector units.
+        inverter.double(&mut points);
+        let start = Instant::now();
+        inverter.double(std::hint::black_box(&mut points));
+        start.elapsed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every third measurement of a candidate is interrupted.
+    fn choice(micros: [u64; 3], is_candidate: fn(Simd) -> bool) -> Simd {
+        let mut calls = [0; 3];
+        Simd::fastest(is_candidate, |simd| {
+            calls[simd as usize] += 1;
+            let interrupted = (calls[simd as usize] + simd as usize).is_multiple_of(3);
+            Duration::from_micros(micros[simd as usize] + if interrupted { 4000 } else { 0 })
+        })
+    }
+
+    #[test]
+    fn the_measured_times_decide() {
+        let without_ifma = |simd| simd != Simd::Ifma;
+        assert_eq!(choice([100, 60, 20], |_| true), Simd::Ifma);
+        assert_eq!(choice([100, 60, 70], |_| true), Simd::Avx2);
+        assert_eq!(choice([100, 110, 20], without_ifma), Simd::Portable);
+        assert_eq!(choice([100, 104, 20], without_ifma), Simd::Avx2);
+        assert_eq!(Simd::fastest(|simd| simd == Simd::Portable, |_| unreachable!()), Simd::Portable);
+        assert!(Simd::best().is_supported());
     }
 }

@@ -14,6 +14,11 @@ pub fn lambda() -> Scalar {
     Scalar::reduce(U256::from_be_hex("5363ad4cc05c30e0a5261c028812645a122e22ea20816678df02967c1b23bd72"))
 }
 
+/// A scalar whose Eisenstein form is as long as any: it lies at a far corner of the cell that rounding leaves.
+pub fn longest_scalar() -> Scalar {
+    Scalar::reduce(U256::from_be_hex("ab907a25797374281e733bf7fb03cf054a16c1050a1996ca7dd1fafd1913df77"))
+}
+
 /// Runs a task on the model of IFMA and on each field that this processor has.
 pub(crate) fn on_every_field<T: Task>(task: impl Fn() -> T) -> Vec<(&'static str, T::Output)> {
     let supported = Simd::ALL.into_iter().filter(|simd| simd.is_supported());
@@ -79,6 +84,10 @@ impl Draw {
     pub fn edge_scalars() -> Vec<Scalar> {
         let (one, two) = (Scalar::ONE, Scalar::from(2u64));
         let edges = [one, two, two + one, lambda(), lambda() + one, one - lambda(), Scalar::from(u128::MAX) + one];
-        edges.into_iter().chain([two.invert().unwrap()]).flat_map(|scalar| [scalar, -scalar]).collect()
+        edges
+            .into_iter()
+            .chain([two.invert().unwrap(), longest_scalar()])
+            .flat_map(|scalar| [scalar, -scalar])
+            .collect()
     }
 }

@@ -14,6 +14,8 @@ const LAST_BITS: usize = 24;
 /// What the first eight limbs stay below, and what the last one does.
 pub(super) const TIGHT: (u64, u64) = (1 << BITS, (1 << LAST_BITS) + (1 << 17));
 const LOOSE: (u64, u64) = (3 << BITS, 4 << LAST_BITS);
+/// Limb 9 has the weight 2^261, which is `LOW` + 2^8 2^29 (mod p). 2^256 is 977 + 2^3 2^29.
+const LOW: u64 = 977 << 5;
 
 /// Only [`Simd::run`](crate::Simd) names this type, after it has detected AVX2.
 #[derive(Clone, Copy)]
@@ -129,31 +131,30 @@ impl Columns for Square {
 /// multipliers have work while the chain of carries waits on itself.
 #[inline(always)]
 fn reduce<const N: usize>(product: impl Columns, terms: [&Avx2; N]) -> Avx2 {
-    // Limb 9 has the weight 2^261, which is 31264 + 2^8 2^29 (mod p). 2^256 is 977 + 2^3 2^29.
-    const LOW: u64 = 977 << 5;
     let (mut c, mut carry) = ([splat(0); 18], splat(0));
     // Limbs 7 to 16 get 29 bits, and limb 17 has 22.
     unroll!(i in 0..10 => (c[i + 7], carry) = split(product.column::<{ i + 7 }>().add(carry)));
     c[17] = carry;
 
-    // After the fold, limb 7 has 45 bits and limb 8 has 39.
+    // After the fold, limb 7 has 45 bits and limb 8 has 39. What lies past 2^256 goes to limbs 0 and 1.
     let last = less(fold(c[8], &c, 8), terms, 8);
     let top = last.shr(LAST_BITS);
-    let extra = [mul32(top, splat(977)).add(mul32(c[17], splat(LOW << 8))), top.shl(3).add(c[17].shl(16))];
-    let mut limbs = [splat(0); 9];
-    carry = extra[0];
+    let to_first = mul32(top, splat(977)).add(mul32(c[17], splat(LOW << 8)));
+    let to_second = top.shl(3).add(c[17].shl(16));
+    let (mut limbs, mut carry) = ([splat(0); 9], to_first);
     unroll!(i in 0..8 => {
         let column = if i < 7 { product.column::<i>() } else { c[7] };
-        let column = if i == 1 { column.add(extra[1]) } else { column };
+        let column = if i == 1 { column.add(to_second) } else { column };
         (limbs[i], carry) = split(less(fold(column, &c, i), terms, i).add(carry));
     });
     limbs[8] = last.and(splat(mask(LAST_BITS))).add(carry);
     Avx2(limbs)
 }
 
+/// Adds to column `i` its share of limbs 9 to 17.
 #[inline(always)]
 fn fold(column: __m256i, c: &[__m256i; 18], i: usize) -> __m256i {
-    let column = column.add(mul32(c[i + 9], splat(977 << 5)));
+    let column = column.add(mul32(c[i + 9], splat(LOW)));
     if i == 0 { column } else { column.add(c[i + 8].shl(8)) }
 }
 

@@ -1,6 +1,6 @@
 //! Inversion by Bernstein and Yang's division steps ("safegcd", 2019), in variable time.
 
-use super::portable::FOLD;
+use super::portable::{FOLD, Fe};
 
 /// Steps between two updates of the long numbers, and the bits in each of their limbs.
 const BITS: u32 = 62;
@@ -21,8 +21,33 @@ const FOLD_INVERSE: u64 = {
     inverse
 };
 
-/// Takes a value below p and gives one below 2^256. Zero gives zero.
-pub(super) fn invert_var(value: [u64; 4]) -> [u64; 4] {
+impl Fe {
+    /// Zero gives zero.
+    pub fn invert_var(self) -> Self {
+        invert(self.limbs())
+    }
+
+    /// Inverts each value at the cost of three multiplications. A zero stays zero and does not touch the others.
+    pub fn invert_all_var(values: &mut [Self]) {
+        let mut before = zeroize::Zeroizing::new(vec![Self::ZERO; values.len()].into_boxed_slice());
+        Self::invert_scaled_var(values, &mut before, Self::ONE);
+    }
+
+    /// Replaces each nonzero value v with `scale` / v. `before` is scratch, at least as long as `values`.
+    pub(crate) fn invert_scaled_var(values: &mut [Self], before: &mut [Self], scale: Self) {
+        let mut product = Self::ONE;
+        for (value, before) in values.iter().zip(&mut *before).filter(|(value, _)| !value.is_zero()) {
+            (*before, product) = (product, product * *value);
+        }
+        let mut inverse = product.invert_var() * scale;
+        for (value, before) in values.iter_mut().zip(before).rev().filter(|(value, _)| !value.is_zero()) {
+            (*value, inverse) = (inverse * *before, inverse * *value);
+        }
+    }
+}
+
+/// Takes a value below p.
+fn invert(value: [u64; 4]) -> Fe {
     // Invariant: f = d value and g = e value (mod p), and f is odd.
     let (mut f, mut g) = (to_long([FOLD.wrapping_neg(), !0, !0, !0]), to_long(value));
     let (mut d, mut e) = ([0; 5], [1, 0, 0, 0, 0]);
@@ -33,10 +58,10 @@ pub(super) fn invert_var(value: [u64; 4]) -> [u64; 4] {
         (d, e) = (combine::<true>(upper, &d, &e), combine::<true>(lower, &d, &e));
     }
     // Now f is 1 or -1. Each of at most 12 rounds grew |d| by at most p, so its last limb has under 13 bits.
-    let low = super::Fe(std::array::from_fn(|i| (d[i] as u64) >> (2 * i) | (d[i + 1] as u64) << (62 - 2 * i)));
-    let top = super::Fe::small((d[4] >> 8).unsigned_abs() * FOLD);
+    let low = Fe(std::array::from_fn(|i| (d[i] as u64) >> (2 * i) | (d[i + 1] as u64) << (62 - 2 * i)));
+    let top = Fe::small((d[4] >> 8).unsigned_abs() * FOLD);
     let d = if d[4] < 0 { low - top } else { low + top };
-    if f[4] < 0 { -d } else { d }.0
+    if f[4] < 0 { -d } else { d }
 }
 
 fn to_long(limbs: [u64; 4]) -> Long {

@@ -152,6 +152,11 @@ impl Field for Fe {
 }
 
 impl Fe {
+    /// One of the two square roots, if there are any.
+    pub fn sqrt(self) -> Option<Self> {
+        Some(roots(&[self])[0]).filter(|root| root.square() == self)
+    }
+
     #[inline(always)]
     fn less<const N: usize>(mut self, terms: [&Self; N]) -> Self {
         for term in terms {

@@ -3,8 +3,6 @@
 use std::array::from_fn;
 use std::ops::{Add, Mul, Neg, Sub};
 
-use super::{inverse, roots};
-
 /// 2^256 - p.
 pub(super) const FOLD: u64 = 0x1_0000_03d1;
 
@@ -18,11 +16,14 @@ pub struct Fe(pub(super) [u64; 4]);
 impl zeroize::DefaultIsZeroes for Fe {}
 
 impl Fe {
+    /// 0.
     pub const ZERO: Self = Self::small(0);
+    /// 1.
     pub const ONE: Self = Self::small(1);
     /// The cube root of one for which (beta x, y) is lambda (x, y).
     pub const BETA: Self = Self([0xc1396c28719501ee, 0x9cf0497512f58995, 0x6e64479eac3434e9, 0x7ae96a2b657c0710]);
 
+    /// An integer of one limb.
     pub const fn small(value: u64) -> Self {
         Self([value, 0, 0, 0])
     }
@@ -50,32 +51,38 @@ impl Fe {
         Some(Self(from_fn(|i| u64::from_be_bytes(bytes.as_chunks().0[3 - i])))).filter(Self::is_below_p)
     }
 
+    /// The value below p, little-endian.
     #[inline]
     pub fn to_le_bytes(self) -> [u8; 32] {
         bytemuck::cast(self.limbs().map(u64::to_le))
     }
 
+    /// The value below p, big-endian.
     #[inline]
     pub fn to_be_bytes(self) -> [u8; 32] {
         let [a, b, c, d] = self.limbs();
         bytemuck::cast([d, c, b, a].map(u64::to_be))
     }
 
+    /// True for 0 and for p.
     #[inline]
     pub fn is_zero(self) -> bool {
         self.limbs() == [0; 4]
     }
 
+    /// The parity of the value below p.
     #[inline]
     pub fn is_odd(self) -> bool {
         self.limbs()[0] & 1 == 1
     }
 
+    /// Twice the value.
     #[inline(always)]
     pub fn double(self) -> Self {
         self + self
     }
 
+    /// The value over 2, modulo p.
     #[inline(always)]
     pub fn half(self) -> Self {
         // An odd value takes p first; the sum has 257 bits.
@@ -91,6 +98,7 @@ impl Fe {
         fold_top(low, top)
     }
 
+    /// Cheaper than a product with itself.
     #[inline(always)]
     pub fn square(self) -> Self {
         let a = self.0;
@@ -109,34 +117,6 @@ impl Fe {
             (product[i], carry) = add_carry(doubled, diagonal, carry);
         }
         reduce(product.as_chunks().0[0], product.as_chunks().0[1])
-    }
-
-    /// One of the two square roots, if there are any.
-    pub fn sqrt(self) -> Option<Self> {
-        Some(roots(&[self])[0]).filter(|root| root.square() == self)
-    }
-
-    /// Zero gives zero.
-    pub fn invert_var(self) -> Self {
-        Self(inverse::invert_var(self.limbs()))
-    }
-
-    /// Inverts each value at the cost of three multiplications. A zero stays zero and does not touch the others.
-    pub fn invert_all_var(values: &mut [Self]) {
-        let mut before = zeroize::Zeroizing::new(vec![Self::ZERO; values.len()].into_boxed_slice());
-        Self::invert_scaled_var(values, &mut before, Self::ONE);
-    }
-
-    /// Replaces each nonzero value v with `scale` / v. `before` is scratch, at least as long as `values`.
-    pub(crate) fn invert_scaled_var(values: &mut [Self], before: &mut [Self], scale: Self) {
-        let mut product = Self::ONE;
-        for (value, before) in values.iter().zip(&mut *before).filter(|(value, _)| !value.is_zero()) {
-            (*before, product) = (product, product * *value);
-        }
-        let mut inverse = product.invert_var() * scale;
-        for (value, before) in values.iter_mut().zip(before).rev().filter(|(value, _)| !value.is_zero()) {
-            (*value, inverse) = (inverse * *before, inverse * *value);
-        }
     }
 
     /// Negates a value of at most p if `negate`, without a branch.

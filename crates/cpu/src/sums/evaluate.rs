@@ -6,11 +6,11 @@ use k256::Scalar;
 use k256::elliptic_curve::ops::Invert;
 use zeroize::Zeroizing;
 
-use super::point::Jacobian;
 use super::reference::reduce;
 use super::{ScalarBytes, Sum, Sums, multiply};
 use crate::affine::{Inverter, decode};
 use crate::field::Field;
+use crate::jacobian::Jacobian;
 use crate::recode::recode_var;
 use crate::simd::Task;
 use crate::{Fe, Form, Simd, generator, one_key};

@@ -2,7 +2,6 @@
 
 mod evaluate;
 mod multiply;
-mod point;
 pub mod reference;
 #[cfg(test)]
 mod tests;

@@ -6,9 +6,9 @@ use k256::U256;
 use zeroize::Zeroizing;
 
 use super::ScalarBytes;
-use super::point::Jacobian;
 use crate::affine::{Inverter, Point, gather, unpack, wiped};
 use crate::field::Field;
+use crate::jacobian::Jacobian;
 use crate::recode::{Digit, RESIDUES, TABLE, TABLE_STEPS, Unit, recode_var, split};
 use crate::{Affine, Fe};
 

@@ -6,6 +6,7 @@ use k256::{ProjectivePoint, Scalar, U256};
 use super::{ScalarBytes, Sum, Sums};
 use crate::reference::{decode, encode};
 
+/// The integer modulo n.
 pub fn reduce(bytes: &ScalarBytes) -> Scalar {
     <Scalar as Reduce<U256>>::reduce_bytes(bytes.into())
 }

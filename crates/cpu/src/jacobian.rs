@@ -23,7 +23,7 @@ impl Jacobian {
     /// Right for every pair of points.
     pub fn add(&mut self, other: &Affine) {
         if self.z.is_zero() {
-            *self = Self { x: other.x, y: other.y, z: Fe::ONE };
+            *self = Self::from(*other);
             return;
         }
         let zz = self.z.square();
@@ -45,6 +45,12 @@ impl Jacobian {
         }
         let square = inverse.square();
         Affine { x: self.x * square, y: self.y * square * inverse }
+    }
+}
+
+impl From<Affine> for Jacobian {
+    fn from(Affine { x, y }: Affine) -> Self {
+        Self { x, y, z: Fe::ONE }
     }
 }
 
