@@ -1,7 +1,6 @@
 """The CPU scan through SQL: each `cpu_kernel` against libsecp256k1, the use of all cores, and small scans."""
 
 import multiprocessing
-import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -14,15 +13,14 @@ from ufsecp import measure, sample
 
 RANGE = 100_000
 """Rows that lie in one row group, and so arrive on one thread."""
-KERNELS = {"portable": (1.7, 20_000), "avx2": (3.5, 40_000), "ifma": (10, RANGE)}
-"""Each kernel's target, as a multiple of the peer, and the rows that it scans on one thread."""
+KERNELS = {"portable": 20_000, "avx2": 40_000, "ifma": RANGE}
+"""The rows that each kernel scans on one thread."""
 
 
 def run(bench: Bench) -> None:
     peer = bench.program("libsecp256k1_scan")
-    kernels = [kernel for kernel in KERNELS if is_supported(bench, kernel)]
-    one_thread(bench, kernels, peer)
-    all_threads(bench, kernels[-1], peer)
+    one_thread(bench, [kernel for kernel in KERNELS if is_supported(bench, kernel)], peer)
+    all_threads(bench, peer)
     small_scans(bench)
 
 
@@ -36,29 +34,40 @@ def is_supported(bench: Bench, kernel: str) -> bool:
 
 
 def peer_rate(peer: Path, threads: int) -> float:
-    return statistics.median(float(subprocess.check_output([peer, "3000", str(threads)])) for _ in range(3))
+    return max(float(subprocess.check_output([peer, "3000", str(threads)])) for _ in range(3))
+
+
+def chosen_kernel(bench: Bench) -> str:
+    """What `auto` stands for in this process."""
+    with bench.settings(cpu_kernel="auto"):
+        ((shown,),) = bench.con.execute("SELECT value FROM ufsecp_settings() WHERE name = 'cpu_kernel'").fetchall()
+    return next(kernel for kernel in KERNELS if kernel in shown)
 
 
 def one_thread(bench: Bench, kernels: list[str], peer: Path | None) -> None:
-    baseline = peer and peer_rate(peer, 1)
-    if baseline:
-        bench.record("libsecp256k1, 1 thread", baseline, "rows/s")
+    rates = {}
     for kernel in kernels:
-        target, rows = KERNELS[kernel]
         with bench.settings(threads=1, cpu_kernel=kernel):
-            rate = bench.scan_rate("cpu", rows)
-        bench.record(f"{kernel}, 1 thread", rate, "rows/s", rows=rows)
-        if baseline:
-            bench.record(f"{kernel} against libsecp256k1, 1 thread", rate / baseline, "x", at_least=target)
+            rates[kernel] = bench.scan_rate("cpu", KERNELS[kernel])
+        bench.record(f"{kernel}, 1 thread", rates[kernel], "rows/s", rows=KERNELS[kernel])
+    chosen = chosen_kernel(bench)
+    bench.record("auto against the best kernel", rates[chosen] / max(rates.values()), "x", at_least=0.9, chosen=chosen)
+    if peer:
+        baseline = peer_rate(peer, 1)
+        bench.record("libsecp256k1, 1 thread", baseline, "rows/s")
+        for kernel, rate in rates.items():
+            least = {"portable": 1.7, "avx2": 5, "ifma": 10}[kernel]
+            bench.record(f"{kernel} against libsecp256k1, 1 thread", rate / baseline, "x", at_least=least)
 
 
-def all_threads(bench: Bench, kernel: str, peer: Path | None) -> None:
-    threads = f"{bench.threads} threads"
+def all_threads(bench: Bench, peer: Path | None) -> None:
+    kernel, threads = chosen_kernel(bench), f"{bench.threads} threads"
     if peer:
         bench.record(f"libsecp256k1, {threads}", peer_rate(peer, bench.threads), "rows/s", chart="cpu")
     with bench.settings(cpu_kernel=kernel):
         target = 1.5e6 if kernel == "ifma" and bench.threads >= 16 else None
-        bench.record(f"{kernel}, {threads}", bench.scan_rate("cpu"), "rows/s", at_least=target)
+        distinct = min(bench.rows("cpu"), sample.TILE)
+        bench.record(f"{kernel}, {threads}", bench.scan_rate("cpu", distinct), "rows/s", at_least=target)
         bench.record(f"{kernel}, {threads}, a range of {RANGE:,} rows", bench.scan_rate("cpu", RANGE), "rows/s")
         wall, busy = time.perf_counter(), time.process_time()
         bench.scan_rate("cpu", RANGE)

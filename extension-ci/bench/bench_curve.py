@@ -1,23 +1,16 @@
 """The curve functions through SQL: on a GPU, and on one CPU thread against libsecp256k1. Every result is checked."""
 
-import csv
-import hashlib
 import subprocess
-import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 from harness import Bench
 from ufsecp import measure, sample
-from ufsecp.sample import FIRST, STEP, N, compressed
 
-DISTINCT = 15_360
-"""A larger table repeats these rows. Nothing remembers a result from one row to the next."""
-ROW_GROUP = 8 * DISTINCT
+ROW_GROUP = 122_880
 PEER_ROWS = 4096
 MSM_TERMS = 4 * 2**20
 
@@ -35,18 +28,18 @@ class Case:
 
 
 CASES = [
-    Case("ecdsa_verify", "secp256k1_ecdsa_verify(point, hash, ecdsa)", "point hash ecdsa valid", gpu_target=10e6),
+    Case("ecdsa_verify", "secp256k1_ecdsa_verify(signer, shown, ecdsa)", "signer shown ecdsa valid", gpu_target=10e6),
     Case(
-        "schnorr_verify", "secp256k1_schnorr_verify(xonly, hash, schnorr)", "xonly hash schnorr valid", gpu_target=10e6
+        "schnorr_verify", "secp256k1_schnorr_verify(even, shown, schnorr)", "even shown schnorr valid", gpu_target=10e6
     ),
-    Case("ecdsa_recover", "secp256k1_ecdsa_recover(hash, recoverable)", "hash recoverable point", gpu_target=10e6),
+    Case("ecdsa_recover", "secp256k1_ecdsa_recover(hash, recoverable)", "hash recoverable signer", gpu_target=20e6),
     Case("create", "secp256k1_ec_pubkey_create(secret)", "secret point", gpu_target=30e6, secret=True),
-    Case("tweak_mul", "secp256k1_ec_pubkey_tweak_mul(point, ratio)", "point ratio next", gpu_target=10e6, secret=True),
-    Case("tweak_add", "secp256k1_ec_pubkey_tweak_add(point, gap)", "point gap far"),
+    Case("tweak_mul", "secp256k1_ec_pubkey_tweak_mul(point, hash)", "point hash product", gpu_target=10e6, secret=True),
+    Case("tweak_add", "secp256k1_ec_pubkey_tweak_add(point, hash)", "point hash added"),
     Case("taproot", "secp256k1_taproot_output_key(xonly, hash)", "xonly hash taproot"),
     Case("serialize", "secp256k1_ec_pubkey_serialize(point, 'uncompressed')", "point uncompressed"),
-    Case("combine", "secp256k1_ec_pubkey_combine([next, far, negated])", "next far negated farther", on_gpu=False),
-    Case("ecdh", "secp256k1_ecdh(point, ratio)", "point ratio shared", on_gpu=False, secret=True),
+    Case("combine", "secp256k1_ec_pubkey_combine([point, next, added])", "point next added doubled", on_gpu=False),
+    Case("ecdh", "secp256k1_ecdh(point, hash)", "point hash shared", on_gpu=False, secret=True),
     Case(
         "key_match",
         "secp256k1_xonly_key_match([hash_prefix_to_int(added, 1)], point, [next])",
@@ -62,85 +55,76 @@ CASES = [
 ]
 
 
-def be(value: int) -> bytes:
-    return (value % N).to_bytes(32, "big")
+KEY_BITS = 26
+"""SQL can add scalars but not multiply them. So the Schnorr key of row i is 2^26 + i, which takes few additions."""
+
+COLUMNS = {
+    "secret": "digest('secret', i)",
+    "hash": "digest('hash', i)",
+    "yes": "true",
+    "valid": "i % 8 > 0",
+    "shown": "if(valid, hash, digest('altered', i))",
+    "point": "times_g(secret)",
+    "xonly": "point[2:]",
+    "uncompressed": "secp256k1_ec_pubkey_serialize(point, 'uncompressed')",
+    "next": "times_g(hash)",
+    "added": "times_g(plus(secret, hash))",
+    "doubled": "times_g(plus(plus(secret, hash), plus(secret, hash)))",
+    "product": "secp256k1_ec_pubkey_tweak_mul(next, secret)",
+    "shared": "product[2:]",
+    "taproot": "secp256k1_taproot_output_key(xonly, hash)",
+    # Any r that is a point's x, with any s, is some key's signature.
+    "ecdsa": "xonly || unhex('3f') || digest('s', i)[2:]",
+    "recoverable": "ecdsa || int_to_big_endian(i % 2)[4:]",
+    "signer": "secp256k1_ecdsa_recover(hash, recoverable)",
+    "even": f"times_g(unhex(printf('%064x', {2**KEY_BITS} + i)))[2:]",
+    "e": "secp256k1_tagged_sha256('BIP0340/challenge', xonly || even || hash)",
+    f"e_{KEY_BITS}": "e",
+    **{
+        f"e_{bit}": f"plus(plus(e_{bit + 1}, e_{bit + 1}), if(i >> {bit} & 1 = 1, e, unhex(repeat('00', 32))))"
+        for bit in reversed(range(KEY_BITS))
+    },
+    "schnorr": "xonly || plus(secret, e_0)",
+    "scan": "digest('scan', 0)",
+    "spend": "secp256k1_ec_pubkey_serialize(times_g(digest('spend', 0)), 'uncompressed')",
+    "label": "secp256k1_ec_pubkey_serialize(times_g(digest('label', 0)), 'uncompressed')",
+    "paid": """secp256k1_ec_pubkey_tweak_add(secp256k1_ec_pubkey_combine([spend, label]), secp256k1_tagged_sha256(
+        'BIP0352/SharedSecret', secp256k1_ec_pubkey_tweak_mul(point, scan) || int_to_big_endian(0)))""",
+}
+"""Each column of row i, from those before it. Our CPU path computes them, and the peer checks that path."""
 
 
-def uncompressed(point: sample.Point) -> bytes:
-    return b"\4" + b"".join(coordinate.to_bytes(32, "big") for coordinate in point)
-
-
-def generate() -> Iterator[dict[str, bytes]]:
-    """Points of known logarithms make every signature and result a matter of integers. Each eighth hash is altered."""
-    points = list(islice(sample.tweaks(), 2 * DISTINCT + 2))
-    tag = hashlib.sha256(b"BIP0340/challenge").digest() * 2
-    for i in range(DISTINCT):
-        (x, y), nonce = points[i], points[i + 1]
-        d, k = FIRST + i * STEP, FIRST + (i + 1) * STEP
-        xonly, r = compressed(points[i])[1:], compressed(nonce)[1:]
-        shown = hashlib.sha256(xonly).digest()
-        signed = shown if i % 8 else shown[::-1]
-        s, s_shown = ((int.from_bytes(z, "big") + nonce[0] * d) * pow(k, -1, N) % N for z in (signed, shown))
-        e = int.from_bytes(hashlib.sha256(tag + r + xonly + signed).digest(), "big")
-        yield {
-            "secret": be(d),
-            "point": compressed(points[i]),
-            "negated": compressed((x, y + 1)),
-            "xonly": xonly,
-            "uncompressed": uncompressed(points[i]),
-            "ratio": be(k * pow(d, -1, N)),
-            "next": compressed(nonce),
-            "shared": r,
-            "gap": be((i + 1) * STEP),
-            "far": compressed(points[2 * i + 1]),
-            "farther": compressed(points[2 * i + 2]),
-            "scan": be(STEP),
-            "spend": uncompressed(points[0]),
-            "label": uncompressed(points[1]),
-            "hash": shown,
-            "valid": bytes([signed == shown]),
-            "ecdsa": r + be(min(s, N - s)),
-            "recoverable": r + be(s_shown) + bytes([nonce[1] % 2]),
-            "schnorr": r + be((-k if nonce[1] % 2 else k) + e * (-d if y % 2 else d)),
-        }
-
-
-def load(bench: Bench) -> None:
-    rows = list(generate())
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "rows.csv").open("w") as file:
-        csv.writer(file).writerows([list(rows[0]), *([value.hex() for value in row.values()] for row in rows)])
-        file.flush()
-        sql = "CREATE TABLE given AS SELECT unhex(COLUMNS(*)) FROM read_csv(?, header = true, all_varchar = true)"
-        bench.con.execute(sql, [file.name])
-    # These results come from our own CPU path, so it is the peer that checks them.
+def create_table(bench: Bench, columns: str, rows: int) -> None:
+    """Makes `curve`, in which no two rows share a key. DuckDB computes only the columns that are asked for."""
+    # BIP-340 wants an even y in both the key and the nonce, which a quarter of the numbers give.
+    is_even = (
+        f"times_g(digest('secret', i))[:1] || times_g(unhex(printf('%064x', {2**KEY_BITS} + i)))[:1] = unhex('0202')"
+    )
+    count, wanted = (5 * rows + 500, is_even) if "schnorr" in columns else (rows, "true")
+    steps = " ".join(f", {name}_ AS NOT MATERIALIZED (SELECT *, {COLUMNS[name]} AS {name} FROM {before}_)"
+                     for before, name in zip(["start", *COLUMNS], COLUMNS, strict=False))  # fmt: skip
     with bench.settings(backend="cpu", variable_time="true"):
-        bench.con.execute("""
-            CREATE TABLE curve AS SELECT * REPLACE (valid = unhex('01') AS valid), true AS yes,
-                secp256k1_taproot_output_key(xonly, hash) AS taproot,
-                secp256k1_ec_pubkey_combine([point, next]) AS added,
-                secp256k1_ec_pubkey_tweak_add(secp256k1_ec_pubkey_combine([spend, label]), secp256k1_tagged_sha256(
-                    'BIP0352/SharedSecret', secp256k1_ec_pubkey_tweak_mul(point, scan) || int_to_big_endian(0))) AS paid
-            FROM given;
-            DROP TABLE given""")
-
-
-def tile(bench: Bench, columns: str, rows: int) -> None:
-    """Makes `tiled`. DuckDB gives each row group to one thread."""
-    select = f"SELECT {columns.replace(' ', ', ')} FROM curve"
-    bench.con.execute(f"CREATE OR REPLACE TABLE row_group AS {' UNION ALL '.join([select] * 8)}")
-    parts = [f"FROM row_group WHERE rowid < {rows - start}" for start in range(0, rows, ROW_GROUP)]
-    bench.con.execute(f"CREATE OR REPLACE TABLE tiled AS {' UNION ALL '.join(parts)}")
+        bench.con.execute(f"""
+            CREATE OR REPLACE TEMP MACRO digest(tag, i) AS secp256k1_tagged_sha256(tag, i::VARCHAR);
+            CREATE OR REPLACE TEMP MACRO times_g(k) AS secp256k1_ec_pubkey_create(k);
+            CREATE OR REPLACE TEMP MACRO plus(a, b) AS secp256k1_ec_seckey_tweak_add(a, b);
+            CREATE TABLE numbers AS FROM range({count}) t(i);
+            CREATE OR REPLACE TABLE numbers AS FROM numbers WHERE {wanted} LIMIT {rows};
+            CREATE OR REPLACE TABLE curve AS WITH start_ AS (FROM numbers) {steps}
+                SELECT {columns.replace(" ", ", ")} FROM {[*COLUMNS][-1]}_;
+            DROP TABLE numbers""")
 
 
 def query(case: Case) -> str:
-    return f"SELECT count_if({case.call} = {case.columns.split()[-1]}) FROM tiled"
+    return f"SELECT count_if({case.call} = {case.columns.split()[-1]}) FROM curve"
 
 
 def msm_query(bench: Bench, terms: int) -> tuple[str, list[measure.Row]]:
-    tile(bench, "point hash secret", terms)
-    counted = bench.con.execute("SELECT secret, hash, count(*) FROM tiled GROUP BY ALL").fetchall()
-    total = sum(int.from_bytes(d, "big") * int.from_bytes(scalar, "big") * count for d, scalar, count in counted)
-    return "SELECT secp256k1_msm(list(point), list(hash)) FROM tiled", [(compressed(sample.times_g(total)),)]
+    create_table(bench, "point hash secret", terms)
+    cursor, total = bench.con.execute("SELECT secret, hash FROM curve"), 0
+    while pairs := cursor.fetchmany(ROW_GROUP):
+        total += sum(int.from_bytes(secret, "big") * int.from_bytes(scalar, "big") for secret, scalar in pairs)
+    return "SELECT secp256k1_msm(list(point), list(hash)) FROM curve", [(sample.compressed(sample.times_g(total)),)]
 
 
 def on_device(bench: Bench, sql: str, expect: list[measure.Row]) -> float:
@@ -157,9 +141,13 @@ def gpu(bench: Bench) -> None:
     real = bench.has_real_gpu
     rows = min(bench.rows("gpu"), 3 * bench.threads * ROW_GROUP if real else PEER_ROWS)
     for case in (case for case in CASES if case.on_gpu):
-        tile(bench, case.columns, rows)
+        create_table(bench, case.columns, rows)
         rate = rows / on_device(bench, query(case), [(rows,)])
         bench.record(f"{case.name}, through SQL, GPU", rate, "rows/s", case.gpu_target if real else None, rows=rows)
+        if real and case.name == "ecdsa_recover":
+            with bench.settings(threads=4):
+                rate = rows / on_device(bench, query(case), [(rows,)])
+            bench.record(f"{case.name}, through SQL, GPU, 4 threads", rate, "rows/s", 7e6, rows=rows)
     terms = MSM_TERMS if real else PEER_ROWS
     seconds = on_device(bench, *msm_query(bench, terms))
     bench.record(f"msm of {terms:,} terms, through SQL, GPU", seconds, "s", at_most=1 if real else None)
@@ -190,26 +178,26 @@ def compare(bench: Bench, name: str, ours: Callable[[], float], theirs: Callable
 def cpu(bench: Bench) -> None:
     peer = bench.program("curve_peer")
     for case in CASES:
-        tile(bench, case.columns, PEER_ROWS)
+        create_table(bench, case.columns, PEER_ROWS)
         ours = partial(our_rate, bench, query(case), [(PEER_ROWS,)])
-        theirs = partial(peer_rate, peer, case.name, bench.con.execute("FROM tiled").fetchall())
+        theirs = partial(peer_rate, peer, case.name, bench.con.execute("FROM curve").fetchall())
         for variable_time in ["false", "true"] if case.secret and case.on_gpu else ["false"]:
             constant = case.secret and variable_time == "false"
-            with bench.settings(variable_time=variable_time):
+            with bench.settings(threads=1, variable_time=variable_time):
                 compare(bench, case.name + " in constant time" * constant, ours, theirs, 0.4 if constant else 0.7)
 
     sql, expect = msm_query(bench, PEER_ROWS)
-    ((points, scalars),) = bench.con.execute("SELECT list(point), list(hash) FROM tiled").fetchall()
+    ((points, scalars),) = bench.con.execute("SELECT list(point), list(hash) FROM curve").fetchall()
     ours, lists = partial(our_rate, bench, sql, expect), [(*points, *scalars, *expect[0])]
-    compare(bench, "msm terms", ours, lambda: PEER_ROWS * peer_rate(peer, "msm", lists), 0.7)
+    with bench.settings(threads=1):
+        compare(bench, "msm terms", ours, lambda: PEER_ROWS * peer_rate(peer, "msm", lists), 0.7)
 
 
 def run(bench: Bench) -> None:
-    load(bench)
     if "gpu" in bench.backends:
         with bench.settings(backend="gpu", variable_time="true"):
             gpu(bench)
     if "cpu" in bench.backends:
-        with bench.settings(threads=1, backend="cpu"):
+        with bench.settings(backend="cpu"):
             cpu(bench)
-    bench.con.execute("DROP TABLE curve; DROP TABLE IF EXISTS row_group; DROP TABLE IF EXISTS tiled")
+    bench.con.execute("DROP TABLE IF EXISTS curve")

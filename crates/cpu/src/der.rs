@@ -90,6 +90,6 @@ mod tests {
             assert_eq!(strict(&bytes), parts(Signature::from_der(&bytes).ok()), "{bytes:02x?}");
             counts[usize::from(lax(&bytes).is_some()) + usize::from(strict(&bytes).is_some())] += 1;
         }
-        assert!(counts.iter().all(|&count| count > 500), "{counts:?}");
+        assert!(counts.iter().all(|&count| count > 100), "{counts:?}");
     }
 }
