@@ -81,6 +81,7 @@ impl<W: Multiplier> Field for Radix52<W> {
     }
 
     #[inline(always)]
+    #[allow(clippy::absurd_extreme_comparisons, reason = "the indices are unrolled to constants")]
     fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self {
         outline_in_debug!({
             let (a, mut columns) = (self.tight(), [W::splat(0); 10]);

@@ -1,6 +1,6 @@
 //! The field of secp256k1, one element in each lane.
 
-/// Repeats a statement for up to ten indices. LLVM leaves loops of this size rolled, and their vectors in memory.
+/// Repeats a statement for up to ten constant indices. LLVM leaves loops of this size rolled, and their vectors in memory.
 #[cfg(any(target_arch = "x86_64", test))]
 macro_rules! unroll {
     ($i:ident in 0..$end:literal => $body:expr) => {
