@@ -1,20 +1,23 @@
 // The Silent Payments scan, first half: each row's output point P = spend_key + hash(scan_key * tweak) * G.
 //
-// A pair is one row and one wallet, numbered wallet * rows + row, so that neighbouring work-items follow one schedule.
+// A run is some of the launch's transactions, its rows, for one group of wallets. A pair is one row and one wallet,
+// numbered wallet * rows + row within its run, so that neighbouring work-items follow one schedule.
 // An invalid row runs on like any other; only its own answer depends on it.
 
-// `layout` holds counts and the offsets of arrays. The engine's ops/scan/pack.rs defines it.
-#define SCAN_ITEM(item)                                                                                         \
+// Finds the work-item's run among the args.s1 layouts at args.s0, by the field `first`. `layout` holds counts and the
+// offsets of arrays, and the engine's ops/scan/pack.rs defines it.
+#define SCAN_ITEM(item, first)                                                                                  \
     uint item = get_global_id(0);                                                                               \
     if (item >= items) return;                                                                                  \
-    __global const layout *at = (__global const layout *)(input + args.s0);
+    __global const layout *at = (__global const layout *)(input + args.s0);                                     \
+    for (uint runs = args.s1; runs > 1; runs -= runs / 2) at += at[runs / 2].first <= item ? runs / 2 : 0;
 
 // A schedule's step: double so many times, then stop, or add a unit times an entry.
 // A unit (x, y) -> (beta^rotation * x, +-y) takes the bits ROTATION and NEGATE.
-#define STEP_ENTRY(step) ((step) >> ENTRY_SHIFT & 0xff)
-#define STEP_DOUBLINGS(step) ((step) >> DOUBLINGS_SHIFT & 0xff)
+#define STEP_ENTRY(step) ((step) >> ENTRY_SHIFT & 0xffff)
+#define STEP_DOUBLINGS(step) ((step) >> DOUBLINGS_SHIFT)
 
-// An entry is x, beta * x and y, each in an array over the rows.
+// An entry is x, beta * x and y, each in an array over the transactions.
 #define ENTRY(entry, part) ((3 * (entry) + (part)) * rows + row)
 
 // 1 + beta + beta^2 = 0.
@@ -37,34 +40,23 @@ HELPER affine pair_affine(__global const uint *scratch, __global const layout *a
     return affine_scale(affine_of(p.x, p.y), u256_load(scratch + at->inverses, pair));
 }
 
-// Checks each row's tweak and builds its tables. All entries end with one z, so they are affine points of an isomorphic
-// curve, and no inversion is needed.
-KERNEL(scan_multiples) {
-    SCAN_ITEM(row)
-    uint rows = at->rows, entries = 8 * at->parts;
+// Checks a transaction's tweak and builds this work-item's share of its tables. Each entry is the one before plus a
+// unit times the base, by an addition that leaves the base with the sum's z. Until the tables are rescaled, the place
+// of beta * x holds the ratio of an entry's z to that of the one before.
+HELPER void build_tables(__global const uint *input, __global uint *scratch, __global uint *output,
+                         __global const layout *at, uint row, uint builder) {
+    uint rows = at->transactions, parts = at->parts / at->builders, last_step = at->entries - 1;
     __global uint *multiples = scratch + at->multiples;
     affine base = affine_load(input + at->tweaks, row);
-    output[row] = affine_decode(&base, input[at->forms + row / 4] >> row % 4 * 8 & 0xff) ? 0 : INVALID;
+    bool valid = affine_decode(&base, input[at->forms + row / 4] >> row % 4 * 8 & 0xff);
+    if (builder == 0) output[at->validity + row] = valid ? 0 : INVALID;
 
-    // Each entry is the one before plus a unit times the base, by an addition that leaves the base with the sum's z.
-    // Until the second pass, the place of beta * x holds the ratio of an entry's z to that of the one before.
     affine last = base;
-    fe ratio = U256(1);
-    ROLLED for (uint entry = 0; entry < entries; entry++) {
-        u256_store(multiples, ENTRY(entry, 0), last.x);
-        u256_store(multiples, ENTRY(entry, 1), ratio);
-        u256_store(multiples, ENTRY(entry, 2), last.y);
-        if (entry + 1 == entries) break;
-
-        // Each turn leads from one step's unit to the next, and the eighth back to 1.
-        uint turn = at->table_turns >> entry % 8 * 4;
-        if (turn & ROTATION) {
-            fe beta_x = fe_mul(base.x, FE_BETA);
-            base.x = turn & 1 ? beta_x : third_root(base.x, beta_x);
-        }
-        if (turn & NEGATE) base.y = fe_negate(base.y);
-
-        if (entry % 8 < 7) {
+    fe z = U256(1);
+    uint first = builder * parts * at->entries, end = first + parts * at->entries;
+    ROLLED for (uint entry = first; entry < end; entry++) {
+        fe ratio;
+        if (entry & last_step) {
             ratio = fe_sub(last.x, base.x);
             fe rise = fe_sub(last.y, base.y), run2 = fe_square(ratio), last_x = fe_mul(last.x, run2);
             base.x = fe_mul(base.x, run2);
@@ -73,25 +65,62 @@ KERNEL(scan_multiples) {
             last.y = fe_sub(fe_mul(rise, fe_sub(base.x, last.x)), base.y);
         } else {
             jacobian next = jacobian_of(base.x, base.y, U256(1));
-            ROLLED for (uint n = at->span; n > 0; n--) next = point_double(next);
+            ROLLED for (uint n = at->span * (entry == first ? builder * parts : 1); n > 0; n--) next = point_double(next);
             last = base = affine_of(next.x, next.y);
             ratio = next.z;
         }
-    }
-
-    fe scale = U256(1);
-    ROLLED for (uint entry = entries; entry-- > 0;) {
-        ratio = u256_load(multiples, ENTRY(entry, 1));
-        last = affine_of(u256_load(multiples, ENTRY(entry, 0)), u256_load(multiples, ENTRY(entry, 2)));
-        if (entry + 1 < entries) last = affine_scale(last, scale);
         u256_store(multiples, ENTRY(entry, 0), last.x);
-        u256_store(multiples, ENTRY(entry, 1), fe_mul(last.x, FE_BETA));
+        u256_store(multiples, ENTRY(entry, 1), ratio);
         u256_store(multiples, ENTRY(entry, 2), last.y);
+        if (at->builders > 1) z = fe_mul(z, ratio);
+        if (entry + 1 == end) break;
+
+        // Each turn leads from one step's unit to the next, and a table's last back to 1.
+        uint turn = input[at->turns + (entry & last_step)];
+        if (turn & ROTATION) {
+            fe beta_x = fe_mul(base.x, FE_BETA);
+            base.x = turn & 1 ? beta_x : third_root(base.x, beta_x);
+        }
+        if (turn & NEGATE) base.y = fe_negate(base.y);
+    }
+    if (at->builders > 1) u256_store(scratch + at->builder_z, builder * rows + row, z);
+}
+
+// Brings all of a transaction's entries to one z, the product of its builders'. They are then affine points of an
+// isomorphic curve, and no inversion is needed.
+HELPER void rescale_tables(__global uint *scratch, __global const layout *at, uint row, uint builder) {
+    uint rows = at->transactions, entries = at->parts / at->builders * at->entries, first = builder * entries;
+    __global uint *multiples = scratch + at->multiples;
+    fe scale = U256(1);
+    ROLLED for (uint other = 0; other < at->builders; other++) {
+        if (other != builder) scale = fe_mul(scale, u256_load(scratch + at->builder_z, other * rows + row));
+    }
+    ROLLED for (uint entry = first + entries; entry-- > first;) {
+        fe ratio = u256_load(multiples, ENTRY(entry, 1));
+        affine point = affine_of(u256_load(multiples, ENTRY(entry, 0)), u256_load(multiples, ENTRY(entry, 2)));
+        if (entry + 1 < first + entries || at->builders > 1) point = affine_scale(point, scale);
+        u256_store(multiples, ENTRY(entry, 0), point.x);
+        u256_store(multiples, ENTRY(entry, 1), fe_mul(point.x, FE_BETA));
+        u256_store(multiples, ENTRY(entry, 2), point.y);
         scale = fe_mul(scale, ratio);
     }
-    u256_store(scratch + at->table_z, row, scale);
+    if (builder == 0) u256_store(scratch + at->table_z, row, scale);
+}
+
+// The tables of each transaction. args.s2 says which of the two phases to do.
+KERNEL(scan_multiples) {
+    uint item = get_global_id(0);
+    if (item >= items) return;
+    __global const layout *at = (__global const layout *)(input + args.s0);
+    uint row = item % at->transactions, builder = item / at->transactions;
+    if (args.s2 & BUILD) build_tables(input, scratch, output, at, row, builder);
+    if (args.s2 & RESCALE) rescale_tables(scratch, at, row, builder);
     PROVE();
 }
+
+// The pair's row and wallet within its run.
+#define PAIR_ROW ((pair - at->first_pair) % at->rows)
+#define PAIR_WALLET ((pair - at->first_pair) / at->rows)
 
 HELPER affine multiple(__global const uint *multiples, uint rows, uint row, uint step) {
     uint entry = STEP_ENTRY(step);
@@ -101,12 +130,13 @@ HELPER affine multiple(__global const uint *multiples, uint rows, uint row, uint
     return affine_of(x, y);
 }
 
-// Each pair's shared secret, scan_key * tweak. No addition in a schedule meets equal points or infinity.
+// Each pair's shared secret, scan_key * tweak. The first wallet's work-item also starts the row's answer.
 KERNEL(scan_multiply) {
-    SCAN_ITEM(pair)
-    uint rows = at->rows, row = pair % rows;
+    SCAN_ITEM(pair, first_pair)
+    uint rows = at->transactions, row = at->first_row + PAIR_ROW;
+    if (PAIR_WALLET == 0) output[at->first_answer + PAIR_ROW] = output[at->validity + row];
     __global const uint *multiples = scratch + at->multiples;
-    __global const uint *schedule = input + at->schedules + pair / rows * SCHEDULE_WORDS;
+    __global const uint *schedule = input + at->schedules + PAIR_WALLET * SCHEDULE_WORDS;
 
     affine first = multiple(multiples, rows, row, schedule[0]);
     jacobian sum = jacobian_of(first.x, first.y, U256(1));
@@ -127,8 +157,10 @@ KERNEL(scan_multiply) {
 
 // Each pair's output point, from its shared secret.
 KERNEL(scan_output_point) {
-    SCAN_ITEM(pair)
-    affine secret = pair_affine(scratch, at, pair), spend_key = affine_load(input + at->spend_keys, pair / at->rows);
+    SCAN_ITEM(pair, first_pair)
+    affine secret = pair_affine(scratch, at, pair), spend_key = affine_load(input + at->spend_keys, PAIR_WALLET);
+    // An addition in the schedule met equal x. As a hit, the row goes to the CPU.
+    if (fe_is_zero(u256_load(scratch + at->z, pair))) atomic_or(output + at->first_answer + PAIR_ROW, 1u << PAIR_WALLET);
 
     // The compressed secret, k = 0 in four bytes, and the padding for 64 + 37 bytes.
     fe x = fe_canonical(secret.x);

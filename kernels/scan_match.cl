@@ -12,6 +12,7 @@ HELPER ulong prefix_of(fe x) {
 
 HELPER bool row_lists(__global const uint *input, __global const layout *at, uint row, ulong prefix) {
     __global const ulong *prefixes = (__global const ulong *)(input + at->prefixes);
+    row += at->first_row;
     uint end = input[at->ends + row];
     bool found = false;
     for (uint i = row == 0 ? 0 : input[at->ends + row - 1]; i < end; i++) found |= prefixes[i] == prefix;
@@ -31,25 +32,26 @@ HELPER bool wallet_has_label(__global const uint *input, __global const layout *
 
 // Makes each P affine, keeping z to tell infinity by, and tests it.
 KERNEL(scan_match) {
-    SCAN_ITEM(pair)
-    uint row = pair % at->rows;
+    SCAN_ITEM(pair, first_pair)
+    uint row = PAIR_ROW;
     affine p = pair_affine(scratch, at, pair);
     u256_store(scratch + at->x, pair, p.x);
     u256_store(scratch + at->y, pair, p.y);
     if (row_lists(input, at, row, prefix_of(p.x)) && !fe_is_zero(u256_load(scratch + at->z, pair)))
-        atomic_or(output + row, 1u << pair / at->rows);
+        atomic_or(output + at->first_answer + row, 1u << PAIR_WALLET);
     PROVE();
 }
 
 // Finds each output's point and its row, or NO_ROW if it is not on the curve.
 KERNEL(scan_keys) {
-    SCAN_ITEM(key)
-    affine point = affine_of(u256_swap_bytes(u256_load(input + at->keys, key)), U256(0));
+    SCAN_ITEM(key, first_key)
+    uint position = at->first_output + key - at->first_key;
+    affine point = affine_of(u256_swap_bytes(u256_load(input + at->keys, position)), U256(0));
     bool valid = affine_decode(&point, FORM_EVEN_Y);
     uint row = 0, high = at->rows - 1;
     while (row < high) {
         uint middle = (row + high) / 2;
-        if (input[at->ends + middle] <= key) row = middle + 1;
+        if (input[at->ends + at->first_row + middle] <= position) row = middle + 1;
         else high = middle;
     }
     affine_store(scratch + at->key_points, key, point);
@@ -63,12 +65,13 @@ typedef struct {
     __global const uint *other;
 } candidate;
 
-// Candidates are numbered label * rows + row, or wallet * outputs + output.
+// Within a run, candidates are numbered label * rows + row, or wallet * outputs + output.
 HELPER candidate candidate_at(__global const uint *input, __global const uint *scratch, __global const layout *at,
                               uint index) {
     candidate c;
+    index -= at->first_candidate;
     if (at->has_keys) {
-        uint key = index % at->outputs;
+        uint key = at->first_key + index % at->outputs;
         c.row = scratch[at->key_rows + key];
         c.wallet = index / at->outputs;
         c.other = scratch + at->key_points + 16 * key;
@@ -83,11 +86,11 @@ HELPER candidate candidate_at(__global const uint *input, __global const uint *s
 
 // The denominator of each candidate's slope: of the chord, or of the tangent where the two points share their x.
 KERNEL(scan_denominators) {
-    SCAN_ITEM(index)
+    SCAN_ITEM(index, first_candidate)
     candidate c = candidate_at(input, scratch, at, index);
     fe run = U256(0);
     if (c.row != NO_ROW) {
-        uint pair = c.wallet * at->rows + c.row;
+        uint pair = at->first_pair + c.wallet * at->rows + c.row;
         run = fe_sub(u256_load(c.other, 0), u256_load(scratch + at->x, pair));
         if (fe_is_zero(run)) run = u256_load(scratch + at->y, pair);
     }
@@ -96,10 +99,10 @@ KERNEL(scan_denominators) {
 }
 
 KERNEL(scan_labels) {
-    SCAN_ITEM(index)
+    SCAN_ITEM(index, first_candidate)
     candidate c = candidate_at(input, scratch, at, index);
     if (c.row != NO_ROW) {
-        jacobian p = pair_load(scratch, at, c.wallet * at->rows + c.row);
+        jacobian p = pair_load(scratch, at, at->first_pair + c.wallet * at->rows + c.row);
         affine other = affine_load(c.other, 0);
         fe inverse = u256_load(scratch + at->inverses, index);
         ROLLED for (uint signs = 1 + at->has_keys; signs > 0; signs--, other.y = fe_negate(other.y)) {
@@ -115,7 +118,7 @@ KERNEL(scan_labels) {
             }
             ulong prefix = prefix_of(x);
             if (at->has_keys ? wallet_has_label(input, at, c.wallet, prefix) : row_lists(input, at, c.row, prefix))
-                atomic_or(output + c.row, 1u << c.wallet);
+                atomic_or(output + at->first_answer + c.row, 1u << c.wallet);
         }
     }
     PROVE();

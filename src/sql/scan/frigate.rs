@@ -7,8 +7,12 @@ use std::time::Instant;
 use ufsecp_cpu::{Form, Matching, RawPoint, Rows, Scanner, Wallet, reference};
 use zeroize::Zeroizing;
 
-use super::driver::is_big_endian_point;
-use super::{Batch, Hit, Run, Scanning, mismatch, register_scan};
+use super::answers::Hit;
+use super::batch::Batch;
+use super::columns::mismatch;
+use super::diagnose::is_big_endian_point;
+use super::driver::register_scan;
+use super::scanning::{Run, Scanning};
 use crate::duck::{Output, Registry, Result, Table, Type, Value, Vector};
 use ufsecp_engine::ops::scan::Scan;
 
@@ -26,11 +30,12 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     register_scan::<Frigate>(registry, table)
 }
 
-struct Frigate([Arc<Scan>; 1]);
+struct Frigate(Arc<Scan>);
 
 impl Scanning for Frigate {
     type Setup = Option<Self>;
-    type Emitting = ();
+    /// How many hits are written.
+    type Emitting = usize;
 
     const LENIENT: bool = false;
 
@@ -44,7 +49,7 @@ impl Scanning for Frigate {
         let labels = labels(&arguments[2], run)?;
         let wallet = is_on_curve("spend_public_key", &spend_key, "nothing can match", run)?;
         let wallets = wallet.then(|| Wallet { scan_key, spend_key, labels }).into_iter().collect();
-        Ok(Some(Self([Arc::new(Scan::new(Scanner::new(wallets, Matching::Prefixes), run.kernel))])))
+        Ok(Some(Self(Arc::new(Scan::new(Scanner::try_new(wallets, Matching::Prefixes)?, run.simd)))))
     }
 
     fn prepare(setup: &mut Option<Self>, _: Instant) -> Result<Option<Self>> {
@@ -53,24 +58,22 @@ impl Scanning for Frigate {
 
     fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<bool>> {
         let prefixes = elements.integers()?;
-        let without_nulls = prefixes.as_bigints();
         Ok(move |outputs: Range<usize>, batch: &mut Batch| {
-            match without_nulls {
-                // Most lists are too short to repay a bulk copy.
-                Some(all) => all[outputs].iter().for_each(|&prefix| batch.rows.prefixes.push(prefix as u64)),
-                None => batch.rows.prefixes.extend(outputs.filter_map(|at| Some(prefixes.get(at)? as u64))),
-            }
+            batch.rows.prefixes.extend(outputs.filter_map(|at| Some(prefixes.get(at)? as u64)));
             Ok(true)
         })
     }
 
-    fn operations(&self, _: &Rows) -> &[Arc<Scan>] {
+    fn operation(&self, _: &Rows) -> &Arc<Scan> {
         &self.0
     }
 
-    fn emit(&self, batch: &Batch, Hit { row, .. }: Hit, (): &mut (), output: &mut Output, _: Instant) -> Result<bool> {
-        output.push(&[&batch.txid(row), &batch.height(row).map(|height| height as i32), &batch.tweak(row)]);
-        Ok(true)
+    fn emit(&self, batch: &Batch, hits: &[Hit], written: &mut usize, output: &mut Output, _: Instant) -> Result<bool> {
+        while let Some(&Hit { row, .. }) = hits.get(*written).filter(|_| !output.is_full()) {
+            output.push(&[&batch.txid(row), &batch.height(row).map(|height| height as i32), &batch.tweak(row)]);
+            *written += 1;
+        }
+        Ok(*written == hits.len())
     }
 }
 

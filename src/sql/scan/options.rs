@@ -1,8 +1,5 @@
 //! The named options that every scan takes.
 
-use ufsecp_cpu::Kernel;
-
-use super::history::{Entry, Fingerprint};
 use crate::duck::{Arguments, Result, Table, Type};
 use ufsecp_engine::settings::{self, Backend};
 
@@ -36,37 +33,5 @@ impl Options {
             total_rows: total_rows.map_err(|_| "total_rows must be non-negative")?,
             strict: arguments.flag("strict").unwrap_or(false),
         })
-    }
-}
-
-/// Where a scan's complaints go.
-pub struct Account {
-    pub entry: Entry,
-    pub strict: bool,
-}
-
-impl Account {
-    /// A warning, given once for each `topic`, or under `strict` an error.
-    pub fn complain(&self, topic: &'static str, problem: &str, consequence: &str) -> Result<()> {
-        if self.strict {
-            return Err(format!("{problem} (an error because strict := true)").into());
-        }
-        self.entry.warn(topic, format!("{problem}; {consequence}"));
-        Ok(())
-    }
-}
-
-/// The execution that is starting.
-pub struct Run<'a> {
-    pub arguments: &'a Arguments,
-    /// For [`Scan::new`](ufsecp_engine::ops::scan::Scan::new).
-    pub kernel: Kernel,
-    pub account: &'a Account,
-}
-
-impl Run<'_> {
-    /// Makes `ufsecp_progress` answer for these keys.
-    pub fn track<'k>(&self, scan_keys: impl IntoIterator<Item = &'k [u8; 32]>) {
-        self.account.entry.set_keys(scan_keys.into_iter().map(Fingerprint::of).collect());
     }
 }

@@ -1,10 +1,10 @@
 //! The test for k = 0 over any number of wallets, which picks out the transactions worth a search.
 
+use std::collections::TryReserveError;
 use std::sync::Arc;
 
-use ufsecp_cpu::{Kernel, MAX_WALLETS, Matching, Rows, Scanner};
-
 use ufsecp_bip352::Wallet;
+use ufsecp_cpu::{MAX_WALLETS, Matching, Rows, Scanner, Simd};
 use ufsecp_engine::ops::scan::Scan;
 
 /// The most labels, besides change, with which a wallet is matched against prefixes.
@@ -15,89 +15,118 @@ const ADD_LABEL: usize = 8;
 const LIFT_OUTPUT: usize = 270;
 const SUBTRACT: usize = 30;
 
-/// Wallets in groups, each with an operation for either way of matching. It is built in steps.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "more than 10,000 labels are refused when outputs are 8-byte prefixes, because each label then adds to the cost of \
+     every row. With full output keys or scripts, up to 1,000,000 work"
+)]
+pub struct TooManyLabels;
+
+/// Wallets in groups, with an operation for each way of matching that they need.
 pub struct Filter {
-    kernel: Kernel,
-    /// Whether outputs can come as full keys.
-    expects_keys: bool,
-    takes_prefixes: bool,
-    group_size: usize,
-    /// Those whose labels are still to derive, the next one last.
-    waiting: Vec<Wallet>,
+    pub simd: Simd,
     wallets: Vec<Arc<Wallet>>,
-    /// Empty unless `takes_prefixes`.
-    for_prefixes: Vec<Arc<Scan>>,
-    /// A group with few labels has the same operation in both lists.
-    for_keys: Vec<Arc<Scan>>,
-    /// What `for_keys` saves on each row, and what it adds for each output.
+    group_size: usize,
+    /// `None` when a wallet has too many labels for it.
+    by_prefixes: Option<Arc<Scan>>,
+    /// `None` when it would never be cheaper.
+    by_keys: Option<Arc<Scan>>,
+    costs: Costs,
+}
+
+/// What matching by keys saves on each row, and what it adds for each output.
+#[derive(Clone, Copy)]
+struct Costs {
     row_saving: usize,
     output_cost: usize,
 }
 
-impl Filter {
-    pub fn new(mut wallets: Vec<Wallet>, expects_keys: bool, kernel: Kernel) -> Self {
-        wallets.reverse();
-        Self {
-            kernel,
-            expects_keys,
-            takes_prefixes: wallets.iter().all(|wallet| wallet.labels().len() - 1 <= MAX_PREFIX_LABELS),
-            group_size: wallets.len().div_ceil(wallets.len().div_ceil(MAX_WALLETS).max(1)),
-            waiting: wallets,
-            wallets: Vec::new(),
-            for_prefixes: Vec::new(),
-            for_keys: Vec::new(),
-            row_saving: 0,
-            output_cost: 0,
-        }
-    }
+/// A [`Filter`] that is being built, in steps that can be cancelled.
+pub struct Builder {
+    simd: Simd,
+    wallets: Vec<Wallet>,
+    /// How many wallets have all their labels, and how many are in a group.
+    derived: usize,
+    grouped: usize,
+    group_size: usize,
+    by_prefixes: Option<Vec<Scanner>>,
+    by_keys: Option<Vec<Scanner>>,
+    costs: Costs,
+}
 
-    /// Does a few milliseconds of the work. True once the filter is ready, after which it must not be called.
-    pub fn build_step(&mut self) -> bool {
-        let grouped = self.for_keys.len() * self.group_size;
-        if self.wallets.len() - grouped == self.group_size || self.waiting.is_empty() {
-            self.add_group(grouped);
-            return self.waiting.is_empty();
-        }
-        self.wallets.extend(self.waiting.pop_if(Wallet::derive_step).map(Arc::new));
-        false
-    }
-
-    fn add_group(&mut self, first: usize) {
-        let group = &self.wallets[first..];
-        let operation = |matching| {
-            let scanner = Scanner::new(group.iter().map(|wallet| wallet.for_scanner()).collect(), matching);
-            Arc::new(Scan::new(scanner, self.kernel))
+impl Builder {
+    /// `expects_keys` is whether outputs can come as full keys.
+    pub fn new(wallets: Vec<Wallet>, expects_keys: bool, simd: Simd) -> Result<Self, TooManyLabels> {
+        let groups = wallets.len().div_ceil(MAX_WALLETS).max(1);
+        let costs = Costs {
+            row_saving: ADD_LABEL * wallets.iter().map(|wallet| wallet.labels().len()).sum::<usize>(),
+            output_cost: LIFT_OUTPUT * groups + SUBTRACT * wallets.len(),
         };
-        let row_cost = ADD_LABEL * group.iter().map(|wallet| wallet.labels().len()).sum::<usize>();
-        let output_cost = LIFT_OUTPUT + SUBTRACT * group.len();
-        let for_prefixes = self.takes_prefixes.then(|| operation(Matching::Prefixes));
-        self.for_keys.push(match &for_prefixes {
-            Some(same) if !self.expects_keys || row_cost <= output_cost => same.clone(),
-            _ => {
-                self.row_saving += row_cost;
-                self.output_cost += output_cost;
-                operation(Matching::Keys)
-            }
-        });
-        self.for_prefixes.extend(for_prefixes);
+        let takes_prefixes = wallets.iter().all(|wallet| wallet.labels().len() - 1 <= MAX_PREFIX_LABELS);
+        if !takes_prefixes && !expects_keys {
+            return Err(TooManyLabels);
+        }
+        let needs_keys = !takes_prefixes || (expects_keys && costs.row_saving > costs.output_cost);
+        let (by_prefixes, by_keys) = (takes_prefixes.then(Vec::new), needs_keys.then(Vec::new));
+        Ok(Self {
+            simd,
+            derived: 0,
+            grouped: 0,
+            group_size: wallets.len().div_ceil(groups),
+            wallets,
+            by_prefixes,
+            by_keys,
+            costs,
+        })
     }
 
+    /// Does a few milliseconds of the work. Once it has returned the filter, it must not be called again.
+    pub fn step(&mut self) -> Result<Option<Filter>, TryReserveError> {
+        if self.derived < self.wallets.len() {
+            self.derived += Wallet::derive_some(&mut self.wallets[self.derived..]);
+            return Ok(None);
+        }
+        let group = &self.wallets[self.grouped..self.wallets.len().min(self.grouped + self.group_size)];
+        for (scanners, matching) in [(&mut self.by_prefixes, Matching::Prefixes), (&mut self.by_keys, Matching::Keys)] {
+            if let Some(scanners) = scanners {
+                let wallets = group.iter().map(Wallet::try_for_scanner).collect::<Result<_, _>>()?;
+                scanners.push(Scanner::try_new(wallets, matching)?);
+            }
+        }
+        self.grouped += group.len();
+        Ok((self.grouped == self.wallets.len()).then(|| self.finish()))
+    }
+
+    fn finish(&mut self) -> Filter {
+        let operation = |scanners| Arc::new(Scan::of_groups(scanners, self.simd));
+        Filter {
+            by_prefixes: self.by_prefixes.take().map(operation),
+            by_keys: self.by_keys.take().map(operation),
+            simd: self.simd,
+            wallets: self.wallets.drain(..).map(Arc::new).collect(),
+            group_size: self.group_size,
+            costs: self.costs,
+        }
+    }
+}
+
+impl Filter {
     /// False when a wallet has too many labels for that.
     pub fn takes_prefixes(&self) -> bool {
-        self.takes_prefixes
+        self.by_prefixes.is_some()
     }
 
     /// Whether one prefix among full keys can slow a batch down.
     pub fn prefers_keys(&self) -> bool {
-        self.row_saving > 0
+        self.by_keys.is_some()
     }
 
-    /// One for each group, whichever way is cheaper for these rows. They have fewer keys than prefixes only if
-    /// [`Self::takes_prefixes`].
-    pub fn operations(&self, rows: &Rows) -> &[Arc<Scan>] {
+    /// Whichever way is cheaper for these rows. They have fewer keys than prefixes only if [`Self::takes_prefixes`].
+    pub fn operation(&self, rows: &Rows) -> &Arc<Scan> {
         let has_keys = rows.keys.len() == rows.prefixes.len();
-        let keys_pay = self.row_saving * rows.len() >= self.output_cost * rows.keys.len();
-        if !self.takes_prefixes || (has_keys && keys_pay) { &self.for_keys } else { &self.for_prefixes }
+        let keys_pay = self.costs.row_saving * rows.len() >= self.costs.output_cost * rows.keys.len();
+        let cheaper = self.by_keys.as_ref().filter(|_| has_keys && keys_pay);
+        cheaper.or(self.by_prefixes.as_ref()).or(self.by_keys.as_ref()).expect("one way is always built")
     }
 
     /// A wallet of a group, with its position among all wallets.

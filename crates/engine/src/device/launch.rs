@@ -7,8 +7,11 @@ use ufsecp_ipc::{Limits, MAX_STEPS, Step};
 /// Buffer lengths in 32-bit words.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
+    /// From the host.
     pub input: usize,
+    /// Never leaves the device.
     pub scratch: usize,
+    /// Back to the host.
     pub output: usize,
 }
 
@@ -16,10 +19,12 @@ impl Size {
     /// Fits no device.
     pub const TOO_LARGE: Self = Self { input: usize::MAX, scratch: 0, output: 0 };
 
+    /// Whether each buffer is within `room`'s.
     pub fn fits(self, room: Self) -> bool {
         self.input <= room.input && self.scratch <= room.scratch && self.output <= room.output
     }
 
+    /// The larger of each buffer.
     pub fn max(self, other: Self) -> Self {
         Self {
             input: self.input.max(other.input),
@@ -28,6 +33,7 @@ impl Size {
         }
     }
 
+    /// Changes each buffer alike.
     pub fn map(self, f: impl Fn(usize) -> usize) -> Self {
         Self { input: f(self.input), scratch: f(self.scratch), output: f(self.output) }
     }
@@ -55,12 +61,14 @@ pub struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
+    /// In words.
     pub const ALIGN: usize = 32;
 
     pub(super) fn new(limits: &'a Limits, room: Size, input: &'a mut [u32]) -> Self {
         Self { limits, room, input, used: Size::default(), steps: Vec::new() }
     }
 
+    /// The device's.
     pub fn limits(&self) -> &Limits {
         self.limits
     }

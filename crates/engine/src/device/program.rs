@@ -2,7 +2,9 @@
 
 use ufsecp_ipc::{Limits, PROOF_LANES};
 
-use super::{Fault, Launch, Size, Slot};
+use super::fault::Fault;
+use super::launch::{Launch, Size};
+use super::slot::Slot;
 
 /// Each program gets a worker process of its own on each device, so that one build never holds up another.
 pub struct Program {

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use ufsecp_ipc::os::SharedMemory;
 use ufsecp_ipc::{Buffers, Channel, Limits, PROOF_LANES, PROOF_WORDS, Reply, Run, Step};
+use zeroize::Zeroize;
 
 use super::fault::{Fault, Kind};
+use super::launch::{Launch, Size};
 use super::running::Running;
 use super::worker::Deadline;
-use super::{Launch, Size};
 
 /// The words that one work-item of the guard kernels covers: few where the wait for one work-item is what counts, and
 /// more once there are [`MANY_ITEMS`], whose atomics then cost more.
@@ -21,11 +22,20 @@ const MANY_ITEMS: usize = 1 << 14;
 /// How long a launch took.
 #[derive(Clone, Debug, Default)]
 pub struct Timing {
+    /// From packing to the checked output.
     pub wall: Duration,
     /// Each step's kernel and its time on the device. Empty except on a slot from [`Slot::open`].
     pub steps: Vec<(String, Duration)>,
 }
 
+/// A launch whose input is in a slot's shared memory.
+pub struct Packed {
+    steps: Vec<Step>,
+    used: Size,
+    packing: Duration,
+}
+
+/// One queue of a worker, with its buffers.
 pub struct Slot {
     pub(super) running: Arc<Running>,
     /// Until the device is ready, all launches share the build's deadline.
@@ -35,6 +45,8 @@ pub struct Slot {
     buffers: Buffers,
     /// The device's proof counters, or `None` when they are unknown.
     proof: Option<Vec<u32>>,
+    /// The last launch's output. The worker could still write to the shared memory, so this copy is what is checked.
+    output: Vec<u32>,
     /// How much of each buffer may hold a key.
     dirty: Size,
     random: fastrand::Rng,
@@ -52,11 +64,13 @@ impl Slot {
             memory,
             buffers,
             proof: None,
+            output: Vec::new(),
             dirty: Size::default(),
             random: fastrand::Rng::with_seed(RandomState::new().hash_one(Instant::now())),
         })
     }
 
+    /// The device's.
     pub fn limits(&self) -> &Limits {
         &self.running.limits
     }
@@ -67,17 +81,19 @@ impl Slot {
         Size { input: input as usize, scratch: scratch as usize, output: output as usize }
     }
 
-    /// Runs the launch that `write` describes, checks that every work-item ran, and returns its output.
-    pub fn run(&mut self, write: impl FnOnce(&mut Launch)) -> Result<(&[u32], Timing), Fault> {
-        self.run_while(write, || ())
+    /// Whether the device must get one launch at a time.
+    pub fn is_serial(&self) -> bool {
+        self.running.is_serial
     }
 
-    /// Like [`Self::run`], and calls `meanwhile` while the device works.
-    pub fn run_while(
-        &mut self,
-        write: impl FnOnce(&mut Launch),
-        meanwhile: impl FnOnce(),
-    ) -> Result<(&[u32], Timing), Fault> {
+    /// [`Self::pack`] and [`Self::execute`] in one.
+    pub fn run(&mut self, write: impl FnOnce(&mut Launch)) -> Result<(&[u32], Timing), Fault> {
+        let packed = self.pack(write);
+        self.execute(packed, || ())
+    }
+
+    /// Writes a launch's input to the shared memory.
+    pub fn pack(&mut self, write: impl FnOnce(&mut Launch)) -> Packed {
         let started = Instant::now();
         let (room, dirty) = (self.room(), self.dirty);
         // Should `write` panic, anything may have been written.
@@ -87,13 +103,20 @@ impl Slot {
         let Launch { used, mut steps, .. } = launch;
         self.dirty = dirty.max(used);
         steps.push(guard_step("launch_checksum", &[used.input, used.output]));
-        let packing = started.elapsed();
-        let mut timing = self.exchange(steps, used, meanwhile)?;
-        timing.wall = started.elapsed();
-        tracing::trace!(target: "ufsecp::device", words = used.input, ?packing, on_device = ?(timing.wall - packing), "launch");
-        Ok((&self.memory.words()[self.buffers.output_range()][..used.output], timing))
+        Packed { steps, used, packing: started.elapsed() }
     }
 
+    /// Runs the launch that was packed last, checks that every work-item ran, and returns its output. Calls
+    /// `meanwhile` while the device works.
+    pub fn execute(&mut self, packed: Packed, meanwhile: impl FnOnce()) -> Result<(&[u32], Timing), Fault> {
+        let (Packed { steps, used, packing }, started) = (packed, Instant::now());
+        let steps = self.exchange(steps, used, meanwhile)?;
+        let on_device = started.elapsed();
+        tracing::trace!(target: "ufsecp::device", words = used.input, ?packing, ?on_device, "launch");
+        Ok((&self.output, Timing { wall: packing + on_device, steps }))
+    }
+
+    /// Whether a launch has run since the last wipe.
     pub fn is_dirty(&self) -> bool {
         self.dirty != Size::default()
     }
@@ -112,9 +135,16 @@ impl Slot {
         words[self.buffers.input_range()][..self.dirty.input].fill(0);
         words[self.buffers.output_range()][..self.dirty.output].fill(0);
         zeroize::optimization_barrier(words);
+        self.output.zeroize();
     }
 
-    fn exchange(&mut self, steps: Vec<Step>, used: Size, meanwhile: impl FnOnce()) -> Result<Timing, Fault> {
+    /// Returns each step's time, on a slot that takes them.
+    fn exchange(
+        &mut self,
+        steps: Vec<Step>,
+        used: Size,
+        meanwhile: impl FnOnce(),
+    ) -> Result<Vec<(String, Duration)>, Fault> {
         let (doing, error_kind) = match self.starting {
             Some(_) => ("running its first launches", Kind::Wrong),
             None => ("running a launch", Kind::Call),
@@ -133,26 +163,28 @@ impl Slot {
             vec![0; PROOF_WORDS]
         });
 
-        let turn = self.running.wait_for_turn(used.scratch as f64 / f64::from(self.buffers.scratch.max(1)));
         let deadline = self.starting.unwrap_or_else(Deadline::driver);
         self.running.worker.send(&self.channel, &run, doing, deadline)?;
         let input_sum = checksum(&words[self.buffers.input_range()][..used.input]);
         meanwhile();
         let answer = self.running.worker.answer(&self.channel, doing, deadline)?;
-        drop(turn);
         let Reply::Ran(times) = answer.map_err(|failure| Fault::from_failure(&failure, error_kind))? else {
             return Err(Fault::new(Kind::Crash, "the worker did not answer the launch"));
         };
 
-        let touched = (run.steps.len() + 1) * PROOF_LANES;
-        let added: Vec<u32> =
-            words[..touched].iter().zip(&proof).map(|(now, before)| now.wrapping_sub(*before)).collect();
-        verify(&run, &added, input_sum, checksum(&words[self.buffers.output_range()][..used.output]))?;
-        proof[..touched].copy_from_slice(&words[..touched]);
+        if self.output.capacity() < used.output {
+            // Growing would leave a copy of the old output behind.
+            self.output.zeroize();
+            self.output = Vec::with_capacity(used.output.next_power_of_two());
+        }
+        self.output.clear();
+        self.output.extend_from_slice(&words[self.buffers.output_range()][..used.output]);
+        let counters = words[..(run.steps.len() + 1) * PROOF_LANES].to_vec();
+        let added: Vec<u32> = counters.iter().zip(&proof).map(|(now, before)| now.wrapping_sub(*before)).collect();
+        verify(&run, &added, input_sum, checksum(&self.output))?;
+        proof[..counters.len()].copy_from_slice(&counters);
         self.proof = Some(proof);
-
-        let times = times.into_iter().map(Duration::from_nanos);
-        Ok(Timing { wall: Duration::ZERO, steps: run.steps.into_iter().map(|step| step.kernel).zip(times).collect() })
+        Ok(run.steps.into_iter().map(|step| step.kernel).zip(times.into_iter().map(Duration::from_nanos)).collect())
     }
 
     /// Tells the slots of one worker from those of others.
@@ -160,6 +192,7 @@ impl Slot {
         Arc::as_ptr(&self.running).addr()
     }
 
+    /// Counts rows whose answers were accepted.
     pub fn count_rows(&self, rows: usize) {
         self.running.counters.rows.fetch_add(rows as u64, Ordering::Relaxed);
     }

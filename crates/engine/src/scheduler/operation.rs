@@ -6,12 +6,15 @@ use crate::device::{Launch, Program, Size};
 
 /// A plain batch in, one answer a row out. Rows are independent, so the engine may split and join batches freely.
 pub trait Operation: Send + Sync + Sized + 'static {
+    /// Rows, column by column.
     type Batch: Send + Sync + 'static;
+    /// What one row gives.
     type Answer: Copy + Default + PartialEq + Send + Sync + 'static;
 
     /// Operations of one name share their measured speeds.
     fn name(&self) -> &'static str;
 
+    /// How many rows the batch has.
     fn rows(batch: &Self::Batch) -> usize;
 
     /// The work of one row, relative to other operations of this name.
@@ -33,11 +36,23 @@ pub trait Operation: Send + Sync + Sized + 'static {
 
 /// The device side of an operation.
 pub trait Kernels<O: Operation>: Sync {
+    /// The program that holds the kernels.
     fn program(&self) -> &'static Program;
 
-    /// Rows of every kind of answer, computed by k256. A few go with each launch, at random positions.
+    /// Rows of every kind of answer, computed without the kernels' algorithm. A few go with each launch, at random positions.
     /// Called often and off the caller's thread, so build them on first use and keep them.
     fn known_answers(&self) -> &Known<O>;
+
+    /// The known rows for a launch that holds this row, where not all rows of an operation use the same keys.
+    fn known_answers_like(&self, _batch: &O::Batch, _row: usize) -> &Known<O> {
+        self.known_answers()
+    }
+
+    /// The most that one known row adds to a launch.
+    fn largest_known_row(&self) -> Size {
+        let Known { batch, answers } = self.known_answers();
+        (0..answers.len()).map(|row| self.size(batch, row..row + 1)).fold(Size::default(), Size::max)
+    }
 
     /// Whether the CPU must confirm this answer. The engine also rechecks a random sample.
     fn must_recheck(&self, answer: &O::Answer) -> bool;
@@ -48,9 +63,7 @@ pub trait Kernels<O: Operation>: Sync {
     }
 
     /// A new batch that holds copies of the leading `rows`, at least one, so that the CPU can recheck them together.
-    fn gather(&self, _rows: &[(&O::Batch, usize)]) -> O::Batch {
-        unimplemented!()
-    }
+    fn gather(&self, rows: &[(&O::Batch, usize)]) -> O::Batch;
 
     /// What a launch needs whatever its rows.
     fn overhead(&self) -> Size;
@@ -68,12 +81,16 @@ pub trait Kernels<O: Operation>: Sync {
 
 /// Consecutive rows of one batch.
 pub struct Segment<'a, O: Operation> {
+    /// The batch.
     pub batch: &'a O::Batch,
+    /// Which of its rows.
     pub rows: Range<usize>,
 }
 
 /// Rows with their right answers.
 pub struct Known<O: Operation> {
+    /// The rows.
     pub batch: O::Batch,
+    /// One for each row.
     pub answers: Vec<O::Answer>,
 }

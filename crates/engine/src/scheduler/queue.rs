@@ -1,179 +1,244 @@
-//! The work that waits, the launches in flight, and the devices in service.
+//! One job's batches, from their submission until they are collected. This is the only place where rows wait.
 
+use std::any::Any;
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
-use std::time::{Duration, Instant};
+use std::ops::Range;
+use std::sync::Arc;
 
-use super::meter::{CpuMeter, DeviceMeter};
-use super::work::{MeterKey, Piece, Traits};
-use super::{Origin, Plan};
-use crate::device::Program;
+use super::plan::{Origin, Plan};
+use super::work::{Answers, Part, Traits, Work};
 use crate::settings::Backend;
-use crate::sync::{PerProcess, lock};
 
-#[derive(Default)]
-pub struct Scheduler {
-    state: Mutex<State>,
-    pub work_for_cpu: Condvar,
-    pub work_for_devices: Condvar,
+/// A CPU slice is not cut to less work than this to share it out: it would lose what rows have in common.
+const SMALLEST_SHARE: f64 = 128.0;
+
+/// Rows of one batch that have no answer yet. Each is in one queue, one CPU slice or one launch.
+pub struct Piece {
+    pub job: u64,
+    batch: u64,
+    pub work: Arc<dyn Work>,
+    pub rows: Range<usize>,
+    /// The batch's bytes for each row.
+    row_bytes: f64,
 }
 
-static SCHEDULER: PerProcess<Scheduler> = PerProcess::new();
+impl Piece {
+    pub fn cost(&self) -> f64 {
+        self.rows.len() as f64 * self.work.traits().cost
+    }
 
-pub fn scheduler() -> &'static Scheduler {
-    SCHEDULER.get()
-}
-
-impl Scheduler {
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+    fn take_front(&mut self, count: usize) -> Self {
+        let rows = self.rows.start..self.rows.start + count;
+        self.rows.start = rows.end;
+        Self { work: self.work.clone(), rows, ..*self }
     }
 }
 
-#[derive(Default)]
-pub struct State {
-    /// Whoever takes work from a job moves it to the back, so jobs take turns.
-    pub jobs: VecDeque<Queue>,
-    pub flights: Vec<Flight>,
-    /// By [`Slot::worker_id`](crate::device::Slot::worker_id).
-    pub units: HashMap<usize, Unit>,
-    pub cpu_meters: HashMap<MeterKey, CpuMeter>,
-    /// The pool's threads at work, for each database.
-    pub busy: HashMap<usize, usize>,
-    /// The pool's threads that wait for work.
-    pub idle_threads: usize,
-    /// Whether one of them has been woken, or a new one started, and has yet to look for work.
-    pub is_waking: bool,
+/// A submitted batch.
+pub struct Entry {
+    pub work: Arc<dyn Work>,
+    /// The caller's own.
+    pub attachment: Box<dyn Any + Send>,
+    /// When it is collected they cover every row once, unless there is a panic.
+    pub parts: Vec<Part>,
+    pub panic: Option<Box<dyn Any + Send>>,
+    rows_left: usize,
+    bytes: usize,
 }
 
-/// What the threads that serve a job share with its owner.
-pub struct Shared {
-    pub plan: Plan,
-    /// The caller's own thread does the CPU's share, and not the pool.
-    pub is_inline: bool,
-    pub fallback: OnceLock<String>,
+/// Pieces in order, with their totals.
+#[derive(Default)]
+pub struct Line {
+    pieces: VecDeque<Piece>,
+    rows: usize,
+    cost: f64,
+    bytes: f64,
+}
+
+impl Line {
+    pub fn get(&self, position: usize) -> Option<&Piece> {
+        self.pieces.get(position)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn cost(&self) -> f64 {
+        self.cost
+    }
+
+    fn insert(&mut self, position: usize, piece: Piece) {
+        self.rows += piece.rows.len();
+        self.cost += piece.cost();
+        self.bytes += piece.rows.len() as f64 * piece.row_bytes;
+        self.pieces.insert(position, piece);
+    }
+
+    fn push(&mut self, piece: Piece) {
+        self.insert(self.pieces.len(), piece);
+    }
+
+    fn take(&mut self, position: usize, count: usize) -> Piece {
+        let piece = self.pieces[position].take_front(count);
+        if self.pieces[position].rows.is_empty() {
+            self.pieces.remove(position);
+        }
+        self.rows -= count;
+        (self.cost, self.bytes) = match self.rows {
+            // Rounding leaves nothing behind.
+            0 => (0.0, 0.0),
+            _ => (self.cost - piece.cost(), self.bytes - count as f64 * piece.row_bytes),
+        };
+        piece
+    }
 }
 
 pub struct Queue {
-    pub job: Arc<Shared>,
+    pub id: u64,
+    pub plan: Plan,
+    /// Why the CPU did work that a device should have done. The first reason stands.
+    pub fallback: Option<String>,
     /// Rows that either side may take.
-    pub open: VecDeque<Piece>,
-    pub cpu_only: VecDeque<(Piece, Origin)>,
-    /// The work in `open`.
-    pub waiting: f64,
-    /// All the work submitted so far.
-    pub total: f64,
-}
-
-/// One program on one device.
-pub struct Unit {
-    pub program: &'static Program,
-    /// It competes with the pool for the same cores.
-    pub is_cpu: bool,
-    pub feeders: usize,
-    pub meters: HashMap<MeterKey, DeviceMeter>,
-    /// It takes nothing under `auto` before this.
-    pub rests_until: Option<Instant>,
-}
-
-pub struct Flight {
-    feeder: std::thread::ThreadId,
-    pub unit: usize,
-    /// Emptied when the CPU takes the rows back.
-    pub pieces: Vec<(Arc<Shared>, Piece)>,
-    /// When jobs under `auto` stop counting on the device.
-    overdue_at: Instant,
-}
-
-impl Flight {
-    /// The calling feeder's launch, which should take this many seconds.
-    pub fn new(unit: usize, pieces: Vec<(Arc<Shared>, Piece)>, seconds: f64) -> Self {
-        let overdue_at = Instant::now() + Duration::from_secs_f64((3.0 * seconds + 0.02).min(1.0));
-        Self { feeder: std::thread::current().id(), unit, pieces, overdue_at }
-    }
-
-    pub fn is_overdue(&self) -> bool {
-        Instant::now() > self.overdue_at
-    }
-}
-
-pub fn work_of(piece: &Piece) -> f64 {
-    piece.rows.len() as f64 * piece.work.traits().cost
+    open: Line,
+    /// Rows that no device can take, and rows that one failed on.
+    cpu_only: Line,
+    to_redo: Line,
+    unanswered: HashMap<u64, Entry>,
+    answered: VecDeque<Entry>,
+    last_batch: u64,
+    /// Of all batches that are not yet collected.
+    bytes: usize,
+    total_cost: f64,
 }
 
 impl Queue {
-    pub fn new(job: Arc<Shared>) -> Self {
-        Self { job, open: VecDeque::new(), cpu_only: VecDeque::new(), waiting: 0.0, total: 0.0 }
+    pub fn new(id: u64, plan: Plan) -> Self {
+        let (open, cpu_only, to_redo, unanswered, answered) = Default::default();
+        Self {
+            id,
+            plan,
+            fallback: None,
+            open,
+            cpu_only,
+            to_redo,
+            unanswered,
+            answered,
+            last_batch: 0,
+            bytes: 0,
+            total_cost: 0.0,
+        }
+    }
+
+    pub fn submit(&mut self, work: Arc<dyn Work>, attachment: Box<dyn Any + Send>, bytes: usize) {
+        let rows = work.rows();
+        let entry = Entry { work: work.clone(), attachment, parts: Vec::new(), panic: None, rows_left: rows, bytes };
+        self.bytes += bytes;
+        if rows == 0 {
+            return self.answered.push_back(entry);
+        }
+        self.last_batch += 1;
+        self.unanswered.insert(self.last_batch, entry);
+        let uses_devices = self.plan.backend != Backend::Cpu && work.traits().program.is_some();
+        let piece =
+            Piece { job: self.id, batch: self.last_batch, work, rows: 0..rows, row_bytes: bytes as f64 / rows as f64 };
+        self.total_cost += piece.cost();
+        if uses_devices { &mut self.open } else { &mut self.cpu_only }.push(piece);
+    }
+
+    pub fn open(&self) -> &Line {
+        &self.open
     }
 
     /// The operation of the next open rows.
-    pub fn next(&self) -> Option<Traits> {
-        self.open.front().map(|piece| *piece.work.traits())
+    pub fn next(&self) -> Option<&Traits> {
+        self.open.get(0).map(|piece| piece.work.traits())
     }
 
-    pub fn push(&mut self, piece: Piece) {
-        self.waiting += work_of(&piece);
-        self.total += work_of(&piece);
-        self.open.push_back(piece);
+    /// The cost of all that was ever submitted.
+    pub fn total_cost(&self) -> f64 {
+        self.total_cost
     }
 
-    pub fn put_back(&mut self, piece: Piece) {
-        self.waiting += work_of(&piece);
-        self.open.push_front(piece);
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Of the rows that nobody works on yet.
+    pub fn waiting_bytes(&self) -> usize {
+        (self.open.bytes + self.cpu_only.bytes + self.to_redo.bytes) as usize
+    }
+
+    pub fn rows_for_cpu_only(&self) -> usize {
+        self.cpu_only.rows + self.to_redo.rows
+    }
+
+    pub fn has_answered(&self) -> bool {
+        !self.answered.is_empty()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.unanswered.is_empty() && self.answered.is_empty()
     }
 
     /// The first `count` rows of the open piece at this position.
-    pub fn take(&mut self, position: usize, count: usize) -> Piece {
-        let piece = self.open[position].take_front(count);
-        if self.open[position].rows.is_empty() {
-            self.open.remove(position);
-        }
-        self.waiting = if self.open.is_empty() { 0.0 } else { self.waiting - work_of(&piece) };
-        piece
+    pub fn take_open(&mut self, position: usize, count: usize) -> Piece {
+        self.open.take(position, count)
     }
 
-    pub fn drop_cancelled(&mut self) {
-        self.open.retain(|piece| !piece.work.is_cancelled());
-        self.cpu_only.retain(|(piece, _)| !piece.work.is_cancelled());
-        self.waiting = self.open.iter().map(work_of).sum();
-    }
-}
-
-impl State {
-    /// `None` once the job has been dropped.
-    pub fn queue(&mut self, job: &Arc<Shared>) -> Option<&mut Queue> {
-        self.jobs.iter_mut().find(|queue| Arc::ptr_eq(&queue.job, job))
-    }
-
-    pub fn send_to_back(&mut self, position: usize) {
-        let queue = self.jobs.remove(position);
-        self.jobs.extend(queue);
-    }
-
-    /// Under `auto`, hands the CPU this job's rows in overdue launches, once it has nothing else to do for the job.
-    pub fn reclaim(&mut self, job: &Arc<Shared>) {
-        if job.plan.backend != Backend::Auto || self.queue(job).is_none_or(|queue| !queue.open.is_empty()) {
-            return;
-        }
-        let holds_job = |flight: &&mut Flight| {
-            flight.is_overdue() && flight.pieces.iter().any(|(owner, _)| Arc::ptr_eq(owner, job))
+    /// Up to about `share` rows for the CPU: first those that only it can take. There must be some.
+    pub fn take_slice(&mut self, share: usize) -> (Piece, Origin) {
+        let (line, origin) = match (self.to_redo.rows, self.cpu_only.rows) {
+            (1.., _) => (&mut self.to_redo, Origin::Redone),
+            (_, 1..) => (&mut self.cpu_only, Origin::Cpu),
+            _ => (&mut self.open, Origin::Cpu),
         };
-        let late: Vec<_> =
-            self.flights.iter_mut().filter(holds_job).flat_map(|flight| std::mem::take(&mut flight.pieces)).collect();
-        self.give_to_cpu(late, Origin::Cpu);
+        let Piece { work, rows, .. } = &line.pieces[0];
+        let most = share.max((SMALLEST_SHARE / work.traits().cost.max(1.0)).ceil() as usize);
+        (line.take(0, work.cpu_slice(rows.clone()).min(most)), origin)
     }
 
-    /// Ends the calling feeder's flight.
-    pub fn take_flight(&mut self) -> Flight {
-        let position = self.flights.iter().position(|flight| flight.feeder == std::thread::current().id());
-        self.flights.swap_remove(position.expect("this thread has a flight"))
-    }
-
-    pub fn give_to_cpu(&mut self, pieces: Vec<(Arc<Shared>, Piece)>, origin: Origin) {
-        for (job, piece) in pieces {
-            if let Some(queue) = self.queue(&job) {
-                queue.cpu_only.push_back((piece, origin));
-            }
+    /// Puts rows back at the front, for either side.
+    pub fn reopen(&mut self, piece: Piece) {
+        if self.unanswered.contains_key(&piece.batch) {
+            self.open.insert(0, piece);
         }
+    }
+
+    /// Leaves rows to the CPU, whose answers will have this origin.
+    pub fn give_to_cpu(&mut self, piece: Piece, origin: Origin) {
+        if self.unanswered.contains_key(&piece.batch) {
+            if origin == Origin::Redone { &mut self.to_redo } else { &mut self.cpu_only }.push(piece);
+        }
+    }
+
+    /// The piece's answers start at `first` in `answers`.
+    pub fn answer(&mut self, piece: Piece, origin: Origin, answers: Answers, first: usize) {
+        let Some(entry) = self.unanswered.get_mut(&piece.batch) else { return };
+        entry.rows_left -= piece.rows.len();
+        entry.parts.push(Part { rows: piece.rows, origin, answers, first });
+        if entry.rows_left == 0 {
+            self.answered.extend(self.unanswered.remove(&piece.batch));
+        }
+    }
+
+    /// Ends the piece's whole batch.
+    pub fn fail(&mut self, piece: &Piece, panic: Box<dyn Any + Send>) {
+        self.answered.extend(self.unanswered.remove(&piece.batch).map(|entry| Entry { panic: Some(panic), ..entry }));
+        for line in [&mut self.open, &mut self.cpu_only, &mut self.to_redo] {
+            let others = std::mem::take(line).pieces.into_iter().filter(|other| other.batch != piece.batch);
+            others.for_each(|other| line.push(other));
+        }
+    }
+
+    pub fn collect(&mut self) -> Option<Entry> {
+        self.answered.pop_front().inspect(|entry| self.bytes -= entry.bytes)
+    }
+
+    /// Removes every batch. They are returned so that their memory is not freed under the scheduler's lock.
+    pub fn clear(&mut self) -> Self {
+        let empty =
+            Self { fallback: self.fallback.take(), last_batch: self.last_batch, ..Self::new(self.id, self.plan) };
+        std::mem::replace(self, empty)
     }
 }

@@ -1,19 +1,27 @@
-//! Launches whose answers are checked: known rows at random positions, and rechecks on the CPU.
+//! The checks on a launch's answers: known rows at random positions, a random sample, and the rows to recheck.
 
 use std::ops::Range;
 
-use super::{Kernels, Known, Operation, Segment};
+use super::operation::{Kernels, Known, Operation, Segment};
 use crate::device::{Fault, Kind, Size, Slot, Timing};
 
 /// Rows with known answers in each launch.
 const KNOWN_ROWS: usize = 8;
 /// Neighbouring rows of each launch that the CPU rechecks whatever their answer.
 const SAMPLED_ROWS: usize = 2;
-/// Rows to recheck that lie this close are rechecked in one call, with those between them.
-const RECHECK_GAP: usize = 4;
 
 fn kernels<O: Operation>(op: &O) -> &dyn Kernels<O> {
     op.kernels().expect("the operation has kernels")
+}
+
+fn count_rows<O: Operation>(segments: &[Segment<O>]) -> usize {
+    segments.iter().map(|segment| segment.rows.len()).sum()
+}
+
+fn unpack<O: Operation>(op: &O, segments: &[Segment<O>], output: &[u32]) -> Vec<O::Answer> {
+    let mut answers = vec![O::Answer::default(); count_rows(segments)];
+    kernels(op).unpack(segments, output, &mut answers);
+    answers
 }
 
 /// Runs the rows in one launch on this slot, with no CPU behind it. For self-tests and benchmarks.
@@ -22,42 +30,26 @@ pub fn launch<O: Operation>(
     segments: &[Segment<O>],
     slot: &mut Slot,
 ) -> Result<(Vec<O::Answer>, Timing), Fault> {
-    launch_while(op, segments, slot, || ())
-}
-
-fn launch_while<O: Operation>(
-    op: &O,
-    segments: &[Segment<O>],
-    slot: &mut Slot,
-    meanwhile: impl FnOnce(),
-) -> Result<(Vec<O::Answer>, Timing), Fault> {
-    let (output, timing) = slot.run_while(|launch| kernels(op).pack(segments, launch), meanwhile)?;
-    let mut answers = vec![O::Answer::default(); segments.iter().map(|segment| segment.rows.len()).sum()];
-    kernels(op).unpack(segments, output, &mut answers);
-    Ok((answers, timing))
+    let (output, timing) = slot.run(|launch| kernels(op).pack(segments, launch))?;
+    Ok((unpack(op, segments, output), timing))
 }
 
 /// Fails unless the slot gives all the operation's known answers.
 pub fn self_test<O: Operation>(op: &O, slot: &mut Slot) -> Result<(), Fault> {
-    let known = kernels(op).known_answers();
+    let (known, room) = (kernels(op).known_answers(), slot.room());
+    let fits = |rows| (kernels(op).overhead() + kernels(op).size(&known.batch, rows)).fits(room);
     let mut rest = 0..known.answers.len();
     while !rest.is_empty() {
-        let room = slot.room();
-        let count = longest_fit(rest.clone(), |rows| {
-            (kernels(op).overhead() + kernels(op).size(&known.batch, rows)).fits(room)
-        });
-        if count == 0 {
-            return Err(Fault::new(
-                Kind::Unusable,
-                format!("one row of {} does not fit the device's memory", op.name()),
-            ));
+        let rows = rest.start..rest.start + longest_fit(rest.clone(), fits);
+        if rows.is_empty() {
+            let reason = format!("one row of {} does not fit the device's memory", op.name());
+            return Err(Fault::new(Kind::Unusable, reason));
         }
-        let rows = rest.start..rest.start + count;
+        rest.start = rows.end;
         let (answers, _) = launch(op, &[Segment { batch: &known.batch, rows: rows.clone() }], slot)?;
         if let Some((row, _)) = rows.zip(answers).find(|(row, answer)| known.answers[*row] != *answer) {
             return Err(Fault::wrong(format!("the self-test of {} got a wrong answer, in row {row}", op.name())));
         }
-        rest.start += count;
     }
     Ok(())
 }
@@ -75,97 +67,72 @@ pub fn longest_fit(rows: Range<usize>, fits: impl Fn(Range<usize>) -> bool) -> u
     fitting
 }
 
-/// What [`checked_launch`] needs beside the rows it is given. Each known row may also cut a segment in two.
+/// What a [`checked_launch`] needs beside the rows it is given. Each known row may also cut a segment in two.
 pub fn overhead<O: Operation>(kernels: &dyn Kernels<O>) -> Size {
-    let known = kernels.known_answers();
-    let largest =
-        (0..known.answers.len()).map(|row| kernels.size(&known.batch, row..row + 1)).fold(Size::default(), Size::max);
-    kernels.overhead() + largest.map(|words| words.saturating_mul(2 * KNOWN_ROWS))
+    kernels.overhead() + kernels.largest_known_row().map(|words| words.saturating_mul(2 * KNOWN_ROWS))
 }
 
-/// The answers to these rows, all accepted or none. `None` once `is_wanted` turns false.
+/// The answers to these rows, if the known rows among them and a sample are right. The launch goes to the device once
+/// `take_turn` has returned, and `end_turn` is called when the device is done.
 pub fn checked_launch<O: Operation>(
     op: &O,
-    segments: &[Segment<O>],
+    real: &[Segment<O>],
     slot: &mut Slot,
-    is_wanted: impl Fn() -> bool,
-) -> Result<Option<Vec<O::Answer>>, Fault> {
-    let known = kernels(op).known_answers();
-    let rows = segments.iter().map(|segment| segment.rows.len()).sum();
-    let mut planted: Vec<_> =
-        choose_known(kernels(op)).into_iter().map(|row| (fastrand::usize(..=rows), row)).collect();
+    take_turn: impl FnOnce(),
+    end_turn: impl FnOnce(),
+) -> Result<Vec<O::Answer>, Fault> {
+    let rows = count_rows(real);
+    let sampled = fastrand::usize(..rows);
+    let sample = sample_at(real, sampled);
+    let known = kernels(op).known_answers_like(sample.batch, sample.rows.start);
+    let mut planted: Vec<_> = choose_known(op, known).map(|row| (fastrand::usize(..=rows), row)).collect();
     planted.sort_unstable();
-    let mut sample = None;
-    let take_sample = || sample = Some(compute_sample(op, segments, fastrand::usize(..rows)));
-    let (mut answers, _) = launch_while(op, &interleave(segments, known, &planted), slot, take_sample)?;
+    let segments = interleave(real, known, &planted);
+    let packed = slot.pack(|launch| kernels(op).pack(&segments, launch));
 
-    for (earlier, &(position, row)) in planted.iter().enumerate() {
-        if answers[position + earlier] != known.answers[row] {
-            return Err(Fault::wrong(format!("a launch of {} gave a wrong answer for a known row", op.name())));
-        }
-        let next = planted.get(earlier + 1).map_or(rows, |(next, _)| *next);
-        answers.copy_within(position + earlier + 1..next + earlier + 1, position);
-    }
-    answers.truncate(rows);
+    take_turn();
+    let mut expected = vec![O::Answer::default(); sample.rows.len()];
+    let (output, _) = slot.execute(packed, || op.cpu(sample.batch, sample.rows, &mut expected))?;
+    end_turn();
 
-    let refuted = || Fault::wrong(format!("a launch of {} gave an answer that the CPU refutes", op.name()));
-    if !sample.is_some_and(|(start, expected)| answers[start..].starts_with(&expected)) {
-        return Err(refuted());
+    let mut answers = unpack(op, &segments, output);
+    if !remove_known(&mut answers, known, &planted) {
+        return Err(Fault::wrong(format!("a launch of {} gave a wrong answer for a known row", op.name())));
     }
-    let mut first = 0;
-    for segment in segments {
-        let own = &answers[first..][..segment.rows.len()];
-        for run in kernels(op).suspects(own).chunk_by(|a, b| b - a <= RECHECK_GAP) {
-            let mut rest = segment.rows.start + run[0]..segment.rows.start + run[run.len() - 1] + 1;
-            while !rest.is_empty() {
-                if !is_wanted() {
-                    return Ok(None);
-                }
-                let mut expected =
-                    vec![O::Answer::default(); op.cpu_slice(segment.batch, rest.clone()).clamp(1, rest.len())];
-                op.cpu(segment.batch, rest.start..rest.start + expected.len(), &mut expected);
-                if !own[rest.start - segment.rows.start..].starts_with(&expected) {
-                    return Err(refuted());
-                }
-                rest.start += expected.len();
-            }
-        }
-        first += own.len();
-    }
-    Ok(Some(answers))
+    if answers[sampled..].starts_with(&expected) { Ok(answers) } else { Err(refuted(op)) }
 }
 
-/// The CPU's answers for the launch's rows from `start` on, up to the end of their segment, with `start`.
-fn compute_sample<O: Operation>(op: &O, segments: &[Segment<O>], start: usize) -> (usize, Vec<O::Answer>) {
-    let mut skipped = start;
+pub fn refuted<O: Operation>(op: &O) -> Fault {
+    Fault::wrong(format!("a launch of {} gave an answer that the CPU refutes", op.name()))
+}
+
+/// The launch's rows from `position` on, up to the end of their segment.
+fn sample_at<'a, O: Operation>(segments: &[Segment<'a, O>], mut position: usize) -> Segment<'a, O> {
     for Segment { batch, rows } in segments {
-        if skipped < rows.len() {
-            let rows = rows.start + skipped..rows.end.min(rows.start + skipped + SAMPLED_ROWS);
-            let mut expected = vec![O::Answer::default(); rows.len()];
-            op.cpu(batch, rows, &mut expected);
-            return (start, expected);
+        if position < rows.len() {
+            let start = rows.start + position;
+            return Segment { batch: *batch, rows: start..rows.end.min(start + SAMPLED_ROWS) };
         }
-        skipped -= rows.len();
+        position -= rows.len();
     }
     unreachable!("the launch has that row")
 }
 
 /// Random known rows, with as many different answers as there are. Up to half are of the kind that gets rechecked, so
 /// that every launch has a hit and a miss, a valid row and an invalid one.
-fn choose_known<O: Operation>(kernels: &dyn Kernels<O>) -> Vec<usize> {
-    let answers = &kernels.known_answers().answers;
+fn choose_known<O: Operation>(op: &O, Known { answers, .. }: &Known<O>) -> impl Iterator<Item = usize> {
     let mut rows: Vec<usize> = (0..answers.len()).collect();
     fastrand::shuffle(&mut rows);
     let (mut special, mut ordinary, mut repeats) = (Vec::new(), Vec::new(), Vec::new());
     for row in rows {
-        let kind = if kernels.must_recheck(&answers[row]) { &mut special } else { &mut ordinary };
+        let kind = if kernels(op).must_recheck(&answers[row]) { &mut special } else { &mut ordinary };
         let is_new = kind.len() < KNOWN_ROWS / 2 && kind.iter().all(|&other: &usize| answers[other] != answers[row]);
         if is_new { kind } else { &mut repeats }.push(row);
     }
-    [special, ordinary, repeats].concat().into_iter().take(KNOWN_ROWS).collect()
+    [special, ordinary, repeats].concat().into_iter().take(KNOWN_ROWS)
 }
 
-/// `planted` holds, in rising order, how many of the segments' rows go before each known row.
+/// `planted` holds, in rising order, how many of the segments' rows go before each known row, and which one it is.
 fn interleave<'a, O: Operation>(
     segments: &[Segment<'a, O>],
     known: &'a Known<O>,
@@ -189,4 +156,42 @@ fn interleave<'a, O: Operation>(
     }
     mixed.retain(|segment| !segment.rows.is_empty());
     mixed
+}
+
+/// Undoes [`interleave`]. Returns whether every known row had its answer.
+fn remove_known<O: Operation>(answers: &mut Vec<O::Answer>, known: &Known<O>, planted: &[(usize, usize)]) -> bool {
+    let rows = answers.len() - planted.len();
+    let mut are_right = true;
+    for (earlier, &(position, row)) in planted.iter().enumerate() {
+        are_right &= answers[position + earlier] == known.answers[row];
+        let next = planted.get(earlier + 1).map_or(rows, |(next, _)| *next);
+        answers.copy_within(position + earlier + 1..next + earlier + 1, position);
+    }
+    answers.truncate(rows);
+    are_right
+}
+
+/// The rows that the CPU must confirm, as new batches, and for each batch what the device answered.
+pub fn gather_suspects<O: Operation>(
+    op: &O,
+    segments: &[Segment<O>],
+    mut answers: &[O::Answer],
+) -> (Vec<O::Batch>, Vec<Vec<O::Answer>>) {
+    let (mut suspects, mut claims) = (Vec::new(), Vec::new());
+    for Segment { batch, rows } in segments {
+        let own = answers.split_off(..rows.len()).expect("one answer a row");
+        for position in kernels(op).suspects(own) {
+            suspects.push((*batch, rows.start + position));
+            claims.push(own[position]);
+        }
+    }
+    let (mut batches, mut claimed, mut first) = (Vec::new(), Vec::new(), 0);
+    while first < suspects.len() {
+        let batch = kernels(op).gather(&suspects[first..]);
+        let end = first + O::rows(&batch);
+        batches.push(batch);
+        claimed.push(claims[first..end].to_vec());
+        first = end;
+    }
+    (batches, claimed)
 }

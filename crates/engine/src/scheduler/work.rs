@@ -3,12 +3,12 @@
 use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
 
-use super::{Operation, Origin, Segment, verify};
-use crate::device::{Fault, Kind, Program, Size, Slot};
-use crate::sync::lock;
+use super::operation::{Operation, Segment};
+use super::plan::Origin;
+use super::verify;
+use crate::device::{Fault, Program, Size, Slot};
 
 /// Operations with one key take about the same time for a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,10 +28,9 @@ pub struct Traits {
 }
 
 impl Traits {
-    pub fn of<O: Operation>(op: &Arc<O>) -> Self {
-        let cost = op.cost().max(f64::MIN_POSITIVE);
-        let meter = MeterKey { name: op.name(), magnitude: cost.log2().round() as i32 };
-        Self { op: Arc::as_ptr(op).addr(), meter, cost, program: op.kernels().map(|kernels| kernels.program()) }
+    pub fn new(op: usize, name: &'static str, cost: f64, program: Option<&'static Program>) -> Self {
+        let cost = cost.max(f64::MIN_POSITIVE);
+        Self { op, meter: MeterKey { name, magnitude: cost.log2().round() as i32 }, cost, program }
     }
 
     pub fn runs_on(&self, program: &Program) -> bool {
@@ -39,99 +38,87 @@ impl Traits {
     }
 }
 
-/// Rows of one batch that have no answer yet. Whoever holds a piece must deliver it or queue it again.
-#[derive(Clone)]
-pub struct Piece {
-    pub work: Arc<dyn Work>,
+/// The `Vec` of answers that one launch or one CPU slice gave.
+pub type Answers = Arc<dyn Any + Send + Sync>;
+
+/// The answers to some rows of a batch.
+pub struct Part {
     pub rows: Range<usize>,
+    pub origin: Origin,
+    pub answers: Answers,
+    /// Where in `answers` they start.
+    pub first: usize,
 }
 
-impl Piece {
-    /// Splits off the first `count` rows.
-    pub fn take_front(&mut self, count: usize) -> Self {
-        let rows = self.rows.start..self.rows.start + count;
-        self.rows.start = rows.end;
-        Self { work: self.work.clone(), rows }
+impl Part {
+    pub fn answers<A: 'static>(&self) -> &[A] {
+        &self.answers.downcast_ref::<Vec<A>>().expect("a batch has one operation")[self.first..][..self.rows.len()]
     }
 }
 
-/// Gives a launch's checked answers to their batches.
-pub type Delivery = Box<dyn FnOnce(&[Piece])>;
+/// Consecutive rows of one batch.
+pub type Span = (Arc<dyn Work>, Range<usize>);
 
-/// No method panics: an operation's panic goes to the batch's ticket.
+/// What a launch needs from the thread that runs it.
+pub trait Feeder {
+    /// Blocks until the packed launch may go to the device.
+    fn wait_for_turn(&self);
+    /// The device is done with the launch.
+    fn end_turn(&self);
+    /// The CPU's answers for each of these batches. `None` if the launch's rows are no longer wanted.
+    fn recheck(&self, batches: Vec<Arc<dyn Work>>) -> Option<Vec<Vec<Part>>>;
+}
+
+/// The scheduler calls the first four methods under its lock, so they are quick and never panic.
 pub trait Work: Any + Send + Sync {
     fn traits(&self) -> &Traits;
-    fn is_cancelled(&self) -> bool;
+    fn rows(&self) -> usize;
+    /// How many leading `rows`, at least one, the CPU should take at a time.
     fn cpu_slice(&self, rows: Range<usize>) -> usize;
-    fn run_on_cpu(&self, rows: Range<usize>, origin: Origin);
+    fn size(&self, rows: Range<usize>) -> Size;
+
     /// What a launch needs beside its rows, known answers included.
     fn overhead(&self) -> Size;
-    fn size(&self, rows: Range<usize>) -> Size;
-    /// All pieces share this batch's operation. `None` when they were all cancelled meanwhile.
-    fn run_on_device(&self, pieces: &[Piece], slot: &mut Slot) -> Result<Option<Delivery>, Fault>;
+    fn run_on_cpu(&self, rows: Range<usize>) -> Answers;
+    /// One checked launch. All spans share this batch's operation. `None` if they are no longer wanted.
+    fn run_on_device(&self, spans: &[Span], slot: &mut Slot, feeder: &dyn Feeder) -> Result<Option<Answers>, Fault>;
 }
 
 pub struct Submitted<O: Operation> {
     op: Arc<O>,
     traits: Traits,
-    pub cancelled: AtomicBool,
-    pub progress: Mutex<Progress<O>>,
-    pub finished: Condvar,
-}
-
-pub struct Progress<O: Operation> {
-    /// Let go with the last answer, so that its owner can reuse it at once.
-    batch: Option<Arc<O::Batch>>,
-    pub answers: Vec<O::Answer>,
-    pub origins: Vec<(Range<usize>, Origin)>,
-    pub rows_left: usize,
-    pub panic: Option<Box<dyn Any + Send>>,
+    pub batch: O::Batch,
 }
 
 impl<O: Operation> Submitted<O> {
-    pub fn new(op: &Arc<O>, batch: Arc<O::Batch>) -> Self {
-        let rows = O::rows(&batch);
-        let progress = Progress {
-            batch: Some(batch),
-            answers: vec![O::Answer::default(); rows],
-            origins: Vec::new(),
-            rows_left: rows,
-            panic: None,
+    pub fn new(op: &Arc<O>, batch: O::Batch) -> Arc<Self> {
+        let program = op.kernels().map(|kernels| kernels.program());
+        Arc::new(Self {
+            op: op.clone(),
+            traits: Traits::new(Arc::as_ptr(op).addr(), op.name(), op.cost(), program),
+            batch,
+        })
+    }
+
+    fn segment<'a>((work, rows): &'a Span) -> Segment<'a, O> {
+        let submitted: &Self = (&**work as &dyn Any).downcast_ref().expect("one launch has one operation");
+        Segment { batch: &submitted.batch, rows: rows.clone() }
+    }
+
+    /// Has the CPU compute again, in batches, every row whose answer the operation does not take on trust.
+    fn recheck(
+        &self,
+        segments: &[Segment<O>],
+        answers: &[O::Answer],
+        feeder: &dyn Feeder,
+    ) -> Option<Result<(), Fault>> {
+        let (batches, claimed) = verify::gather_suspects(&*self.op, segments, answers);
+        let submit = |batch| -> Arc<dyn Work> { Self::new(&self.op, batch) };
+        let rechecked = feeder.recheck(batches.into_iter().map(submit).collect())?;
+        let agrees = |(parts, claimed): (&Vec<Part>, &Vec<O::Answer>)| {
+            parts.iter().all(|part| claimed[part.rows.clone()] == *part.answers())
         };
-        let (cancelled, finished) = Default::default();
-        Self { op: op.clone(), traits: Traits::of(op), cancelled, progress: progress.into(), finished }
-    }
-
-    fn of(piece: &Piece) -> &Self {
-        (&*piece.work as &dyn Any).downcast_ref().expect("one launch has one operation")
-    }
-
-    /// `None` once the CPU has answered the rows of a late launch.
-    fn batch(&self) -> Option<Arc<O::Batch>> {
-        lock(&self.progress).batch.clone()
-    }
-
-    fn deliver(&self, rows: Range<usize>, answers: &[O::Answer], origin: Origin) {
-        let mut progress = lock(&self.progress);
-        if progress.rows_left > 0 {
-            progress.answers[rows.clone()].copy_from_slice(answers);
-            progress.rows_left -= rows.len();
-            progress.origins.push((rows, origin));
-        }
-        if progress.rows_left == 0 {
-            progress.batch = None;
-            self.finished.notify_all();
-        }
-    }
-
-    fn guarded<T>(&self, call: impl FnOnce() -> T) -> Option<T> {
-        let report = |panic| {
-            self.cancelled.store(true, Ordering::Relaxed);
-            let mut progress = lock(&self.progress);
-            (progress.panic, progress.rows_left) = (Some(panic), 0);
-            self.finished.notify_all();
-        };
-        catch_unwind(AssertUnwindSafe(call)).map_err(report).ok()
+        Some(if rechecked.iter().zip(&claimed).all(agrees) { Ok(()) } else { Err(verify::refuted(&*self.op)) })
     }
 }
 
@@ -140,51 +127,35 @@ impl<O: Operation> Work for Submitted<O> {
         &self.traits
     }
 
-    fn is_cancelled(&self) -> bool {
-        self.cancelled.load(Ordering::Relaxed)
+    fn rows(&self) -> usize {
+        O::rows(&self.batch)
     }
 
     fn cpu_slice(&self, rows: Range<usize>) -> usize {
-        self.guarded(|| Some(self.op.cpu_slice(&*self.batch()?, rows.clone())))
-            .flatten()
-            .unwrap_or(1)
-            .clamp(1, rows.len())
-    }
-
-    fn run_on_cpu(&self, rows: Range<usize>, origin: Origin) {
-        self.guarded(|| {
-            let mut answers = vec![O::Answer::default(); rows.len()];
-            self.op.cpu(&self.batch().expect("these rows have no answer yet"), rows.clone(), &mut answers);
-            self.deliver(rows, &answers, origin);
-        });
-    }
-
-    fn overhead(&self) -> Size {
-        self.guarded(|| self.op.kernels().map(verify::overhead)).flatten().unwrap_or(Size::TOO_LARGE)
+        let slice = catch_unwind(AssertUnwindSafe(|| self.op.cpu_slice(&self.batch, rows.clone())));
+        slice.unwrap_or(1).clamp(1, rows.len())
     }
 
     fn size(&self, rows: Range<usize>) -> Size {
-        self.guarded(|| Some(self.op.kernels()?.size(&*self.batch()?, rows))).flatten().unwrap_or(Size::TOO_LARGE)
+        let size = catch_unwind(AssertUnwindSafe(|| Some(self.op.kernels()?.size(&self.batch, rows))));
+        size.ok().flatten().unwrap_or(Size::TOO_LARGE)
     }
 
-    fn run_on_device(&self, pieces: &[Piece], slot: &mut Slot) -> Result<Option<Delivery>, Fault> {
-        let batches: Option<Vec<_>> = pieces.iter().map(|piece| Self::of(piece).batch()).collect();
-        let Some(batches) = batches else { return Ok(None) };
-        let segments =
-            batches.iter().zip(pieces).map(|(batch, piece)| Segment { batch: &**batch, rows: piece.rows.clone() });
-        let is_wanted = || pieces.iter().any(|piece| !piece.work.is_cancelled());
-        let launch = || verify::checked_launch(&*self.op, &segments.collect::<Vec<_>>(), slot, is_wanted);
-        // The CPU can still answer these rows, so a panic here is the device path's fault and not the query's.
-        let panicked = |panic: Box<dyn Any + Send>| Err(Fault::from_panic(Kind::Call, &*panic));
-        let answers = catch_unwind(AssertUnwindSafe(launch)).unwrap_or_else(panicked)?;
-        Ok(answers.map(|answers| -> Delivery {
-            Box::new(move |pieces| {
-                let mut rest = &answers[..];
-                for piece in pieces {
-                    let own = rest.split_off(..piece.rows.len()).expect("one answer a row");
-                    Self::of(piece).deliver(piece.rows.clone(), own, Origin::Device);
-                }
-            })
-        }))
+    fn overhead(&self) -> Size {
+        self.op.kernels().map_or(Size::TOO_LARGE, verify::overhead)
+    }
+
+    fn run_on_cpu(&self, rows: Range<usize>) -> Answers {
+        let mut answers = vec![O::Answer::default(); rows.len()];
+        self.op.cpu(&self.batch, rows, &mut answers);
+        Arc::new(answers)
+    }
+
+    fn run_on_device(&self, spans: &[Span], slot: &mut Slot, feeder: &dyn Feeder) -> Result<Option<Answers>, Fault> {
+        let segments: Vec<_> = spans.iter().map(Self::segment).collect();
+        let answers =
+            verify::checked_launch(&*self.op, &segments, slot, || feeder.wait_for_turn(), || feeder.end_turn())?;
+        let verdict = self.recheck(&segments, &answers, feeder).transpose()?;
+        Ok(verdict.map(|()| Arc::new(answers) as Answers))
     }
 }

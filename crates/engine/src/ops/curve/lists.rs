@@ -1,8 +1,7 @@
 //! Functions that add up a list for each row.
 
-use std::collections::{TryReserveError, VecDeque};
+use std::collections::TryReserveError;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Duration;
 
 use ufsecp_cpu::Form;
@@ -11,13 +10,12 @@ use ufsecp_cpu::sums::{Sum, Sums};
 
 use super::Error;
 use super::operation::{Evaluate, Formula, MAX_TERMS, WHOLE};
-use crate::scheduler::{self, Cores, Job, Plan, Ticket};
+use crate::scheduler::{self, Cores, Job, Next, Plan};
 use crate::settings;
 
 /// The terms in one batch, which is about 3 MB.
 const BATCH_TERMS: usize = 1 << 15;
-/// Enough to fill a device's slots while the next batch is read.
-const BATCHES_IN_FLIGHT: usize = 12;
+const BATCH_BYTES: usize = BATCH_TERMS * 97;
 
 /// The elements of lists, by their position in all the lists.
 pub trait Elements {
@@ -63,7 +61,7 @@ pub fn msm(
     mut scalars: impl Elements,
     cores: Cores,
 ) -> Result<Vec<Sum>, Error> {
-    let mut stream = Stream { cores, job: None, batch: Sums::default(), tickets: VecDeque::new(), answers: Vec::new() };
+    let mut stream = Stream { cores, job: None, batch: Sums::default(), answers: Vec::new() };
     // For each list, how many rows it was cut into, and whether all of it was well-formed.
     let mut cuts = Vec::new();
     for list in lists {
@@ -105,9 +103,9 @@ pub fn msm(
 struct Stream {
     cores: Cores,
     /// Starts with the second batch. A single one is an ordinary vector.
-    job: Option<Job>,
+    /// Each batch carries the position of its first answer.
+    job: Option<Job<Evaluate<WHOLE>, usize>>,
     batch: Sums,
-    tickets: VecDeque<Ticket<Evaluate<WHOLE>>>,
     answers: Vec<Sum>,
 }
 
@@ -119,21 +117,25 @@ impl Stream {
 
     fn submit(&mut self) -> Result<(), Error> {
         let operation = Formula::Terms.whole_operation();
-        let plan = Plan { backend: settings::current().backend, batch_size: usize::MAX, cores: self.cores };
+        let plan = Plan { backend: settings::current().backend, batch_size: usize::MAX, cores: Some(self.cores) };
         let job = self.job.get_or_insert_with(|| Job::new(plan));
         while !job.admit(&**operation, Duration::from_secs(1))? {}
         let batch = std::mem::replace(&mut self.batch, Formula::Terms.batch(BATCH_TERMS));
-        self.tickets.push_back(job.submit(operation, Arc::new(batch)));
-        Ok(self.collect(BATCHES_IN_FLIGHT)?)
+        let first = self.answers.len();
+        self.answers.try_reserve(batch.len())?;
+        self.answers.resize(first + batch.len(), Sum::Invalid);
+        job.submit(operation, batch, first, BATCH_BYTES);
+        self.collect(true);
+        Ok(())
     }
 
-    fn collect(&mut self, leave: usize) -> Result<(), TryReserveError> {
-        for ticket in self.tickets.drain(..self.tickets.len().saturating_sub(leave)) {
-            let answers = ticket.finish().answers;
-            self.answers.try_reserve(answers.len())?;
-            self.answers.extend(answers);
+    /// Takes answers until there are no more to come or, with `until_room`, until another batch may be submitted.
+    fn collect(&mut self, until_room: bool) {
+        while let Some(Next::Done(done)) = self.job.as_ref().map(|job| job.next(until_room, Duration::MAX)) {
+            for (rows, _, answers) in done.parts() {
+                self.answers[done.attachment..][rows].copy_from_slice(answers);
+            }
         }
-        Ok(())
     }
 
     fn finish(mut self) -> Result<Vec<Sum>, Error> {
@@ -143,7 +145,7 @@ impl Stream {
                 None => return Ok(scheduler::run(Formula::Terms.whole_operation(), self.batch)?),
             }
         }
-        self.collect(0)?;
+        self.collect(false);
         Ok(self.answers)
     }
 }

@@ -229,11 +229,12 @@ impl<E: Elements> Payments<E> {
     pub fn finish(mut self) -> Result<Vec<Option<bool>>, NoDevice> {
         let few = self.groups.len() <= MOST_WALLETS_ON_A_DEVICE;
         for Group { scan, rows, places } in self.groups {
+            let batch = scan.batch(rows);
             let words = if few {
-                scheduler::run(&scan, rows)?
+                scheduler::run(&scan, batch)?
             } else {
-                let mut words = vec![0; rows.len()];
-                scan.cpu(&rows, 0..rows.len(), &mut words);
+                let mut words = vec![0; batch.rows.len()];
+                scan.cpu(&batch, 0..batch.rows.len(), &mut words);
                 words
             };
             for (place, word) in places.into_iter().zip(words) {

@@ -1,14 +1,9 @@
-//! Rows whose answers are known, and the self-test that is made of them.
+//! Rows whose answers are known.
 
 use k256::elliptic_curve::point::AffineCoordinates;
 use k256::{AffinePoint, ProjectivePoint};
 use sha2::{Digest, Sha256};
-use ufsecp_cpu::{Form, Kernel, Matching, RawPoint, Rows, Scanner, Wallet, generator, reference};
-
-use super::Scan;
-use crate::device::{Fault, Slot};
-use crate::ops::shared;
-use crate::scheduler::{self, Kernels, Known, Segment};
+use ufsecp_cpu::{Form, RawPoint, Rows, Scanner, Simd, Wallet, generator, reference};
 
 /// Distinct points that nobody chose.
 pub fn arbitrary_points(seed: u64, count: usize) -> Vec<RawPoint> {
@@ -37,7 +32,7 @@ pub fn push_output(rows: &mut Rows, output: &ProjectivePoint) {
 
 /// Five rows: one pays every wallet, one pays every other wallet, one pays every wallet's last label and has a
 /// compressed tweak, one pays nobody, and one is invalid. It takes one k256 multiplication by each key.
-pub fn rows(scanner: &Scanner, kernel: Kernel) -> Known<Scan> {
+pub fn rows(scanner: &Scanner, simd: Simd) -> (Rows, Vec<u32>) {
     let [raw, other] = arbitrary_points(0, 2)[..] else { unreachable!("neither scalar is zero") };
     let tweak = point(&raw);
     let wallets = scanner.wallets();
@@ -64,33 +59,7 @@ pub fn rows(scanner: &Scanner, kernel: Kernel) -> Known<Scan> {
 
     // Wallets may share keys, so a row can match more of them than it was made for. The CPU path finds those.
     let mut answers = vec![0; batch.len()];
-    scanner.scan(kernel, &batch, 0..batch.len(), &mut answers);
+    scanner.scan(simd, &batch, 0..batch.len(), &mut answers);
     answers.iter_mut().zip(planted).for_each(|(answer, planted)| *answer |= planted);
-    Known { batch, answers }
-}
-
-/// Reaches every kernel, with one wallet and with several. The rows are repeated until work-items share inversions.
-pub fn self_test(slot: &mut Slot) -> Result<(), Fault> {
-    let scan = |wallets, matching| {
-        let wallets = (0..wallets).map(|seed| arbitrary_wallet(seed, 2)).collect();
-        Scan::new(Scanner::new(wallets, matching), Kernel::Portable)
-    };
-    scheduler::self_test(&scan(2, Matching::Keys), slot)?;
-
-    let scan = scan(1, Matching::Prefixes);
-    let Known { batch, answers } = scan.known_answers();
-    let mut segments = Vec::new();
-    let mut size = scan.overhead();
-    while segments.len() * batch.len() <= 2 * shared::lanes(slot.limits()) {
-        size = size + scan.size(batch, 0..batch.len());
-        if !size.fits(slot.room()) {
-            break;
-        }
-        segments.push(Segment { batch, rows: 0..batch.len() });
-    }
-    let (got, _) = scheduler::launch(&scan, &segments, slot)?;
-    match got.iter().zip(answers.iter().cycle()).position(|(got, want)| got != want) {
-        Some(row) => Err(Fault::wrong(format!("scan: wrong answer for known row {}", row % batch.len()))),
-        None => Ok(()),
-    }
+    (batch, answers)
 }

@@ -2,22 +2,25 @@
 
 use k256::elliptic_curve::ops::Reduce;
 use k256::{ProjectivePoint, Scalar, U256};
-use ufsecp_cpu::{Form, Kernel, MAX_WALLETS, Matching, RawPoint, Rows, Scanner, Wallet, reference};
+use ufsecp_cpu::{Form, MAX_WALLETS, Matching, RawPoint, Rows, Scanner, Simd, Wallet, reference};
 
-use super::Scan;
 use super::known::{arbitrary_points, arbitrary_wallet, point, push_output};
+use super::operation::Scan;
 use crate::device::{Fault, Slot};
 use crate::ops::trial::{self, Speed, Trial};
 use crate::scheduler::{self, Kernels, Segment};
 
+/// Edge cases, each compared with the reference.
 pub const CHECKS: &[Trial<usize>] = &[
     ("edge scan keys", edge_keys),
     ("edge points and labels", edge_points),
     ("invalid tweaks", invalid_tweaks),
     ("groups of wallets", groups),
+    ("many wallets", many_wallets),
     ("long lists", long_lists),
 ];
 
+/// The kernels' speed.
 pub const BENCHMARKS: &[Trial<Speed>] = &[
     ("1 label", |slot| benchmark(slot, 1, 1, Form::Full, Matching::Prefixes)),
     ("10 labels", |slot| benchmark(slot, 1, 10, Form::Full, Matching::Prefixes)),
@@ -28,6 +31,8 @@ pub const BENCHMARKS: &[Trial<Speed>] = &[
 
 /// Distinct tweaks, enough to reach most of the generator's table, with 1 to 3 outputs each.
 fn benchmark(slot: &mut Slot, wallets: usize, labels: usize, form: Form, matching: Matching) -> Result<Speed, Fault> {
+    let wallets: Vec<_> = (0..wallets).map(|seed| arbitrary_wallet(seed, labels)).collect();
+    let scan = scan_of(&wallets, matching, Simd::best());
     let tweaks = arbitrary_points(0, if slot.limits().is_cpu { 1 << 12 } else { 1 << 16 });
     let mut rows = Rows::default();
     for (row, tweak) in tweaks.iter().enumerate() {
@@ -37,29 +42,43 @@ fn benchmark(slot: &mut Slot, wallets: usize, labels: usize, form: Form, matchin
         }
         rows.end_row(*tweak, form);
     }
-    let wallets = (0..wallets).map(|seed| arbitrary_wallet(seed, labels)).collect();
-    trial::measure(&Scan::new(Scanner::new(wallets, matching), Kernel::best()), &rows, slot)
+    trial::measure(&scan, &scan.batch(rows), slot)
+}
+
+fn scan_of(wallets: &[Wallet], matching: Matching, simd: Simd) -> Scan {
+    let groups = wallets.chunks(MAX_WALLETS).chain(wallets.is_empty().then_some(wallets));
+    Scan::of_groups(groups.map(|group| Scanner::new(group.to_vec(), matching)).collect(), simd)
 }
 
 /// Compares the device with the reference, for both ways of matching.
 fn compare(slot: &mut Slot, wallets: &[Wallet], rows: &Rows) -> Result<usize, Fault> {
+    compare_from(slot, wallets, rows, 0)
+}
+
+/// The same for the groups from `first_group` on.
+fn compare_from(slot: &mut Slot, wallets: &[Wallet], rows: &Rows, first_group: usize) -> Result<usize, Fault> {
+    let mut cases = 0;
     for matching in [Matching::Prefixes, Matching::Keys] {
-        let scan = Scan::new(Scanner::new(wallets.to_vec(), matching), Kernel::Portable);
-        if !(scan.overhead() + scan.size(rows, 0..rows.len())).fits(slot.room()) {
+        let scan = scan_of(wallets, matching, Simd::Portable);
+        let batch = scan.batch(rows.clone());
+        let range = first_group * rows.len()..batch.len();
+        if !(scan.overhead() + scan.size(&batch, range.clone())).fits(slot.room()) {
             return Err(Fault::wrong("the case does not fit the device's memory".into()));
         }
-        let segments = [0..1, 1..rows.len()].map(|range| Segment { batch: rows, rows: range });
-        for (row, got) in scheduler::launch(&scan, &segments, slot)?.0.into_iter().enumerate() {
-            let want = reference::scan_row(wallets, matching, rows, row);
+        let segments =
+            [range.start..range.start + 1, range.start + 1..range.end].map(|rows| Segment { batch: &batch, rows });
+        for (position, got) in range.clone().zip(scheduler::launch(&scan, &segments, slot)?.0) {
+            let (group, row) = batch.locate(position);
+            let want =
+                reference::scan_row(wallets.chunks(MAX_WALLETS).nth(group).unwrap_or_default(), matching, rows, row);
             if got != want {
-                let wallets = wallets.len();
-                return Err(Fault::wrong(format!(
-                    "row {row}, {wallets} wallets, {matching:?}: {got:#x}, not {want:#x}"
-                )));
+                let case = format!("row {row}, group {group} of {} wallets, {matching:?}", wallets.len());
+                return Err(Fault::wrong(format!("{case}: {got:#x}, not {want:#x}")));
             }
         }
+        cases += range.len();
     }
-    Ok(2 * rows.len())
+    Ok(cases)
 }
 
 /// A row with no outputs, then for each wallet one that pays it and one that pays its last label.
@@ -135,6 +154,18 @@ fn groups(slot: &mut Slot) -> Result<usize, Fault> {
     let wallets: Vec<_> = (0..MAX_WALLETS).map(|seed| arbitrary_wallet(seed, seed % 3)).collect();
     let group = |count: usize| compare(slot, &wallets[..count], &payments(&wallets[count - 2..count]));
     [2, 3, 4, 6, 7, 10, 12, MAX_WALLETS].into_iter().map(group).sum()
+}
+
+/// Each width of digits, in runs of the last two groups, which share their rows' tables.
+fn many_wallets(slot: &mut Slot) -> Result<usize, Fault> {
+    let wallets: Vec<_> = (0..17 * MAX_WALLETS + 2).map(|seed| arbitrary_wallet(seed, seed % 3)).collect();
+    let case = |full_groups: usize| {
+        let wallets = &wallets[..full_groups * MAX_WALLETS + 2];
+        let mut rows = payments(&wallets[wallets.len() - 3..wallets.len() - 1]);
+        rows.end_row([0; 64], Form::Full);
+        compare_from(slot, wallets, &rows, full_groups - 1)
+    };
+    [1, 4, 17].into_iter().map(case).sum()
 }
 
 /// A payment to the last of many labels, last in a long list.

@@ -1,0 +1,381 @@
+//! The scheduler's decisions, with a fake clock, fake work and fake devices.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::device::{Fault, Size, Slot};
+use crate::ops::scan::PROGRAM;
+use crate::scheduler::device::{Description, SlotId};
+use crate::scheduler::queue::Entry;
+use crate::scheduler::state::{CpuThread, Outcome, Scheduler, Slice};
+use crate::scheduler::work::{Answers, Feeder, Span, Traits, Work};
+use crate::scheduler::{Cores, Origin, Plan};
+use crate::settings::Backend;
+
+const THREADS: usize = 4;
+const CPU_RATE: f64 = 200_000.0;
+const ROW_BYTES: usize = 130;
+const ROOM: Size = Size { input: 135_000, scratch: 135_000, output: 135_000 };
+
+/// Row r answers `first` + r. Each takes one word, but those whose answer is a multiple of `oversized` fit no launch.
+struct Numbers {
+    traits: Traits,
+    first: usize,
+    rows: usize,
+    oversized: usize,
+}
+
+impl Work for Numbers {
+    fn traits(&self) -> &Traits {
+        &self.traits
+    }
+
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn cpu_slice(&self, rows: Range<usize>) -> usize {
+        rows.len().min(1000)
+    }
+
+    fn size(&self, rows: Range<usize>) -> Size {
+        let is_oversized = (self.first + rows.start).next_multiple_of(self.oversized) < self.first + rows.end;
+        if is_oversized { Size::TOO_LARGE } else { Size::default().map(|_| rows.len()) }
+    }
+
+    fn overhead(&self) -> Size {
+        Size::default()
+    }
+
+    fn run_on_cpu(&self, rows: Range<usize>) -> Answers {
+        Arc::new(rows.map(|row| self.first + row).collect::<Vec<_>>())
+    }
+
+    fn run_on_device(&self, _: &[Span], _: &mut Slot, _: &dyn Feeder) -> Result<Option<Answers>, Fault> {
+        unreachable!("no feeder runs here")
+    }
+}
+
+fn numbers(op: usize, first: usize, rows: usize, oversized: usize) -> Arc<dyn Work> {
+    Arc::new(Numbers { traits: Traits::new(op, "numbers", 1.0, Some(&PROGRAM)), first, rows, oversized })
+}
+
+fn plan(backend: Backend) -> Plan {
+    Plan { backend, batch_size: 300_000, cores: Some(Cores { database: 0, threads: THREADS }) }
+}
+
+fn add_device(scheduler: &mut Scheduler, id: usize, slots: usize, is_serial: bool, now: Instant) -> Vec<SlotId> {
+    let description = Description { id, program: &PROGRAM, room: ROOM, is_cpu: false, is_serial };
+    (0..slots).map(|index| scheduler.add_slot(description, index, now)).collect()
+}
+
+/// What a feeder does to get a launch.
+fn take_launch(scheduler: &mut Scheduler, slot: SlotId, now: Instant) -> Option<Vec<Span>> {
+    let traits = *scheduler.next_for_device(slot.device, now)?.traits();
+    Some(scheduler.take_launch(slot, &traits, Size::default(), now)).filter(|spans| !spans.is_empty())
+}
+
+fn rows(spans: &[Span]) -> usize {
+    spans.iter().map(|(_, rows)| rows.len()).sum()
+}
+
+fn right_answers(spans: &[Span]) -> Outcome {
+    let of_span = |(work, rows): &Span| work.run_on_cpu(rows.clone()).downcast_ref::<Vec<usize>>().unwrap().clone();
+    Outcome::Answered(Arc::new(spans.iter().flat_map(of_span).collect::<Vec<_>>()))
+}
+
+fn finish_slice(scheduler: &mut Scheduler, slice: Slice, now: Instant) {
+    let answers = slice.piece.work.run_on_cpu(slice.piece.rows.clone());
+    scheduler.finish_slice(slice, Ok(answers), now);
+}
+
+/// The parts of a batch whose attachment is its first number: they must hold each row's right answer, once.
+fn check(mut entry: Entry) -> usize {
+    let first = *entry.attachment.downcast::<usize>().unwrap();
+    entry.parts.sort_by_key(|part| part.rows.start);
+    assert!(entry.parts.iter().flat_map(|part| part.rows.clone()).eq(0..entry.work.rows()));
+    assert!(entry.parts.iter().flat_map(|part| part.answers::<usize>()).copied().eq(first..first + entry.work.rows()));
+    first
+}
+
+/// A launch in the hands of a feeder.
+struct Held {
+    spans: Vec<Span>,
+    is_started: bool,
+}
+
+/// Jobs, CPU threads and feeders that act in a random order.
+struct Chaos {
+    random: fastrand::Rng,
+    scheduler: Scheduler,
+    now: Instant,
+    /// For each open job, the first numbers of the batches that it is owed.
+    owed: HashMap<u64, Vec<usize>>,
+    slots: Vec<(SlotId, Option<Held>)>,
+    slices: Vec<Slice>,
+    last_id: usize,
+}
+
+impl Chaos {
+    fn fresh_id(&mut self) -> usize {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    fn any_job(&mut self) -> Option<u64> {
+        let mut jobs: Vec<_> = self.owed.keys().copied().collect();
+        jobs.sort_unstable();
+        self.random.choice(jobs)
+    }
+
+    /// What an owner does.
+    fn step_job(&mut self) {
+        let id = self.fresh_id();
+        match (self.random.u8(..20), self.any_job()) {
+            (0, _) | (_, None) => {
+                let backend = self.random.choice([Backend::Auto, Backend::Gpu, Backend::Cpu]).unwrap();
+                let cores = plan(backend).cores.filter(|_| self.random.u8(..4) > 0);
+                self.scheduler.open_job(id as u64, Plan { backend, batch_size: self.random.usize(1..3000), cores });
+                self.owed.insert(id as u64, Vec::new());
+            }
+            (1, Some(job)) if self.random.bool() => drop((self.scheduler.close_job(job), self.owed.remove(&job))),
+            (1, Some(job)) => drop((self.scheduler.cancel(job), self.owed.insert(job, Vec::new()))),
+            (2..10, Some(job)) => {
+                let (first, rows) = (id * 10_000, self.random.usize(..2000) * self.random.usize(..8).min(1));
+                let work = numbers(self.random.usize(..2), first, rows, self.random.usize(500..20_000));
+                self.scheduler.submit(job, work, Box::new(first), rows * ROW_BYTES);
+                self.owed.get_mut(&job).unwrap().push(first);
+            }
+            (_, Some(job)) => self.collect(job),
+        }
+    }
+
+    fn collect(&mut self, job: u64) {
+        self.scheduler.reclaim(job, self.now);
+        while let Some(first) = self.scheduler.collect(job).map(check) {
+            let owed = self.owed.get_mut(&job).unwrap();
+            owed.remove(owed.iter().position(|&other| other == first).expect("it is owed, and comes once"));
+        }
+    }
+
+    fn step_cpu(&mut self) {
+        if !self.slices.is_empty() && self.random.bool() {
+            let slice = self.slices.swap_remove(self.random.usize(..self.slices.len()));
+            return finish_slice(&mut self.scheduler, slice, self.now);
+        }
+        let caller = self.any_job().filter(|_| self.random.bool());
+        self.slices.extend(self.scheduler.take_slice(caller.map_or(CpuThread::Pool, CpuThread::Caller), self.now));
+    }
+
+    /// Moves one slot on by one stage. Without `faults`, every launch succeeds.
+    fn step_feeder(&mut self, faults: bool) {
+        if faults && self.random.u8(..40) == 0 {
+            let (id, slots, is_serial) = (self.fresh_id(), self.random.usize(1..4), self.random.bool());
+            self.slots.extend(
+                add_device(&mut self.scheduler, id, slots, is_serial, self.now).into_iter().map(|slot| (slot, None)),
+            );
+        }
+        let Some(place) = self.random.choice(0..self.slots.len()) else { return };
+        let (slot, held) = &mut self.slots[place];
+        match (held.take(), if faults { self.random.u8(..30) } else { u8::MAX }) {
+            // The worker died, or its feeder panicked, at any stage.
+            (_, 0) => self.scheduler.remove_slot(self.slots.swap_remove(place).0, "lost", self.now),
+            (None, _) => {
+                *held = take_launch(&mut self.scheduler, *slot, self.now).map(|spans| Held { spans, is_started: false })
+            }
+            (Some(Held { spans, is_started: false }), _) => {
+                *held = Some(Held { spans, is_started: self.scheduler.try_start(*slot, self.now) });
+            }
+            (Some(Held { spans, .. }), fault) => {
+                self.scheduler.stop(*slot, self.now);
+                let outcome = match fault {
+                    1..4 => Outcome::Failed("wrong".into()),
+                    4..7 => Outcome::OutOfMemory,
+                    7 => Outcome::NoAnswers,
+                    _ => right_answers(&spans),
+                };
+                self.scheduler.finish_launch(*slot, outcome, self.now);
+            }
+        }
+    }
+}
+
+#[test]
+fn every_row_is_answered_once_in_any_order_of_faults_late_answers_and_cancels() {
+    for seed in 0..100 {
+        let (scheduler, owed, slots, slices) = Default::default();
+        let mut chaos = Chaos {
+            random: fastrand::Rng::with_seed(seed),
+            scheduler,
+            now: Instant::now(),
+            owed,
+            slots,
+            slices,
+            last_id: 0,
+        };
+        for _ in 0..1500 {
+            // Now and then enough to make every running launch late.
+            chaos.now +=
+                Duration::from_micros(if chaos.random.u8(..50) == 0 { 2_000_000 } else { chaos.random.u64(..3000) });
+            match chaos.random.u8(..10) {
+                0..2 => chaos.step_job(),
+                2..4 => chaos.step_cpu(),
+                _ => chaos.step_feeder(true),
+            }
+        }
+        for step in 0.. {
+            let Some(job) = chaos.owed.iter().filter(|(_, owed)| !owed.is_empty()).map(|(job, _)| *job).min() else {
+                break;
+            };
+            assert!(step < 1_000_000, "seed {seed}: job {job} never ends");
+            chaos.now += Duration::from_micros(300);
+            chaos.step_cpu();
+            chaos.step_feeder(false);
+            chaos.collect(job);
+        }
+        for &job in chaos.owed.keys() {
+            let queue = chaos.scheduler.queue(job).unwrap();
+            assert!(queue.is_empty() && queue.bytes() == 0 && queue.waiting_bytes() == 0, "seed {seed}");
+        }
+    }
+}
+
+/// A scheduler with one device of five slots.
+struct Host {
+    scheduler: Scheduler,
+    now: Instant,
+    free: Vec<SlotId>,
+}
+
+impl Host {
+    fn new() -> Self {
+        let (mut scheduler, now) = (Scheduler::default(), Instant::now());
+        Self { free: add_device(&mut scheduler, 1, 5, false, now), scheduler, now }
+    }
+}
+
+/// How a job went.
+struct Run {
+    rows_on_device: usize,
+    launches: Vec<usize>,
+    seconds: f64,
+    most_bytes: usize,
+}
+
+/// One job of `total` rows, read as fast as there is room, beside the CPU and the device. Its driver runs
+/// launches one after another, each in the time that `seconds` gives for its number and its rows.
+fn run(host: &mut Host, backend: Backend, total: usize, seconds: impl Fn(usize, usize) -> f64) -> Run {
+    let (scheduler, start) = (&mut host.scheduler, host.now);
+    let free = &mut host.free;
+    let (mut packed, mut running, mut slices) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut now, mut device_free_at, mut read) = (start, start, 0);
+    let mut result = Run { rows_on_device: 0, launches: Vec::new(), seconds: 0.0, most_bytes: 0 };
+    scheduler.open_job(0, plan(backend));
+    loop {
+        while let Some(entry) = scheduler.collect(0) {
+            let on_device = entry.parts.iter().filter(|part| part.origin == Origin::Device);
+            result.rows_on_device += on_device.map(|part| part.rows.len()).sum::<usize>();
+            check(entry);
+        }
+        while read < total && scheduler.has_room(0, now) {
+            let rows = (total - read).min(8192);
+            scheduler.submit(0, numbers(0, 1 + read, rows, usize::MAX), Box::new(1 + read), rows * ROW_BYTES);
+            read += rows;
+        }
+        result.most_bytes = result.most_bytes.max(scheduler.queue(0).unwrap().bytes());
+        if scheduler.queue(0).unwrap().is_empty() {
+            scheduler.close_job(0);
+            host.now = now;
+            return Run { seconds: (now - start).as_secs_f64(), ..result };
+        }
+        scheduler.reclaim(0, now);
+        while let Some(slice) = scheduler.take_slice(CpuThread::Pool, now) {
+            slices.push((
+                now + Duration::from_secs_f64(slice.piece.rows.len() as f64 * THREADS as f64 / CPU_RATE),
+                slice,
+            ));
+        }
+        while let Some(spans) = free.last().and_then(|&slot| take_launch(scheduler, slot, now)) {
+            packed.push((free.pop().unwrap(), spans));
+        }
+        for (slot, spans) in packed.extract_if(.., |(slot, _)| scheduler.try_start(*slot, now)) {
+            device_free_at =
+                device_free_at.max(now) + Duration::from_secs_f64(seconds(result.launches.len(), rows(&spans)));
+            result.launches.push(rows(&spans));
+            running.push((device_free_at, slot, spans));
+        }
+        let ends = slices.iter().map(|slice| slice.0).chain(running.iter().map(|launch| launch.0));
+        now = ends.fold(now + Duration::from_millis(10), Instant::min);
+        slices.extract_if(.., |slice| slice.0 <= now).for_each(|(_, slice)| finish_slice(scheduler, slice, now));
+        for (_, slot, spans) in running.extract_if(.., |launch| launch.0 <= now) {
+            scheduler.finish_launch(slot, right_answers(&spans), now);
+            free.push(slot);
+        }
+    }
+}
+
+fn steady(speed: f64) -> impl Fn(usize, usize) -> f64 {
+    move |_, rows| 0.001 + rows as f64 / (speed * CPU_RATE)
+}
+
+#[test]
+fn auto_is_about_as_fast_as_the_better_side() {
+    for (speed, total) in
+        [0.05, 1.0, 3.0, 300.0].into_iter().flat_map(|speed| [100, 20_000, 2_000_000].map(|total| (speed, total)))
+    {
+        let [cpu, gpu, auto] = [Backend::Cpu, Backend::Gpu, Backend::Auto].map(|backend| {
+            let mut host = Host::new();
+            // An earlier scan has measured both sides.
+            run(&mut host, backend, 500_000, steady(speed));
+            run(&mut host, backend, total, steady(speed)).seconds
+        });
+        assert!(
+            auto < 1.1 * cpu.min(gpu) + 0.002,
+            "{auto} s, {cpu} and {gpu}, for {total} rows at {speed} times the CPU"
+        );
+    }
+}
+
+#[test]
+fn a_fast_device_gets_full_launches_and_bounded_memory() {
+    let Run { launches, most_bytes, rows_on_device, .. } =
+        run(&mut Host::new(), Backend::Auto, 10_000_000, steady(300.0));
+    assert!(rows_on_device > 9_900_000 && most_bytes < 226 << 20);
+    assert!(launches.iter().filter(|&&rows| rows == ROOM.scratch).sum::<usize>() > 9_000_000, "{launches:?}");
+}
+
+#[test]
+fn launches_do_not_shrink_on_a_device_that_takes_as_long_for_any_size() {
+    // From the start, and after it had been fast.
+    for slow_from in [0, 8] {
+        let seconds = |launch, rows| if launch < slow_from { steady(300.0)(launch, rows) } else { 0.23 };
+        let Run { launches, .. } = run(&mut Host::new(), Backend::Gpu, 5_000_000, seconds);
+        assert!(launches.len() < 90 && launches[launches.len() - 4] == ROOM.scratch, "{launches:?}");
+    }
+}
+
+#[test]
+fn only_auto_takes_rows_back_from_a_late_device() {
+    let hangs = |launch, rows| if launch == 3 { 100.0 } else { steady(300.0)(launch, rows) };
+    let [auto, gpu] = [Backend::Auto, Backend::Gpu].map(|backend| run(&mut Host::new(), backend, 400_000, hangs));
+    assert!(auto.seconds < 4.0 && auto.rows_on_device < 400_000);
+    assert!(gpu.seconds > 100.0 && gpu.rows_on_device == 400_000);
+}
+
+#[test]
+fn jobs_take_turns_on_a_device() {
+    let (mut scheduler, now) = (Scheduler::default(), Instant::now());
+    let slot = add_device(&mut scheduler, 1, 1, false, now)[0];
+    for job in 0..3 {
+        scheduler.open_job(job as u64, Plan { batch_size: 10, ..plan(Backend::Gpu) });
+        scheduler.submit(job as u64, numbers(job, 1, 1000, usize::MAX), Box::new(()), 0);
+    }
+    let turn = |_| {
+        let spans = take_launch(&mut scheduler, slot, now).unwrap();
+        scheduler.finish_launch(slot, right_answers(&spans), now);
+        spans[0].0.traits().op
+    };
+    assert!((0..6).map(turn).eq([2, 1, 0, 2, 1, 0]));
+}

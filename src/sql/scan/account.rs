@@ -1,0 +1,105 @@
+//! One scan's counts, warnings and errors about its input.
+
+use std::sync::Mutex;
+
+use ufsecp_engine::scheduler::Origin;
+use ufsecp_engine::sync::lock;
+
+use super::answers::Answers;
+use super::columns::COLUMNS;
+use super::diagnose::{self, a_row};
+use super::history::{Entry, ScanState};
+use super::reader::Tally;
+use crate::duck::{Ending, Integers, Result};
+
+/// An input of this many rows in which no tweak is valid, or none is there, is more likely a mistake than data.
+const SUSPICIOUS_ROWS: u64 = 32;
+
+pub struct Account {
+    pub entry: Entry,
+    strict: bool,
+    /// How many tweaks were invalid, and the first of them.
+    invalid: Mutex<(u64, Vec<u8>)>,
+}
+
+impl Account {
+    pub fn new(entry: Entry, strict: bool) -> Self {
+        Self { entry, strict, invalid: Mutex::default() }
+    }
+
+    /// A warning, given once for each `topic`, or under `strict` an error.
+    pub fn complain(&self, topic: &'static str, problem: &str, consequence: &str) -> Result<()> {
+        if self.strict {
+            return Err(diagnose::strictly(problem));
+        }
+        self.entry.warn(topic, format!("{problem}; {consequence}"));
+        Ok(())
+    }
+
+    /// For this many rows that were read, whose heights these are.
+    pub(super) fn count_read(&self, rows: usize, tally: Tally, heights: &Integers) -> Result<()> {
+        self.entry.count(|counts| {
+            counts.read += rows as u64;
+            counts.finished += (rows - tally.kept.len()) as u64;
+            counts.invalid += (tally.malformed.len() + tally.flaws.len()) as u64;
+        });
+        if let Some(&(cell, row)) = tally.flaws.iter().min_by_key(|(_, row)| *row) {
+            let problem = diagnose::unreadable(&a_row(heights.get(row)), cell);
+            self.complain(cell, &problem, "the rest of such a row is scanned, and it counts in rows_invalid")?;
+        }
+        let Some((tweak, row)) = tally.malformed.first() else { return Ok(()) };
+        self.note_invalid(tally.malformed.len() as u64, tweak.clone(), heights.get(*row))
+    }
+
+    pub(super) fn count_answers(&self, Answers { batch, invalid, origins, .. }: &Answers) -> Result<()> {
+        let invalid_before = |end: usize| invalid.partition_point(|&row| row < end);
+        self.entry.count(|counts| {
+            counts.finished += batch.rows.len() as u64;
+            counts.invalid += invalid.iter().filter(|&&row| !batch.is_flawed(row)).count() as u64;
+            for (rows, origin) in origins {
+                let valid = (rows.len() - (invalid_before(rows.end) - invalid_before(rows.start))) as u64;
+                *(if *origin == Origin::Device { &mut counts.gpu } else { &mut counts.cpu }) += valid;
+                counts.redone += if *origin == Origin::Redone { valid } else { 0 };
+            }
+        });
+        let Some(&row) = invalid.first() else { return Ok(()) };
+        self.note_invalid(invalid.len() as u64, batch.tweak(row), batch.height(row).map(i128::from))
+    }
+
+    /// Judges the input as a whole.
+    pub(super) fn end(&self, ending: Ending) -> Result<()> {
+        let (invalid, example) = &*lock(&self.invalid);
+        let (read, valid) = self.entry.count(|counts| (counts.read, counts.cpu + counts.gpu));
+        if ending == Ending::Complete && *invalid >= SUSPICIOUS_ROWS && valid == 0 {
+            return Err(format!(
+                "all {invalid} tweaks in the input are invalid: the first {}. The usual causes are byte order \
+                 (a 64-byte point is x, then y, each little-endian), hex text that needs unhex(), and column order ({})",
+                diagnose::tweak_fault(example),
+                COLUMNS.join(", ")
+            )
+            .into());
+        }
+        // Such an input can be right, so this is no error under `strict` either.
+        if ending != Ending::Stopped && read >= SUSPICIOUS_ROWS && *invalid + valid == 0 {
+            let causes = "The usual causes are a join that matched nothing and column order";
+            let text = format!(
+                "none of the {read} rows read has a tweak: each is NULL or blank. {causes} ({})",
+                COLUMNS.join(", ")
+            );
+            self.entry.warn("no tweak", text);
+        }
+        self.entry.change_state(if ending == Ending::Stopped { ScanState::Stopped } else { ScanState::Finished });
+        Ok(())
+    }
+
+    fn note_invalid(&self, count: u64, example: Vec<u8>, height: Option<i128>) -> Result<()> {
+        let mut invalid = lock(&self.invalid);
+        invalid.0 += count;
+        if invalid.0 > count && !self.strict {
+            return Ok(());
+        }
+        let problem = diagnose::invalid_tweak(&a_row(height), &example);
+        invalid.1 = example;
+        self.complain("tweak", &problem, "such rows are skipped, and counted in rows_invalid")
+    }
+}

@@ -1,0 +1,55 @@
+//! What a batch's answers say: which rows are hits, which are invalid, and where they were scanned.
+
+use std::collections::TryReserveError;
+use std::ops::Range;
+
+use ufsecp_cpu::INVALID;
+use ufsecp_engine::ops::scan::Scan;
+use ufsecp_engine::scheduler::{Done, Origin};
+
+use super::batch::Batch;
+
+/// A row that matched a wallet at k = 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hit {
+    pub row: usize,
+    /// Which of the operation's groups, and which wallet in it.
+    pub group: usize,
+    pub member: usize,
+}
+
+pub struct Answers {
+    pub batch: Batch,
+    /// By row.
+    pub hits: Vec<Hit>,
+    /// The rows whose tweak is not on the curve, in order.
+    pub invalid: Vec<usize>,
+    /// Covers each row once, however many groups it was scanned for.
+    pub origins: Vec<(Range<usize>, Origin)>,
+}
+
+impl Answers {
+    /// The batch was submitted without its `rows`, which the engine had meanwhile.
+    pub fn new(done: Done<Scan, Batch>) -> Result<Self, TryReserveError> {
+        let count = done.attachment.details.len();
+        let (mut hits, mut invalid, mut origins) = (Vec::new(), Vec::new(), Vec::new());
+        for (range, origin, answers) in done.parts() {
+            if range.start < count {
+                origins.push((range.start..range.end.min(count), origin));
+            }
+            for (position, answer) in Scan::nonzero(answers) {
+                let (group, row) = ((range.start + position) / count, (range.start + position) % count);
+                if answer & INVALID == 0 {
+                    hits.try_reserve(answer.count_ones() as usize)?;
+                    let members = (0..=answer.ilog2() as usize).filter(|member| answer >> member & 1 == 1);
+                    hits.extend(members.map(|member| Hit { row, group, member }));
+                } else if group == 0 {
+                    invalid.push(row);
+                }
+            }
+        }
+        hits.sort_unstable();
+        let (scanned, batch) = done.into_inner();
+        Ok(Self { batch: Batch { rows: scanned.rows, ..batch }, hits, invalid, origins })
+    }
+}

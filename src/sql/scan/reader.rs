@@ -1,0 +1,190 @@
+//! Copies input rows into a batch, one column at a time. Every row that is scanned goes through these loops.
+
+use std::ops::Range;
+
+use ufsecp_cpu::{Form, RawPoint, encoding};
+
+use super::batch::{Batch, Detail, OUTPUT_BYTES, PREFIX_BYTES, ROW_BYTES};
+use crate::duck::{Bytes, Lists, Result, Type, Vector};
+use crate::sql::binary::Binary;
+
+/// How much of a malformed tweak is kept to say what is wrong with it.
+const EXAMPLE_BYTES: usize = 1024;
+
+/// How full a batch may get.
+#[derive(Clone, Copy)]
+pub struct Limit {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+/// What became of the rows that [`Reader::read`] took. Rows are those of the input.
+#[derive(Default)]
+pub struct Tally {
+    /// The rows that are in the batch. The others have a NULL or malformed tweak.
+    pub kept: Vec<usize>,
+    /// The start of each malformed tweak, and its row.
+    pub malformed: Vec<(Vec<u8>, usize)>,
+    /// The rows in the batch whose txid or one of whose outputs could not be read, each with which of the two it was.
+    pub flaws: Vec<(&'static str, usize)>,
+}
+
+/// The columns that a hit returns, and that nothing else looks at.
+pub struct Passed<'v, 'a> {
+    pub txids: &'v Vector<'a>,
+    pub heights: &'v Vector<'a>,
+    /// If not, a height must fit an INTEGER.
+    pub takes_bigint: bool,
+}
+
+pub struct Reader<'v, 'a> {
+    tweaks: &'v Vector<'a>,
+    lists: Lists<'a>,
+    passed: Option<(Passed<'v, 'a>, Bytes<'a>)>,
+}
+
+impl<'v, 'a> Reader<'v, 'a> {
+    pub fn new(tweaks: &'v Vector<'a>, outputs: &Vector<'a>, passed: Option<Passed<'v, 'a>>) -> Result<Self> {
+        let passed = passed.map(|passed| passed.txids.bytes().map(|txids| (passed, txids))).transpose()?;
+        Ok(Self { tweaks, lists: outputs.lists()?, passed })
+    }
+
+    /// The elements of all the lists of outputs.
+    pub fn elements(&self) -> &Vector<'a> {
+        self.lists.elements()
+    }
+
+    /// How many of the leading `rows` fit the batch. It is 0 for an empty batch if the first alone is over the limit.
+    pub fn fitting(&self, batch: &Batch, rows: impl Iterator<Item = usize>, limit: Limit) -> usize {
+        let output_bytes = if self.has_only_prefixes() { PREFIX_BYTES + 4 } else { OUTPUT_BYTES };
+        let mut bytes = batch.used_bytes();
+        let fits = |&row: &usize| {
+            bytes += ROW_BYTES + self.txid_bytes(row) + self.outputs(row).len() * output_bytes;
+            bytes <= limit.bytes
+        };
+        rows.take(limit.rows.saturating_sub(batch.rows.len())).take_while(fits).count()
+    }
+
+    /// Adds these rows. `read_list` adds one row's outputs, and returns false if one of them could not be read. It is
+    /// not called where all outputs are BIGINT prefixes and none is NULL.
+    pub fn read(
+        &self,
+        batch: &mut Batch,
+        rows: impl ExactSizeIterator<Item = usize> + Clone,
+        mut read_list: impl FnMut(Range<usize>, &mut Batch) -> Result<bool>,
+    ) -> Result<Tally> {
+        let add = |(txids, outputs), row| (txids + self.txid_bytes(row), outputs + self.outputs(row).len());
+        let (txid_bytes, outputs): (usize, usize) = rows.clone().fold((0, 0), add);
+        batch.reserve(rows.len(), txid_bytes, outputs, if self.has_only_prefixes() { 0 } else { outputs })?;
+        u32::try_from((batch.txids.len() + txid_bytes).max(batch.rows.prefixes.len() + outputs))?;
+
+        let first = batch.rows.len();
+        let mut tally = self.read_tweaks(batch, rows)?;
+        if let Some((passed, _)) = &self.passed {
+            read_passed(passed, &mut batch.txids, &mut batch.details[first..], &mut tally)?;
+        }
+        match self.has_only_prefixes().then(|| self.elements().integers()).transpose()?.and_then(|all| all.as_bigints())
+        {
+            Some(prefixes) => self.copy_prefixes(batch, prefixes, &tally.kept),
+            None => {
+                for (place, &row) in (first..).zip(&tally.kept) {
+                    if !read_list(self.outputs(row), batch)?
+                        && !std::mem::replace(&mut batch.details[place].is_flawed, true)
+                    {
+                        tally.flaws.push(("an output", row));
+                    }
+                    batch.rows.ends.push(batch.rows.prefixes.len() as u32);
+                }
+            }
+        }
+        Ok(tally)
+    }
+
+    fn has_only_prefixes(&self) -> bool {
+        *self.elements().ty() == Type::BigInt
+    }
+
+    #[inline]
+    fn outputs(&self, row: usize) -> Range<usize> {
+        self.lists.get(row).unwrap_or(0..0)
+    }
+
+    /// At most: hex text takes half of this.
+    #[inline]
+    fn txid_bytes(&self, row: usize) -> usize {
+        self.passed.as_ref().and_then(|(_, txids)| txids.get(row)).map_or(0, <[u8]>::len)
+    }
+
+    /// Starts a row of the batch for each tweak that is well-formed.
+    fn read_tweaks(&self, batch: &mut Batch, rows: impl ExactSizeIterator<Item = usize>) -> Result<Tally> {
+        let (mut tweaks, blank_is_null) = (Binary::new(self.tweaks)?, *self.tweaks.ty() == Type::Varchar);
+        let mut tally = Tally { kept: Vec::with_capacity(rows.len()), ..Tally::default() };
+        for row in rows {
+            let cell = match tweaks.get(row) {
+                None => continue,
+                Some(Ok([])) if blank_is_null => continue,
+                Some(cell) => cell.unwrap_or_default(),
+            };
+            if let Ok(raw) = <&RawPoint>::try_from(cell) {
+                batch.rows.tweaks.push(*raw);
+                batch.rows.forms.push(Form::Full);
+            } else if let Some((point, form)) = encoding::point(cell) {
+                batch.rows.tweaks.push(point);
+                batch.rows.forms.push(form);
+            } else {
+                tally.malformed.push((cell[..cell.len().min(EXAMPLE_BYTES)].to_vec(), row));
+                continue;
+            }
+            batch.details.push(Detail { is_uncompressed: cell.len() == 65, ..Detail::default() });
+            tally.kept.push(row);
+        }
+        Ok(tally)
+    }
+
+    /// Lists that follow one another in DuckDB's vector are copied as one.
+    fn copy_prefixes(&self, batch: &mut Batch, prefixes: &[i64], rows: &[usize]) {
+        let (copied, mut pending) = (&mut batch.rows.prefixes, 0..0);
+        let mut copy = |range: Range<usize>| copied.extend(prefixes[range].iter().map(|prefix| prefix.cast_unsigned()));
+        let mut end = batch.rows.ends.last().copied().unwrap_or(0);
+        for &row in rows {
+            let list = self.outputs(row);
+            end += list.len() as u32;
+            batch.rows.ends.push(end);
+            if list.start == pending.end {
+                pending.end = list.end;
+            } else if !list.is_empty() {
+                copy(std::mem::replace(&mut pending, list));
+            }
+        }
+        copy(pending);
+    }
+}
+
+fn read_passed(passed: &Passed, bytes: &mut Vec<u8>, details: &mut [Detail], tally: &mut Tally) -> Result<()> {
+    let (mut txids, heights) = (Binary::new(passed.txids)?, passed.heights.integers()?);
+    let (bounds, height_type) = match passed.takes_bigint {
+        true => (i64::MIN.into()..=i64::MAX.into(), "BIGINT"),
+        false => (i32::MIN.into()..=i32::MAX.into(), "INTEGER"),
+    };
+    for (detail, &row) in details.iter_mut().zip(&tally.kept) {
+        let (txid, height) = (txids.get(row), heights.get(row));
+        if let Some(height) = height.filter(|height| !bounds.contains(height)) {
+            let column = format!("column 2 of the input (height) is {}", passed.heights.ty());
+            return Err(format!("{column} and holds {height}, which does not fit {height_type}").into());
+        }
+        (detail.height, detail.has_height) = (height.unwrap_or(0) as i64, height.is_some());
+        detail.has_txid = matches!(txid, Some(Ok(_)));
+        if matches!(txid, Some(Err(_))) {
+            detail.is_flawed = true;
+            tally.flaws.push(("a txid", row));
+        }
+        let txid = txid.and_then(Result::ok).unwrap_or_default();
+        match <&[u8; 32]>::try_from(txid) {
+            // A copy of known length needs no call.
+            Ok(usual) => bytes.extend_from_slice(usual),
+            Err(_) => bytes.extend_from_slice(txid),
+        }
+        detail.txid_end = bytes.len() as u32;
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! What a scanning table function supplies: its keys, how it reads outputs, and what it returns for a hit.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use ufsecp_cpu::{Rows, Simd};
+use ufsecp_engine::ops::scan::Scan;
+
+use super::account::Account;
+use super::answers::Hit;
+use super::batch::Batch;
+use super::history::Fingerprint;
+use crate::duck::{Arguments, Output, Result, Type, Value, Vector};
+
+pub trait Scanning: Send + Sync + Sized + 'static {
+    /// The checked arguments, while slow preparation goes on.
+    type Setup: Send;
+    /// How far [`Self::emit`] has come with one batch.
+    type Emitting: Default + Send;
+
+    /// Whether txid and tweak may be hex text and a height may be any BIGINT. If not, they are as Frigate stores them.
+    const LENIENT: bool;
+
+    /// Checks the arguments after the subquery (named ones are in `run`) and the type of the `outputs` column.
+    /// Calls [`Run::track`] with the scan keys.
+    fn setup(arguments: &[Value], outputs: &Type, run: &Run<'_>) -> Result<Self::Setup>;
+
+    /// Works until about `deadline`, and is called again, by one thread at a time, until it returns the function.
+    fn prepare(setup: &mut Self::Setup, deadline: Instant) -> Result<Option<Self>>;
+
+    /// A reader of the elements of the `outputs` column. It adds one row's outputs to `batch.rows` (and, if it likes,
+    /// a word for each to `batch.notes`), and returns false if one of them could not be read.
+    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<bool>>;
+
+    /// What runs over a batch of these rows. All of a function's operations have the same groups of wallets.
+    fn operation(&self, rows: &Rows) -> &Arc<Scan>;
+
+    /// Writes the rows for a batch's hits, and returns whether all are written. It returns false when `output` is
+    /// full or `deadline` has passed, and is then called again with the same `state`.
+    fn emit(
+        &self,
+        batch: &Batch,
+        hits: &[Hit],
+        state: &mut Self::Emitting,
+        output: &mut Output,
+        deadline: Instant,
+    ) -> Result<bool>;
+}
+
+/// The execution that is starting.
+pub struct Run<'a> {
+    pub arguments: &'a Arguments,
+    /// For [`Scan::new`].
+    pub simd: Simd,
+    pub account: &'a Account,
+}
+
+impl Run<'_> {
+    /// Makes `ufsecp_progress` answer for these keys.
+    pub fn track<'k>(&self, scan_keys: impl IntoIterator<Item = &'k [u8; 32]>) {
+        self.account.entry.set_keys(scan_keys.into_iter().map(Fingerprint::of).collect());
+    }
+}

@@ -1,0 +1,13 @@
+//! The scans that take wallets as people have them, and return each payment.
+
+mod cache;
+mod payments;
+mod scalar;
+mod subquery;
+
+use crate::duck::{Registry, Result};
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    subquery::register(registry)?;
+    scalar::register(registry)
+}

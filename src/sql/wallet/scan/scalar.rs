@@ -1,0 +1,220 @@
+//! `sp_match`: `sp_scan` for one row, through DuckDB's stable API alone.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+use ufsecp_bip352::{Pasted, Payment};
+use ufsecp_engine::sync::{PerProcess, lock};
+use ufsecp_engine::{scheduler, settings};
+
+use super::cache;
+use super::payments::Payments;
+use super::subquery::{NULL_LABELS, NULL_LABELS_CONSEQUENCE};
+use crate::duck::{Chunk, Fields, List, Put, Registry, Result, Scalar, Type, Vector, Writer};
+use crate::sql::scan::{Answers, Batch, Limit, Reader, diagnose};
+use crate::sql::wallet::filter::{Builder, Filter};
+use crate::sql::wallet::{arguments, outputs};
+
+/// A constant list can stand for far more bytes than DuckDB holds, so a vector is scanned in parts of this size.
+const LIMIT: Limit = Limit { rows: usize::MAX, bytes: 8 << 20 };
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    let payment = Type::structure([
+        ("output_index", Type::Integer),
+        ("output_key", Type::Blob),
+        ("k", Type::Integer),
+        ("label", Type::UInteger),
+        ("spend_tweak", Type::Blob),
+    ]);
+    let scalar = Scalar::new("sp_match", Type::list(payment), sp_match)
+        .parameter("tweak", Type::Any)
+        .parameter("outputs", Type::Any)
+        .parameter("scan_key", Type::Any)
+        .parameter("spend_key", Type::Any)
+        .optional("labels", Type::Any)
+        .optional("strict", Type::Boolean);
+    registry.scalar(scalar.sees_null())
+}
+
+fn sp_match(args: &Chunk, out: &mut Writer) -> Result<()> {
+    let expects_keys = outputs::can_hold_keys(args[1].ty())
+        .map_err(|_| args[1].mismatch("a list of BIGINT, of BLOB or of hex text"))?;
+    let reader = Reader::new(&args[0], &args[1], None)?;
+    let mut call = Call { args, results: (0..args.rows()).map(|_| None).collect(), warning: None };
+    for (keys, rows) in rows_by_wallet(args, expects_keys)? {
+        if keys.labels.is_none() && args.get(4).is_some() {
+            call.complain(&rows, NULL_LABELS, NULL_LABELS_CONSEQUENCE)?;
+        }
+        let filter = keys.filter(args, expects_keys)?;
+        let mut rest = &rows[..];
+        while !rest.is_empty() {
+            let batch = Batch::recycled();
+            let count = reader.fitting(&batch, rest.iter().copied(), LIMIT).max(1);
+            call.scan(&filter, &reader, batch, rest.split_off(..count).expect("they were counted"))?;
+        }
+    }
+    if let Some(warning) = call.warning.filter(|_| is_time_to_warn()) {
+        tracing::warn!(target: "ufsecp::engine", "sp_match: {warning}");
+    }
+    out.fill(call.results.iter().map(|found| found.as_deref().map(List)));
+    Ok(())
+}
+
+/// One vector of calls.
+struct Call<'c, 'a> {
+    args: &'c Chunk<'a>,
+    /// `None` for a row whose tweak is NULL or invalid.
+    results: Vec<Option<Vec<Found>>>,
+    warning: Option<String>,
+}
+
+/// A payment, with its output's position in the list.
+struct Found(i32, Payment);
+
+impl Put for Found {
+    fn put(&self, writer: &mut Writer, row: usize) {
+        let Self(index, Payment { key, k, label, spend_tweak, .. }) = self;
+        writer.set(row, Fields(&[index, key, &k.cast_signed(), label, spend_tweak]));
+    }
+}
+
+impl Call<'_, '_> {
+    fn scan(&mut self, filter: &Filter, reader: &Reader, mut batch: Batch, rows: &[usize]) -> Result<()> {
+        let mut lists = outputs::Reader::new(reader.elements())?;
+        let tally = reader.read(&mut batch, rows.iter().copied(), |list, batch| lists.read(list, batch, filter))?;
+        for (tweak, row) in &tally.malformed {
+            self.complain_of_tweak(*row, tweak)?;
+        }
+        for &(cell, row) in &tally.flaws {
+            self.complain(&[row], &diagnose::unreadable("a row", cell), "the rest of such a row is scanned")?;
+        }
+        if batch.rows.is_empty() {
+            batch.recycle();
+            return Ok(());
+        }
+        let operation = filter.operation(&batch.rows);
+        let done = scheduler::run_with(operation, operation.batch(std::mem::take(&mut batch.rows)), batch)?;
+        let Answers { batch, hits, invalid, .. } = Answers::new(done)?;
+
+        tally.kept.iter().for_each(|&row| self.results[row] = Some(Vec::new()));
+        for row in invalid {
+            self.results[tally.kept[row]] = None;
+            self.complain_of_tweak(tally.kept[row], &batch.tweak(row))?;
+        }
+        let mut payments = Payments::default();
+        while let Some((hit, payment)) = payments.next(filter, &batch, &hits, None)? {
+            let found = self.results[tally.kept[hit.row]].as_mut().expect("a hit is valid");
+            found.try_reserve(1)?;
+            found.push(Found(outputs::position(&batch, hit.row, payment.output), payment));
+        }
+        batch.recycle();
+        Ok(())
+    }
+
+    fn complain_of_tweak(&mut self, row: usize, tweak: &[u8]) -> Result<()> {
+        self.complain(&[row], &diagnose::invalid_tweak("a row", tweak), "such rows give NULL")
+    }
+
+    /// A warning, or an error if one of these rows is strict.
+    fn complain(&mut self, rows: &[usize], problem: &str, consequence: &str) -> Result<()> {
+        let strict = self.args.get(5).map(Vector::booleans).transpose()?;
+        if strict.is_some_and(|strict| rows.iter().any(|&row| strict.get(row) == Some(true))) {
+            return Err(diagnose::strictly(problem));
+        }
+        self.warning.get_or_insert_with(|| format!("{problem}; {consequence}"));
+        Ok(())
+    }
+}
+
+fn is_time_to_warn() -> bool {
+    static LAST: PerProcess<Mutex<Option<Instant>>> = PerProcess::new();
+    let mut last = lock(LAST.get());
+    last.take_if(|last| last.elapsed() >= WARNING_INTERVAL);
+    let is_time = last.is_none();
+    last.get_or_insert_with(Instant::now);
+    is_time
+}
+
+/// The arguments of one row that make up its wallet.
+#[derive(Clone)]
+struct Keys<'a> {
+    scan_key: Pasted<'a>,
+    spend_key: Option<Pasted<'a>>,
+    /// Among the elements of the lists of labels.
+    labels: Option<Range<usize>>,
+    fingerprint: cache::Key,
+}
+
+/// Each wallet of the vector with its rows, in the order of their first rows.
+fn rows_by_wallet<'a>(args: &Chunk<'a>, expects_keys: bool) -> Result<Vec<(Keys<'a>, Vec<usize>)>> {
+    let (scan_keys, spend_keys) = (arguments::key_column(&args[2])?, arguments::key_column(&args[3])?);
+    let lists =
+        args.get(4).map(|labels| labels.lists().map_err(|_| labels.mismatch("a list of integers"))).transpose()?;
+    let (mut wallets, mut places) = (Vec::<(Keys, Vec<usize>)>::new(), HashMap::new());
+    let mut last: Option<(_, usize)> = None;
+    for row in 0..args.rows() {
+        let scan_key = scan_keys(row).ok_or("scan_key is NULL, as getvariable is for a variable that was never set")?;
+        let (spend_key, labels) = (spend_keys(row), lists.as_ref().and_then(|lists| lists.get(row)));
+        // Constants repeat in every row, and are hashed once.
+        let given = (scan_key.as_bytes(), spend_key.map(Pasted::as_bytes), labels.clone());
+        let place = match last.take().filter(|(before, _)| *before == given) {
+            Some((_, place)) => place,
+            None => {
+                let mut keys = Keys { scan_key, spend_key, labels, fingerprint: [0; 32] };
+                keys.fingerprint = keys.hash(args, expects_keys)?;
+                *places.entry(keys.fingerprint).or_insert_with(|| {
+                    wallets.push((keys, Vec::new()));
+                    wallets.len() - 1
+                })
+            }
+        };
+        wallets[place].1.push(row);
+        last = Some((given, place));
+    }
+    Ok(wallets)
+}
+
+impl Keys<'_> {
+    fn label_numbers(&self, args: &Chunk) -> Result<Vec<u32>> {
+        let (Some(range), Some(lists)) = (self.labels.clone(), args.get(4)) else { return Ok(Vec::new()) };
+        let elements = lists.lists()?.elements().integers().map_err(|_| lists.mismatch("a list of integers"))?;
+        let mut labels = Vec::new();
+        labels.try_reserve_exact(range.len())?;
+        for label in range.filter_map(|at| elements.get(at)) {
+            labels.push(label.try_into().map_err(|_| "a label must be from 0 to 4294967295")?);
+        }
+        Ok(labels)
+    }
+
+    fn hash(&self, args: &Chunk, expects_keys: bool) -> Result<cache::Key> {
+        let mut hash = Sha256::new_with_prefix([
+            expects_keys.into(),
+            self.labels.is_some().into(),
+            settings::current().kernel() as u8,
+        ]);
+        for key in [Some(self.scan_key), self.spend_key] {
+            let bytes = key.map_or(&[][..], Pasted::as_bytes);
+            hash.update([key.is_some(), matches!(key, Some(Pasted::Text(_)))].map(u8::from));
+            hash.update(bytes.len().to_le_bytes());
+            hash.update(bytes);
+        }
+        self.label_numbers(args)?.iter().for_each(|label| hash.update(label.to_le_bytes()));
+        Ok(hash.finalize().into())
+    }
+
+    fn filter(&self, args: &Chunk, expects_keys: bool) -> Result<Arc<Filter>> {
+        cache::get_or_derive(self.fingerprint, || {
+            let wallet = arguments::wallet_of(self.scan_key, self.spend_key, self.label_numbers(args)?)?;
+            let mut builder = Builder::new(vec![wallet], expects_keys, settings::current().kernel())?;
+            loop {
+                if let Some(filter) = builder.step()? {
+                    return Ok(filter);
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! `sp_scan` and `sp_scan_wallets`.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use ufsecp_bip352::Payment;
+use ufsecp_cpu::Rows;
+use ufsecp_engine::ops::scan::Scan;
+
+use super::payments::Payments;
+use crate::duck::{Output, Put, Registry, Result, Table, Type, Value, Vector};
+use crate::sql::scan::{Batch, Hit, Run, Scanning, register_scan};
+use crate::sql::wallet::filter::{Builder, Filter};
+use crate::sql::wallet::{arguments, outputs};
+
+pub const NULL_LABELS: &str = "labels is NULL, as getvariable is for a variable that was never set";
+pub const NULL_LABELS_CONSEQUENCE: &str = "only the change label is scanned. For no labels, pass []";
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    let payment_columns = |table: Table<()>| {
+        table
+            .column("txid", Type::Blob)
+            .column("height", Type::BigInt)
+            .column("tweak", Type::Blob)
+            .column("output_index", Type::Integer)
+            .column("output_key", Type::Blob)
+            .column("k", Type::Integer)
+            .column("label", Type::UInteger)
+            .column("spend_tweak", Type::Blob)
+    };
+    let one = Table::over_subquery("sp_scan").parameter(Type::Any).parameter(Type::Any).named("labels", Type::Any);
+    register_scan::<Wallets>(registry, payment_columns(one))?;
+    let many = Table::over_subquery("sp_scan_wallets").parameter(Type::Any).column("wallet", Type::Varchar);
+    register_scan::<Wallets>(registry, payment_columns(many))
+}
+
+struct Wallets {
+    filter: Filter,
+    /// Empty for `sp_scan`, which has no column for it.
+    names: Vec<String>,
+}
+
+impl Scanning for Wallets {
+    type Setup = (Builder, Vec<String>);
+    type Emitting = Payments;
+
+    const LENIENT: bool = true;
+
+    fn setup(arguments: &[Value], outputs: &Type, run: &Run) -> Result<Self::Setup> {
+        let (names, wallets) = match arguments {
+            [scan_key, spend_key] => {
+                (Vec::new(), vec![arguments::wallet(scan_key, spend_key, run.arguments.named("labels"))?])
+            }
+            _ => arguments::named_wallets(&arguments[0])?,
+        };
+        if run.arguments.is_given_null("labels") {
+            run.account.complain("labels", NULL_LABELS, NULL_LABELS_CONSEQUENCE)?;
+        }
+        let scan_keys: Vec<_> = wallets.iter().map(|wallet| wallet.keys().scan_bytes()).collect();
+        run.track(scan_keys.iter().map(|key| &**key));
+        let expects_keys = outputs::can_hold_keys(outputs)?;
+        Ok((Builder::new(wallets, expects_keys, run.simd)?, names))
+    }
+
+    fn prepare((builder, names): &mut Self::Setup, deadline: Instant) -> Result<Option<Self>> {
+        while Instant::now() < deadline {
+            if let Some(filter) = builder.step()? {
+                return Ok(Some(Self { filter, names: std::mem::take(names) }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<bool>> {
+        let mut reader = outputs::Reader::new(elements)?;
+        Ok(move |list, batch: &mut Batch| reader.read(list, batch, &self.filter))
+    }
+
+    fn operation(&self, rows: &Rows) -> &Arc<Scan> {
+        self.filter.operation(rows)
+    }
+
+    fn emit(
+        &self,
+        batch: &Batch,
+        hits: &[Hit],
+        payments: &mut Payments,
+        output: &mut Output,
+        deadline: Instant,
+    ) -> Result<bool> {
+        while !output.is_full()
+            && let Some((Hit { row, group, member }, payment)) =
+                payments.next(&self.filter, batch, hits, Some(deadline))?
+        {
+            let Payment { output: found, key, k, label, spend_tweak } = payment;
+            let (name, index) =
+                (self.names.get(self.filter.wallet(group, member).0), outputs::position(batch, row, found));
+            let (txid, height, tweak) = (batch.txid(row), batch.height(row), batch.compressed_tweak(row));
+            let cells: [&dyn Put; 9] =
+                [&name, &txid, &height, &tweak, &index, &key, &k.cast_signed(), &label, &spend_tweak];
+            output.push(&cells[usize::from(name.is_none())..]);
+        }
+        Ok(payments.is_done(hits))
+    }
+}
