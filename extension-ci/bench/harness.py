@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import tables
 import ufsecp
 from ufsecp import measure, sample
 
@@ -14,7 +15,9 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 class Bench:
-    def __init__(self, work: Path, gpu_rows: int, cpu_rows: int | None, backends: Sequence[str], runs: int) -> None:
+    def __init__(
+        self, work: Path, files: Path | None, gpu_rows: int, cpu_rows: int | None, backends: Sequence[str], runs: int
+    ) -> None:
         self.con = ufsecp.connect(config={"preserve_insertion_order": False, "temp_directory": str(work / "spill")})
         self.con.execute("SET enable_progress_bar = false")
         self.machine = measure.machine(self.con)
@@ -25,6 +28,7 @@ class Bench:
         self.runs = runs
         self.family = ""
         self._work = work
+        self._files = files or work
         self._tables: list[str] = []
         self._rows = {"cpu": cpu_rows or 65_536 * self.threads}
         self._rows["gpu"] = gpu_rows if self.has_real_gpu else min(gpu_rows, 32_768)
@@ -43,20 +47,39 @@ class Bench:
         """The name of a table of txid, height, tweak_key and outputs. `sample.Wallet(w).heights(rows)` are paid."""
         name = f"rows_{rows}_{tweak}_{outputs}"
         if name not in self._tables:
-            self._load_tile(min(rows, sample.TILE))
-            sample.create_table(self.con, name, rows, tweak, outputs)
+            if (file := self._files / f"{name}.duckdb").exists():
+                self._attach(file)
+                self.con.execute(f"CREATE TABLE {name} AS FROM file.rows; DETACH file")
+            else:
+                tables.create(self.con, name, rows, tweak, outputs)
             self._tables.append(name)
         return name
+
+    def database_file(self, rows: int) -> Path:
+        """A database whose table `rows` is `self.table(rows)`."""
+        file = self._files / f"rows_{rows}_raw_prefixes.duckdb"
+        if not file.exists():
+            table = self.table(rows)
+            self._attach(file)
+            self.con.execute(f"CREATE TABLE file.rows AS FROM {table}; DETACH file")
+        return file
+
+    def parquet_file(self, rows: int) -> Path:
+        """The same rows with 33-byte tweaks, as DuckDB writes them by default."""
+        file = self._files / f"rows_{rows}.parquet"
+        if not file.exists():
+            compressed = "secp256k1_ec_pubkey_serialize(tweak_key, 'compressed') AS tweak_key"
+            self.con.sql(f"SELECT * REPLACE ({compressed}) FROM {self.table(rows)}").write_parquet(str(file))
+        return file
+
+    def _attach(self, file: Path) -> None:
+        literal = str(file).replace("'", "''")
+        self.con.execute(f"ATTACH '{literal}' AS file")
 
     def drop(self, table: str) -> None:
         """Frees a large table that no other family is likely to want."""
         self._tables.remove(table)
         self.con.execute(f"DROP TABLE {table}")
-
-    def _load_tile(self, rows: int) -> None:
-        exists = self.con.execute("FROM duckdb_tables() WHERE table_name = 'tile'").fetchall()
-        if not exists or self.con.execute("SELECT count(*) < ? FROM tile", [rows]).fetchall() == [(True,)]:
-            sample.create_tile(self.con, rows)
 
     def seconds(self, sql: str, parameters: Sequence[object], expect: list[measure.Row], runs: int = 0) -> float:
         """The median warm wall time of a query, which must return exactly `expect` each time."""

@@ -29,7 +29,8 @@ def run_families(families: list[str], work: Path, options: argparse.Namespace) -
     """Families share one process, because the tables take longer to make than to scan."""
     from harness import Bench
 
-    bench = Bench(work, options.gpu_rows, options.cpu_rows, options.backend or ["gpu", "cpu"], options.runs)
+    backends = options.backend or ["gpu", "cpu"]
+    bench = Bench(work, options.files, options.gpu_rows, options.cpu_rows, backends, options.runs)
     for bench.family in families:
         error = None
         try:
@@ -83,6 +84,7 @@ def main() -> int:
     parser.add_argument("families", nargs="*", default=FAMILIES, help=f"any of: {', '.join(FAMILIES)}")
     parser.add_argument("--extension", type=Path, default=BUILD / "release/ufsecp.duckdb_extension")
     parser.add_argument("--out", type=Path, default=BUILD / "bench.json")
+    parser.add_argument("--files", type=Path, help="a folder that keeps the large tables for later runs")
     parser.add_argument("--backend", action="append", choices=["gpu", "cpu"], help="measure only this one")
     parser.add_argument("--gpu-rows", type=int, default=2**26, help="the default needs about 15 GB of memory")
     parser.add_argument("--cpu-rows", type=int, help="default: 65,536 a thread")

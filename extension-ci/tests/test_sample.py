@@ -27,12 +27,12 @@ def test_tweaks_are_valid_and_exactly_the_planted_rows_pay():
             paid.append(i)
     assert paid == ours.heights(rows) == [10]
 
-    tweak = wallets.times_g((sample.FIRST + 30_003 * sample.STEP) % wallets.N)
+    tweak = wallets.times_g((sample.FIRST + 30_003) % wallets.N)
     assert ours.output_key(30_003, 0) == theirs.output(tweak, label=0).key
 
 
 def test_the_parts_that_other_processes_write_follow_on():
     rows, con = 2**16 + 3, duckdb.connect()
     sample.create_tile(con, rows)
-    last = wallets.raw(wallets.times_g((sample.FIRST + (rows - 1) * sample.STEP) % wallets.N))
+    last = wallets.raw(wallets.times_g((sample.FIRST + rows - 1) % wallets.N))
     assert con.execute("SELECT count(DISTINCT raw), arg_max(raw, i) FROM tile").fetchall() == [(rows, last)]

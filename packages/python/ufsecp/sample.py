@@ -69,14 +69,14 @@ def _scalar(tag: str, message: bytes = b"") -> int:
     return int.from_bytes(hashlib.sha256(hashlib.sha256(tag.encode()).digest() * 2 + message).digest(), "big")
 
 
-FIRST, STEP = _scalar("first tweak"), _scalar("tweak step")
+FIRST = _scalar("first tweak")
 
 
 def tweaks(start: int = 0) -> Iterator[Point]:
-    """(FIRST + i * STEP) * G from i = start on. Each block is the last one moved along, with one shared inversion."""
+    """(FIRST + i) * G from i = start on. Each block is the last one moved along, with one shared inversion."""
     size = 1024
-    block = list(accumulate([times_g(STEP)] * (size - 1), _add, initial=times_g(FIRST + start * STEP)))
-    stride = times_g(STEP * size)
+    block = list(accumulate([G] * (size - 1), _add, initial=times_g(FIRST + start)))
+    stride = times_g(size)
     while True:
         yield from block
         products = list(accumulate((stride[0] - x for x, _ in block), lambda a, b: a * b % P, initial=1))
@@ -112,7 +112,7 @@ class Wallet:
         return [self._scan.to_bytes(32, "little"), raw(times_g(self._spend)), points]
 
     def output_key(self, row: int, label: int | None, k: int = 0) -> bytes:
-        shared = times_g((FIRST + row * STEP) * self._scan)
+        shared = times_g((FIRST + row) * self._scan)
         t = _scalar("BIP0352/SharedSecret", compressed(shared) + k.to_bytes(4, "big"))
         return compressed(times_g(self._spend + t + (0 if label is None else self._label(label))))[1:]
 
