@@ -63,7 +63,8 @@ bench: release $(DEMO_DUCKDB)
 	$(RUN) extension-ci/bench/chart.py build/bench.json build/bench.svg
 
 # The tests that need only Python and the extension, and so run on every platform.
-HOST_TESTS := $(patsubst %,extension-ci/tests/test_%.py,sql host curve sp_keys sp_tweak sp_scan sp_chain)
+HOST_TESTS := $(patsubst %,extension-ci/tests/test_%.py,sql host arguments random_plans curve) \
+	$(wildcard extension-ci/tests/test_sp_*.py)
 
 # install.md's examples need the packages.
 check: lint test-rust debug
@@ -90,7 +91,7 @@ test-host: venv build/$(shell $(FOOTER) --print-platform)/$(EXTENSION)
 test-platforms: setup test-releases test-arm64 test-windows test-dist
 
 test-releases test-releases-quick: release venv $(RELEASES:%=.venv/duckdb/%)
-	$(PYTEST) --duckdb=all -m every_release $(if $(filter %-quick,$@),-k 'test_sql_files and cpu')
+	$(PYTEST) --duckdb=all -m every_release $(if $(filter %-quick,$@),-k 'layout or (test_sql_files and cpu)')
 
 soak: release
 	$(MAVEN) -Dtest=Soak -Dsoak.minutes=$(MINUTES) test
