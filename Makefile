@@ -64,7 +64,7 @@ bench: release $(DEMO_DUCKDB)
 
 # The tests that need only Python and the extension, and so run on every platform.
 HOST_TESTS := $(patsubst %,extension-ci/tests/test_%.py,sql host arguments random_plans curve) \
-	$(wildcard extension-ci/tests/test_sp_*.py)
+	$(wildcard extension-ci/tests/test_sp_*.py) extension-ci/tests/test_out_of_memory.py::test_every_function_at_the_memory_limit
 
 # install.md's examples need the packages.
 check: lint test-rust debug

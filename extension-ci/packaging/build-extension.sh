@@ -6,6 +6,7 @@ set -euo pipefail
 platform=$1
 here=$(cd "$(dirname "$0")" && pwd)
 output=build/$platform/ufsecp.duckdb_extension
+unwinder=$PWD/build/$platform/unwinder.so
 built=${CARGO_TARGET_DIR:-target}
 library=(--release --locked -p ufsecp --lib)
 # Zig and cargo-zigbuild are Python packages.
@@ -25,15 +26,23 @@ install_tools() {
     "$here/apt-install.sh" gcc-mingw-w64-x86-64-win32
 }
 
+# Zig would link its own unwinder, which crashes on the exceptions that DuckDB's, libgcc, sends through our frames.
+# Linked first, this stand-in makes the file take those functions from the system's libgcc_s.so.1.
+make_unwinder() {
+  printf 'void _Unwind_%s(void) {}\n' Backtrace DeleteException FindEnclosingFunction GetCFA GetDataRelBase GetIP \
+    GetIPInfo GetLanguageSpecificData GetRegionStart GetTextRelBase RaiseException Resume SetGR SetIP |
+    cargo-zigbuild zig cc -- -target "${target%%-*}-linux-gnu.2.28" -shared -nostdlib -Wl,-soname,libgcc_s.so.1 \
+      -x c - -o "$unwinder"
+}
+
 # On the Linux that it is for, only the two final links differ from `make release`, so the two share their work.
 relink_for_old_glibc() {
   local linker=(-- -C "linker=$here/old-glibc-cc")
   # As crates/engine/build.rs builds the worker, but with no --target, which would overwrite the file that it embeds.
   CARGO_PROFILE_RELEASE_PANIC=abort CARGO_PROFILE_RELEASE_OPT_LEVEL=s cargo rustc --release --locked \
     -p ufsecp-worker --bin ufsecp-worker --target-dir "$built/worker" "${linker[@]}"
-  mkdir -p "build/$platform"
   cp -p "$built/worker/release/ufsecp-worker" "build/$platform/"
-  UFSECP_WORKER=$PWD/build/$platform/ufsecp-worker cargo rustc "${library[@]}" "${linker[@]}"
+  UFSECP_WORKER=$PWD/build/$platform/ufsecp-worker cargo rustc "${library[@]}" "${linker[@]}" -C "link-arg=$unwinder"
 }
 
 if ! install_tools; then
@@ -43,10 +52,12 @@ if ! install_tools; then
   exit
 fi
 
+mkdir -p "build/$platform"
+[[ $platform != linux_* ]] || make_unwinder
 folder=$built/$target/release
 case $platform:$(rustc --print host-tuple) in
   linux_*:"$target") relink_for_old_glibc; folder=$built/release ;;
-  linux_*) cargo zigbuild "${library[@]}" --target "$target.2.28" ;;
+  linux_*) cargo-zigbuild rustc "${library[@]}" --target "$target.2.28" -- -C "link-arg=$unwinder" ;;
   osx_*:*-apple-darwin | windows_*) cargo build "${library[@]}" --target "$target" ;;
   osx_*) cargo zigbuild "${library[@]}" --target "$target" ;;
 esac

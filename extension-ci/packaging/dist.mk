@@ -15,8 +15,9 @@ $(PLATFORMS:%=extension-%): extension-%: packaging-tools
 	extension-ci/packaging/build-extension.sh $*
 
 portable: extension-$(PLATFORM)
-	rm -rf build/portable
-	cp -R build/$(PLATFORM) build/portable
+	mkdir -p build/portable
+	rm -f build/portable/$(EXTENSION)
+	cp build/$(PLATFORM)/$(EXTENSION) build/portable/
 
 dist: PACKAGED = $(PLATFORMS)
 dist: $(PLATFORMS:%=extension-%)

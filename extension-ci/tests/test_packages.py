@@ -14,7 +14,7 @@ import pytest
 
 from assemble import FILE, WHEEL_TAGS
 from footer import host_platform
-from support import RELEASES, ROOT, duckdb_folder, jdbc_jar, need, run
+from support import RELEASES, ROOT, duckdb_folder, jdbc_jar, need, run, run_script
 from wallets import Wallet, raw, tweak_of
 
 WALLET = Wallet()
@@ -96,6 +96,27 @@ def test_every_package_holds_one_small_file_that_needs_only_its_system(dist, pla
     for content in (extension, worker):
         Path("binary").write_bytes(content)
         assert check(lief.parse("binary"), machine) == []
+
+
+def test_exceptions_are_unwound_by_the_system_that_threw_them(dist, platform):
+    """A second unwinder in the file would crash on DuckDB's exceptions. Windows has one unwinder, the system's."""
+    Path("binary").write_bytes(shipped_file(dist, platform))
+    binary = lief.parse("binary")
+    if platform.startswith("windows"):
+        imported, needed = binary.imported_functions, "RtlUnwindEx"
+    else:
+        imported, needed = binary.imported_symbols, "_Unwind_Resume"
+    assert any(symbol.name.endswith(needed) for symbol in imported)
+
+
+def test_the_file_outlives_duckdbs_exceptions(dist, tmp_path):
+    extension = tmp_path / FILE
+    extension.write_bytes(shipped_file(dist, host_platform()))
+    script = """
+        from memory_sweep import QUERIES, least_kilobytes, prepare
+        report(least_kilobytes(prepare("."), QUERIES["secp256k1_tagged_sha256"]))
+    """
+    assert 0 < run_script(script, {"UFSECP_EXTENSION": extension}).value < 4096
 
 
 def test_repository_in_python(dist, duckdb_version):
