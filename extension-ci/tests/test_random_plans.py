@@ -14,3 +14,25 @@ def test_random_plans_agree_with_a_plain_join(duckdb_version, tmp_path):
         report(random_plans.compare(range({PLANS}), {str(tmp_path)!r}))
     """
     assert run_script(script, {"UFSECP_BACKEND": "cpu"}, duckdb_version).value > PLANS // 2
+
+
+@pytest.mark.every_release
+def test_a_limit_at_which_duckdb_makes_no_final_call(duckdb_version):
+    """It makes none if the limit is reached while cached rows are flushed, or in the last step of a task's 50."""
+    script = """
+        con, wallet = connect(threads=2), Wallet()
+        tweak, paid = raw(tweak_of(0)), wallet.output(tweak_of(0)).prefix
+        con.execute("CREATE TABLE one AS SELECT ? AS tweak, [?::BIGINT] AS outputs", [tweak, paid])
+        subqueries = [
+            "SELECT '', 0, (SELECT tweak FROM one), (SELECT outputs FROM one) FROM range(5000) "
+            "WHERE range % 400 = 0 LIMIT 7"
+        ]
+        for rows in range(46 * 2048, 52 * 2048, 2048):
+            subqueries.append(
+                f"SELECT '', 0, if(range BETWEEN {rows - 7} AND {rows - 1}, unhex('{tweak.hex()}'), NULL), "
+                f"[{paid}::BIGINT] FROM range(200000) LIMIT {rows}"
+            )
+        keys = [wallet.scan_key, wallet.spend_key]
+        report([con.execute(f"SELECT count(*) FROM sp_scan(({sql}), ?, ?)", keys).fetchone()[0] for sql in subqueries])
+    """
+    assert run_script(script, {"UFSECP_BACKEND": "cpu"}, duckdb_version).value == [7] * 7

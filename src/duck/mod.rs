@@ -28,5 +28,4 @@ pub use table::{Arguments, Query, Row, Table};
 pub use types::Type;
 pub use value::Value;
 pub use vector::{Bytes, Chunk, Integers, Lists, Structs, Vector};
-#[allow(unused_imports)]
 pub use writer::{Fields, List, Put, Writer};

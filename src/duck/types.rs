@@ -82,7 +82,6 @@ impl Type {
         Self::List(Box::new(element))
     }
 
-    #[allow(dead_code)]
     pub fn structure<'a>(fields: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
         Self::Struct(fields.into_iter().map(|(name, ty)| (name.to_owned(), ty)).collect())
     }

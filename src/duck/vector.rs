@@ -9,6 +9,14 @@ use super::callback::{Error, Result};
 use super::layout::Database;
 use super::types::{Logical, Type};
 
+#[derive(Debug, thiserror::Error)]
+#[error("{name} must be {expected}, got {got}")]
+struct Mismatch {
+    name: String,
+    expected: String,
+    got: Type,
+}
+
 /// A scalar function's arguments, or some rows of a subquery. Index it for a [`Vector`].
 pub struct Chunk<'a> {
     pub(super) rows: usize,
@@ -80,7 +88,7 @@ impl<'a> Vector<'a> {
 
     /// The error for a column that is not of the `expected` type.
     pub fn mismatch(&self, expected: &str) -> Error {
-        format!("{} must be {expected}, got {}", self.name, self.ty).into()
+        Mismatch { name: self.name.clone(), expected: expected.into(), got: self.ty.clone() }.into()
     }
 
     /// A BLOB's bytes, or a VARCHAR's UTF-8.

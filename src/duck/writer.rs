@@ -187,7 +187,6 @@ pub trait Put {
 }
 
 /// The elements of a LIST.
-#[allow(dead_code)]
 pub struct List<'a, T>(pub &'a [T]);
 
 impl<T: Put> Put for List<'_, T> {
@@ -197,7 +196,6 @@ impl<T: Put> Put for List<'_, T> {
 }
 
 /// A STRUCT: one value for each field, in order.
-#[allow(dead_code)]
 pub struct Fields<'a>(pub &'a [&'a dyn Put]);
 
 impl Put for Fields<'_> {

@@ -45,7 +45,7 @@ impl Operators {
         let what = "the function's operator";
         let candidates = |columns: usize, subquery: &str| {
             let outer = "SELECT range AS x, range + 1 AS y, range * 2 AS z FROM range(3)";
-            probe.find(what, &format!("FROM ({outer}), probe_without_final_call(({subquery}))"), |event| {
+            probe.find(what, &format!("FROM ({outer}), probe(({subquery}))"), |event| {
                 let Event::Start(start) = event else { return None };
                 Some(Self::candidates(memory, start, columns))
             })

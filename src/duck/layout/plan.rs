@@ -22,7 +22,6 @@ pub struct Plans {
     union: usize,
     cross_product: usize,
     limit: usize,
-    limit_skips_final_call: bool,
 }
 
 /// Where one thread's calls stand in the plan. Operators are known by their addresses.
@@ -37,7 +36,8 @@ pub struct Place {
     pub plan: Vec<Node>,
     /// DuckDB answers the final call for a correlated subquery with an error that invalidates the database.
     pub is_correlated: bool,
-    /// DuckDB 1.4 makes no final call in a pipeline that a LIMIT in the subquery has ended.
+    /// In a pipeline that a LIMIT in the subquery has ended, DuckDB 1.4 makes no final call. Later releases miss it only
+    /// now and then, which no example would show.
     pub may_miss_final_call: bool,
 }
 
@@ -91,14 +91,11 @@ impl Plans {
         let union = fork("a union", "FROM probe((FROM range(3) UNION ALL FROM range(4)))")?;
         let cross_product = fork("a cross product", "FROM probe((FROM range(3) a, range(4) b))")?;
 
-        let (mut limits, mut limit_skips_final_call) = (Vec::new(), true);
-        probe.run("FROM probe((FROM range(9999) LIMIT 5))", |event| {
-            let before = chain(event).into_iter().flat_map(|chain| chain.before);
-            limits.extend(before.map(|operator| class(memory, operator)).filter(|&class| class != projection));
-            limit_skips_final_call &= !matches!(event, Event::FinalCall);
+        let limit = probe.find("a limit", "FROM probe((FROM range(9999) LIMIT 5))", |event| {
+            let classes = chain(event)?.before.into_iter().map(|operator| class(memory, operator));
+            only("a limit", classes.filter(|&class| class != projection)).ok()
         })?;
-        let limit = only("a limit", limits)?;
-        Ok(Self { operators, children, source, union, cross_product, limit, limit_skips_final_call })
+        Ok(Self { operators, children, source, union, cross_product, limit })
     }
 
     /// `None` if DuckDB runs the function outside a pipeline.
@@ -116,7 +113,7 @@ impl Plans {
             joins: before.iter().copied().filter(is_join).collect(),
             plan: self.nodes(words, ours),
             is_correlated: self.operators.is_correlated(words, ours),
-            may_miss_final_call: self.limit_skips_final_call && before.iter().any(|&it| class(words, it) == self.limit),
+            may_miss_final_call: before.iter().any(|&it| class(words, it) == self.limit),
         })
     }
 
@@ -139,7 +136,6 @@ impl Plans {
 impl fmt::Display for Plans {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (source, children) = (self.source * WORD, self.children.0 * WORD);
-        let limit = if self.limit_skips_final_call { "skips" } else { "keeps" };
-        write!(f, "{}, source at {source}, children at {children}; a LIMIT {limit} the final call", self.operators)
+        write!(f, "{}, source at {source}, children at {children}", self.operators)
     }
 }

@@ -23,14 +23,13 @@ pub enum Event {
     Bind(usize),
     Start(Start),
     Input(ffi::duckdb_data_chunk),
-    FinalCall,
 }
 
 /// Returns whether the query may go on.
 type Observer<'a> = &'a mut dyn FnMut(Event) -> bool;
 
 thread_local! {
-    /// Points to an [`Observer`] while [`Probe::run`] runs.
+    /// Points to an [`Observer`] while [`Probe::find`] runs.
     static OBSERVER: Cell<*mut ()> = const { Cell::new(std::ptr::null_mut()) };
 }
 
@@ -40,31 +39,29 @@ pub struct Probe<'a> {
 }
 
 impl<'a> Probe<'a> {
-    /// Registers `probe`, and `probe_without_final_call`, which DuckDB also runs on a correlated subquery.
+    /// Registers `probe`. It has no final call, so DuckDB also runs it on a correlated subquery.
     pub fn register(
         memory: &'a Memory,
         scratch: &'a Scratch,
         ids: TypeIds,
         callbacks: Callbacks,
     ) -> Result<Self, Miss> {
-        for (name, has_final_call) in [(c"probe", true), (c"probe_without_final_call", false)] {
-            // SAFETY: the callbacks use no data, and DuckDB registers a copy of the function.
-            let state = unsafe {
-                let mut function = ffi::duckdb_create_table_function();
-                ffi::duckdb_table_function_set_name(function, name.as_ptr());
-                ffi::duckdb_table_function_add_parameter(function, ids.table().0);
-                ffi::duckdb_table_function_set_bind(function, Some(bind));
-                ffi::duckdb_table_function_set_init(function, Some(init));
-                ffi::duckdb_table_function_set_local_init(function, Some(local_init));
-                ffi::duckdb_table_function_set_function(function, Some(call));
-                callbacks.make_in_out(function, has_final_call);
-                let state = ffi::duckdb_register_table_function(scratch.connection, function);
-                ffi::duckdb_destroy_table_function(&mut function);
-                state
-            };
-            if state != ffi::DuckDBSuccess {
-                return Err(Miss::NotFound("a way to declare a subquery argument"));
-            }
+        // SAFETY: the callbacks use no data, and DuckDB registers a copy of the function.
+        let state = unsafe {
+            let mut function = ffi::duckdb_create_table_function();
+            ffi::duckdb_table_function_set_name(function, c"probe".as_ptr());
+            ffi::duckdb_table_function_add_parameter(function, ids.table().0);
+            ffi::duckdb_table_function_set_bind(function, Some(bind));
+            ffi::duckdb_table_function_set_init(function, Some(init));
+            ffi::duckdb_table_function_set_local_init(function, Some(local_init));
+            ffi::duckdb_table_function_set_function(function, Some(call));
+            callbacks.make_in_out(function, false);
+            let state = ffi::duckdb_register_table_function(scratch.connection, function);
+            ffi::duckdb_destroy_table_function(&mut function);
+            state
+        };
+        if state != ffi::DuckDBSuccess {
+            return Err(Miss::NotFound("a way to declare a subquery argument"));
         }
         Ok(Self { memory, scratch })
     }
@@ -77,28 +74,26 @@ impl<'a> Probe<'a> {
         mut observe: impl FnMut(Event) -> Option<T>,
     ) -> Result<T, Miss> {
         let mut found = None;
-        self.run(sql, |event| found = found.take().or_else(|| observe(event)))?;
-        found.ok_or(Miss::NotFound(what))
-    }
-
-    /// The query fails before its first in-out call if a [`Start`] is not what we take it for.
-    pub fn run(&self, sql: &str, mut observe: impl FnMut(Event)) -> Result<(), Miss> {
-        let expected = (self.scratch.client(self.memory), INIT_DATA);
         let mut observer: Observer = &mut |event| {
-            observe(event);
-            !matches!(event, Event::Start(start) if (start.context(self.memory), start.init_data_in(self.memory)) != expected)
+            found = found.take().or_else(|| observe(event));
+            if let Event::Start(start) = event { self.is_as_expected(start) } else { true }
         };
         OBSERVER.set((&raw mut observer).cast());
         let result = self.scratch.query(sql);
         OBSERVER.set(std::ptr::null_mut());
-        result.map(drop)
+        result.and(found.ok_or(Miss::NotFound(what)))
+    }
+
+    /// If not, the query fails before its first in-out call.
+    fn is_as_expected(&self, start: Start) -> bool {
+        start.context(self.memory) == self.scratch.client(self.memory) && start.init_data_in(self.memory) == INIT_DATA
     }
 }
 
 const UNEXPECTED: &CStr = c"a callback's arguments are not laid out as expected";
 
 fn notify(event: Event) -> bool {
-    // SAFETY: `run` keeps the observer alive, and does not touch it, while the pointer is set.
+    // SAFETY: `find` keeps the observer alive, and does not touch it, while the pointer is set.
     let observer = unsafe { OBSERVER.get().cast::<Observer>().as_mut() };
     observer.is_some_and(|observer| guard(|| Ok(observer(event))).unwrap_or(false))
 }
@@ -122,5 +117,7 @@ unsafe extern "C" fn local_init(info: ffi::duckdb_init_info) {
 }
 
 unsafe extern "C" fn call(_: ffi::duckdb_function_info, _: ffi::duckdb_data_chunk) {
-    notify(Call::input().map_or(Event::FinalCall, Event::Input));
+    if let Some(chunk) = Call::input() {
+        notify(Event::Input(chunk));
+    }
 }
