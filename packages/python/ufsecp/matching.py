@@ -103,5 +103,5 @@ def sp_match(connection: duckdb.DuckDBPyConnection, rows: str, options: Options,
         if result.rows_invalid >= MANY_ROWS:
             raise InputError(f"all {result.rows_invalid} tweaks in the input are invalid: {result.warnings[0]}")
         if result.rows_read >= MANY_ROWS and not result.rows_invalid:
-            result.warnings.append(f"none of the {result.rows_read} rows has a tweak")
+            result.warnings.append(f"none of the {result.rows_read} rows read has a tweak")
     return result
