@@ -38,7 +38,9 @@ class Source:
         return self.step(f"coalesce(problem, CASE WHEN {condition} THEN {problem} END) AS problem")
 
 
-EMPTY = Source(f"SELECT {', '.join(f'NULL::VARCHAR AS {name}' for name in [*COLUMNS, 'problem'])} LIMIT 0", 0, True)
+_NULLS = ", ".join(f"NULL::VARCHAR AS {name}" for name in [*COLUMNS, "problem"])
+# With LIMIT 0, DuckDB would drop the scan, and with it the check of the keys.
+EMPTY = Source(f"SELECT {_NULLS} FROM range(0)", rows=0, has_height=True)
 
 
 def literal(text: str) -> str:
