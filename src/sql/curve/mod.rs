@@ -81,14 +81,9 @@ fn seckey_tweak_add(args: &Chunk, out: &mut Writer) -> Result<()> {
 }
 
 fn serialize(args: &Chunk, out: &mut Writer) -> Result<()> {
-    // The message does not quote the text, since swapped arguments could make it a key.
-    let named = |name: &[u8]| {
-        let found = Format::NAMED.iter().find(|(known, _)| name.trim_ascii().eq_ignore_ascii_case(known.as_bytes()));
-        found.map(|entry| entry.1).ok_or("format must be 'compressed', 'uncompressed', 'xonly' or 'raw'")
-    };
     let names = args[1].texts()?;
     let formats: Vec<_> =
-        (0..args.rows()).map(|row| names.get(row).map(named).transpose()).collect::<Result<_, _>>()?;
+        (0..args.rows()).map(|row| names.get(row).map(Format::named).transpose()).collect::<Result<_, _>>()?;
     let mut buffer = [0; 65];
     for (row, (sum, format)) in keys::decode(Columns::new(args)?)?.iter().zip(formats).enumerate() {
         out.set(row, sum.point().zip(format).map(|(point, format)| format.write(point, &mut buffer)));
