@@ -66,8 +66,7 @@ def all_threads(bench: Bench, peer: Path | None) -> None:
         bench.record(f"libsecp256k1, {threads}", peer_rate(peer, bench.threads), "rows/s", chart="cpu")
     with bench.settings(cpu_kernel=kernel):
         target = 1.5e6 if kernel == "ifma" and bench.threads >= 16 else None
-        distinct = min(bench.rows("cpu"), sample.TILE)
-        bench.record(f"{kernel}, {threads}", bench.scan_rate("cpu", distinct), "rows/s", at_least=target)
+        bench.record(f"{kernel}, {threads}", bench.scan_rate("cpu"), "rows/s", at_least=target)
         bench.record(f"{kernel}, {threads}, a range of {RANGE:,} rows", bench.scan_rate("cpu", RANGE), "rows/s")
         wall, busy = time.perf_counter(), time.process_time()
         bench.scan_rate("cpu", RANGE)

@@ -44,5 +44,5 @@ pub use affine::{Affine, Point};
 pub use field::Fe;
 pub use rows::{Form, RawPoint, Rows};
 pub use scanner::Scanner;
-pub use simd::{Simd, Simd as Kernel};
+pub use simd::Simd;
 pub use wallet::{INVALID, MAX_WALLETS, Matching, Wallet};
