@@ -4,11 +4,12 @@ import itertools
 import random
 import statistics
 import subprocess
+import time
 from collections.abc import Iterator
 
 import blocks
 from harness import Bench
-from ufsecp import sample
+from ufsecp import measure, sample
 
 WEIGHT = 4_000_000
 BLOCKS_PER_THREAD = 4
@@ -23,21 +24,30 @@ def run(bench: Bench) -> None:
     for height, block in enumerate(chain):
         bench.con.execute("INSERT INTO blocks VALUES (?, ?, ?)", [height, blocks.block(block), blocks.spent(block)])
 
-    def seconds_a_block(count: int) -> float:
-        return bench.seconds(INDEX, [count], [(sum(len(eligible(block)) for block in chain[:count]),)]) / count
-
     with bench.settings(threads=1):
-        alone = seconds_a_block(BLOCKS_PER_THREAD)
-    bench.record("a full block, 1 thread", alone * 1e3, "ms", transactions=len(chain[0]))
+        wall_alone, alone = seconds_a_block(bench, chain[:BLOCKS_PER_THREAD])
+    bench.record("processor time for a full block, 1 thread", alone * 1e3, "ms", transactions=len(chain[0]))
     if peer := bench.program("libsecp256k1_tweaks"):
         rows = peer_rows(bench, chain[:BLOCKS_PER_THREAD])
         runs = [float(subprocess.check_output([peer], input=rows, text=True)) for _ in range(bench.runs)]
         ratio = statistics.median(runs) / BLOCKS_PER_THREAD / alone
         bench.record("against libsecp256k1's tweak arithmetic alone, 1 thread", ratio, "x", at_least=1)
-    together = seconds_a_block(len(chain))
+    together, _ = seconds_a_block(bench, chain)
     bench.record(f"full blocks, {bench.threads} threads", 1 / together, "blocks/s")
-    bench.record(f"{bench.threads} threads / 1 thread", alone / together, "x")
+    bench.record(f"{bench.threads} threads / 1 thread", wall_alone / together, "x")
     bench.con.execute("DROP TABLE blocks")
+
+
+def seconds_a_block(bench: Bench, chain: list[list[blocks.Transaction]]) -> tuple[float, float]:
+    """By the wall, and of the processor, which other work on the machine disturbs less."""
+    expected, walls, busy = [(sum(len(eligible(block)) for block in chain),)], [], []
+    for _ in range(bench.runs):
+        wall, processor = time.perf_counter(), time.process_time()
+        if bench.con.execute(INDEX, [len(chain)]).fetchall() != expected:
+            raise measure.WrongResultError("the number of tweaks is wrong")
+        walls.append(time.perf_counter() - wall)
+        busy.append(time.process_time() - processor)
+    return statistics.median(walls) / len(chain), statistics.median(busy) / len(chain)
 
 
 def full_block(rng: random.Random, keys: Iterator[bytes]) -> Iterator[blocks.Transaction]:

@@ -159,6 +159,7 @@ MISTAKES = [
     (f"sp({wif(WALLET.scan, end=b'')},{SPEND})", "compressed keys only"),
     (f"sp({SCAN},{WALLET.spend_point.format(compressed=False).hex()})", "compressed keys only"),
     (f"sp({SCAN},{SPEND[2:]})", "32 bytes of hex"),
+    (f'"sp({SPSCAN})"', "not of the form"),
     (f"sh(sp({SPSCAN}))", r"not of the form sp\("),
     (f"# Receive descriptor:\nwpkh({XPUB}/0/*)", "export the descriptor of a Silent Payments wallet"),
     (f"sp({SCAN},musig({SPEND},{XPUB}))", "musig.*export"),

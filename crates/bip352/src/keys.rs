@@ -16,7 +16,8 @@ use crate::points::{self, Compressed, compress, compress_raw, decompress};
 /// What it takes to see a wallet's payments. The scan key is wiped on drop.
 #[derive(Clone)]
 pub struct Keys {
-    scan: SecretKey,
+    /// Boxed, so that moving a wallet leaves no copy behind.
+    scan: Box<SecretKey>,
     pub(crate) spend: PublicKey,
     network: Option<Network>,
     max_label: Option<u32>,
@@ -24,7 +25,7 @@ pub struct Keys {
 
 /// Keys that are well-formed. The checks that take arithmetic are still to come, so that many wallets can share it.
 pub struct UncheckedKeys {
-    scan: SecretKey,
+    scan: Box<SecretKey>,
     spend: Compressed,
     /// The error if `spend` is off the curve, which says where it came from.
     off_curve: KeyError,
@@ -64,13 +65,13 @@ impl UncheckedKeys {
         };
         let Spend { key, scan_public } = Spend::read(spend?)?;
         let off_curve = scan_public.map_or(KeyError::SpendOffCurve, |_| KeyError::Address(AddressError::Payload));
-        Ok(Self { scan, spend: key, off_curve, scan_public, network: None, max_label: None })
+        Ok(Self { scan: Box::new(scan), spend: key, off_curve, scan_public, network: None, max_label: None })
     }
 
     /// Leaves the spend secret key behind. `name` is the argument's, for messages.
     pub(crate) fn of_descriptor(descriptor: &Descriptor, name: &'static str) -> Self {
         Self {
-            scan: descriptor.scan.clone(),
+            scan: Box::new(descriptor.scan.clone()),
             spend: descriptor.spend,
             off_curve: KeyError::Descriptor(name, DescriptorError::OffCurve),
             scan_public: None,

@@ -44,12 +44,7 @@ pub fn named_wallets(list: &Value) -> Result<(Vec<String>, Vec<Wallet>)> {
     if entries.len() > MAX_WALLETS {
         return Err(format!("a scan takes at most 10,000 wallets, got {}", entries.len()).into());
     }
-    // Neither list of keys grows, which would leave copies of them behind.
     let (mut names, mut keys, mut label_lists) = (Vec::new(), Vec::new(), Vec::new());
-    let (mut wallets, mut label_count) = (Vec::new(), 0);
-    keys.try_reserve_exact(entries.len())?;
-    wallets.try_reserve_exact(entries.len())?;
-
     for (entry, number) in entries.iter().zip(1..) {
         let (name, unchecked, labels) = read_entry(entry).map_err(|source| InWallet { number, source })?;
         names.push(name);
@@ -57,6 +52,7 @@ pub fn named_wallets(list: &Value) -> Result<(Vec<String>, Vec<Wallet>)> {
         label_lists.push(labels);
     }
     check_names_differ(&names)?;
+    let (mut wallets, mut label_count) = (Vec::new(), 0);
     let keys = UncheckedKeys::check_all_var(&keys, settings::current().kernel());
     for ((keys, labels), number) in keys.zip(label_lists).zip(1..) {
         let wallet = keys.map_err(Error::from).and_then(|keys| with_labels(keys, label_list(labels)?));
@@ -96,7 +92,11 @@ fn read_entry(entry: &Value) -> Result<(String, UncheckedKeys, &Value)> {
     };
     let required = |name| entry.field(name).ok_or_else(|| format!("it has no field {name}"));
     let name = match required("name")? {
-        Value::Text(name) => name.to_string(),
+        Value::Text(text) => {
+            let mut name = String::new();
+            name.try_reserve_exact(text.len())?;
+            name + text.as_str()
+        }
         Value::Integer(number) => number.to_string(),
         other => return Err(format!("name must be VARCHAR or an integer, got {}", other.kind()).into()),
     };

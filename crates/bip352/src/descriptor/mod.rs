@@ -30,7 +30,7 @@ pub struct Descriptor {
 impl Descriptor {
     /// Whether the text starts as a descriptor of any kind does, or as an `spscan` or `spspend` key.
     pub fn is_meant_by(text: &str) -> bool {
-        let is_function = |name: &str| name.bytes().all(|c| c.is_ascii_alphabetic()) && name.len() >= 2;
+        let is_function = |name: &str| name.ends_with("sp") || name.bytes().all(|c| c.is_ascii_alphabetic());
         let is_meant =
             |line: &str| key::is_pair(line) || line.split_once('(').is_some_and(|parts| is_function(parts.0));
         lines(text).next().is_some_and(is_meant)
