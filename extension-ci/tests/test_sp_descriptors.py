@@ -61,6 +61,7 @@ OUTPUTS = [WALLET.output(TWEAK, 0, label).key.hex() for label in LABELS]
 ROW = f"(SELECT 'ab', 1, '{TWEAK.format().hex()}', {OUTPUTS})"
 SCANS = {
     "sp_scan": f"SELECT label FROM sp_scan({ROW}, ?, ?, labels := ?::INTEGER[]) ORDER BY output_index",
+    "sp_match": f"SELECT unnest(sp_match('{TWEAK.format().hex()}', {OUTPUTS}, ?, ?, ?::INTEGER[])).label",
     "sp_scan_wallets": f"""SELECT label FROM sp_scan_wallets({ROW},
         [{{name: 1, scan_key: ?, spend_key: ?, labels: ?::INTEGER[]}}]) ORDER BY output_index""",
 }

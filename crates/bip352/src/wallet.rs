@@ -62,11 +62,6 @@ impl Wallet {
         wallets.len()
     }
 
-    /// Derives the next few labels. True once all are derived.
-    pub fn derive_step(&mut self) -> bool {
-        Self::derive_some(std::slice::from_mut(self)) == 1
-    }
-
     fn underived(&self) -> &[u32] {
         &self.labels[self.points.len()..]
     }
@@ -77,11 +72,6 @@ impl Wallet {
         labels.try_reserve_exact(self.labels.len())?;
         labels.extend_from_slice(self.label_points());
         Ok(ufsecp_cpu::Wallet { scan_key: self.keys.scan_bytes(), spend_key: self.spend_point, labels })
-    }
-
-    /// [`Self::try_for_scanner`], which panics without the memory.
-    pub fn for_scanner(&self) -> ufsecp_cpu::Wallet {
-        self.try_for_scanner().expect("there is memory for the labels")
     }
 
     /// Rising and distinct, starting with the change label.

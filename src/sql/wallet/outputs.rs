@@ -5,18 +5,16 @@
 
 use std::ops::Range;
 
-use super::filter::Filter;
-use super::scripts::Scripts;
-use crate::duck::{Integers, Result, Type, Vector};
-use crate::sql::scan::{Batch, mismatch};
 use ufsecp_bip352::{Output, Unreadable, is_short_data_script};
 use ufsecp_cpu::hex;
 
+use super::filter::{Filter, TooManyLabels};
+use super::scripts::Scripts;
+use crate::duck::{Integers, Result, Type, Vector};
+use crate::sql::scan::{Batch, mismatch};
+
 /// The bit of a note that says that the output has a key. The others are its position in the list, from 1.
 const HAS_KEY: u32 = 1 << 31;
-
-const TOO_MANY_LABELS: &str = "more than 10,000 labels are refused when outputs are 8-byte prefixes, because each \
-    label then adds to the cost of every row. With full output keys or scripts, up to 1,000,000 work";
 
 /// Whether a column of this type can hold full keys.
 pub fn can_hold_keys(column: &Type) -> Result<bool> {
@@ -27,73 +25,68 @@ pub fn can_hold_keys(column: &Type) -> Result<bool> {
     }
 }
 
-pub fn allow_prefixes(filter: &Filter) -> Result<()> {
-    if filter.takes_prefixes() { Ok(()) } else { Err(TOO_MANY_LABELS.into()) }
-}
-
+/// The elements of a chunk's lists.
 pub enum Reader<'a> {
-    /// No element is NULL.
-    Dense(&'a [i64]),
-    Sparse(Integers<'a>),
+    Prefixes(Integers<'a>),
     Bytes(Scripts<'a>),
 }
 
 impl<'a> Reader<'a> {
     pub fn new(elements: &Vector<'a>) -> Result<Self> {
-        if *elements.ty() != Type::BigInt {
-            return Ok(Self::Bytes(Scripts::new(elements)?));
+        match elements.ty() {
+            Type::BigInt => elements.integers().map(Self::Prefixes),
+            _ => Scripts::new(elements).map(Self::Bytes),
         }
-        let integers = elements.integers()?;
-        Ok(integers.as_bigints().map_or(Self::Sparse(integers), Self::Dense))
     }
 
     /// Adds one row's list. False if an element could not be read.
     #[inline]
     pub fn read(&mut self, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
+        let before = batch.rows.prefixes.len();
         batch.rows.prefixes.try_reserve(list.len())?;
+        batch.notes.try_reserve(before - batch.notes.len() + list.len())?;
+        batch.notes.resize(before, 0);
         match self {
-            Self::Dense(prefixes) => {
-                batch.rows.prefixes.extend(prefixes[list].iter().map(|prefix| prefix.cast_unsigned()));
-            }
-            Self::Sparse(prefixes) => {
-                batch.notes.try_reserve(batch.rows.prefixes.len() - batch.notes.len() + list.len())?;
-                batch.notes.resize(batch.rows.prefixes.len(), 0);
-                for (prefix, position) in list.zip(1..).filter_map(|(at, position)| Some((prefixes.get(at)?, position)))
-                {
-                    push(batch, Output::Prefix(prefix as u64), position)?;
-                }
-            }
-            Self::Bytes(cells) => return read_bytes(cells, list, batch, filter),
+            Self::Prefixes(prefixes) => read_prefixes(prefixes, list, batch).map(|()| true),
+            Self::Bytes(cells) => read_bytes(cells, list, batch, filter),
         }
-        Ok(true)
     }
+}
+
+fn read_prefixes(prefixes: &Integers, list: Range<usize>, batch: &mut Batch) -> Result<()> {
+    for (at, position) in list.zip(1..) {
+        if let Some(prefix) = prefixes.get(at) {
+            push(batch, Output::Prefix(prefix as u64), position)?;
+        }
+    }
+    Ok(())
 }
 
 fn read_bytes(cells: &mut Scripts, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
     let (mut is_readable, mut has_scripts) = (true, None);
-    batch.notes.try_reserve(list.len())?;
     for (at, position) in list.clone().zip(1..) {
         let output = match cells.get(at).unwrap_or(Ok(&[])) {
             Ok(bytes) => parse(bytes, filter)?,
             Err(_) => Err(Unreadable),
         };
         match output {
-            Ok(Some(Output::Prefix(prefix))) if filter.prefers_keys() => {
-                // Reading a script as a prefix is harmless, until it makes the batch slow or fails the scan.
-                let is_script = |at| matches!(cells.get(at), Some(Ok(bytes)) if !matches!(bytes.len(), 0 | 8 | 32));
-                let is_data = is_short_data_script(prefix.to_be_bytes())
-                    && (!filter.takes_prefixes() || *has_scripts.get_or_insert_with(|| list.clone().any(is_script)));
-                if !is_data {
-                    allow_prefixes(filter)?;
-                    push(batch, Output::Prefix(prefix), position)?;
-                }
-            }
+            // Reading a script as a prefix is harmless, until it makes the batch slow or fails the scan.
+            Ok(Some(Output::Prefix(prefix)))
+                if filter.prefers_keys()
+                    && is_short_data_script(prefix.to_be_bytes())
+                    && (!filter.takes_prefixes() || *has_scripts.get_or_insert_with(|| any_script(cells, &list))) => {}
+            Ok(Some(Output::Prefix(_))) if !filter.takes_prefixes() => return Err(TooManyLabels.into()),
             Ok(Some(output)) => push(batch, output, position)?,
             Ok(None) => {}
             Err(Unreadable) => is_readable = false,
         }
     }
     Ok(is_readable)
+}
+
+/// Whether the list has an element that can only be a script.
+fn any_script(cells: &mut Scripts, list: &Range<usize>) -> bool {
+    list.clone().any(|at| matches!(cells.get(at), Some(Ok(bytes)) if !matches!(bytes.len(), 0 | 8 | 32)))
 }
 
 /// In a list that also holds a BLOB, DuckDB casts hex text to its ASCII bytes, which often pass for a script.
@@ -141,11 +134,6 @@ pub fn iter_row(batch: &Batch, row: usize) -> impl ExactSizeIterator<Item = Outp
         let key = if note(batch, at) & HAS_KEY == 0 { None } else { keys.next() };
         key.map_or(Output::Prefix(batch.rows.prefixes[at]), Output::Key)
     })
-}
-
-/// [`iter_row`] as a list.
-pub fn of_row(batch: &Batch, row: usize) -> Vec<Output> {
-    iter_row(batch, row).collect()
 }
 
 /// Where one of [`iter_row`]'s outputs stood in the row's list, from 1.

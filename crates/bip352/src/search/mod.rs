@@ -123,28 +123,3 @@ fn shared_secrets(rows: &[Row], simd: Simd) -> Zeroizing<Vec<Option<Compressed>>
     let products = points::evaluate_var(&products, simd);
     Zeroizing::new(products.iter().map(|product| product.as_ref().map(points::compress_raw)).collect())
 }
-
-/// [`Searches`] for one transaction.
-pub struct Search(Searches);
-
-impl Search {
-    /// The wallet's labels must all be derived.
-    pub fn new(wallet: Arc<Wallet>, tweak: &k256::AffinePoint, outputs: Vec<Output>) -> Self {
-        let tweak = points::unchecked(&points::compress(tweak)).expect("a tweak is not infinity");
-        let mut searches = Searches::new(Simd::best());
-        searches.push(&wallet, tweak, outputs.into_iter()).expect("there is memory for the outputs");
-        Self(searches)
-    }
-
-    /// Whether it has ended.
-    pub fn is_done(&self) -> bool {
-        self.0.is_done()
-    }
-
-    /// Works for about a millisecond, and adds what it finds.
-    pub fn step(&mut self, payments: &mut Vec<Payment>) {
-        let mut found = Vec::new();
-        self.0.step(&mut found).expect("there is memory for the search");
-        payments.extend(found.into_iter().map(|(_, payment)| payment));
-    }
-}
