@@ -85,7 +85,9 @@ def query(rng: random.Random, depth: int) -> tuple[str, str]:
     """Two queries for the same heights: with scans, and with joins in their place."""
     if depth == 0:
         rows = subquery(rng, rng.randrange(3))
-        sources = rng.choice(SCANS).format(rows), f"({rows}) JOIN paid USING (height)"
+        # A join that directly follows a LIMIT loses rows on DuckDB 1.5.0.
+        stored = f"(WITH input AS MATERIALIZED ({rows}) FROM input)"
+        sources = rng.choice(SCANS).format(rows), f"{stored} JOIN paid USING (height)"
         return f"SELECT height FROM {sources[0]}", f"SELECT height FROM {sources[1]}"
     name = f"c{rng.randrange(10**9)}"
     shape = rng.choice(
