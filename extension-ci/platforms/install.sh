@@ -1,10 +1,8 @@
 #!/bin/bash
-# Installs one part of an emulated platform: install.sh FOLDER/PART[@DUCKDB_VERSION]. Made for Debian 12.
+# Installs the parts of an emulated platform that the folder $EMULATED_CACHE lacks: install.sh PART[@DUCKDB_VERSION]...
+# Each is put together in the folder $work, and then renamed. Made for Debian 12.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
-folder=$1
-IFS=@ read -r part version <<<"$(basename "$folder")"
-work=$folder.partial
 
 # wheels PLATFORM REQUIREMENT...
 wheels() {
@@ -14,7 +12,6 @@ wheels() {
 
 # Debian's own arm64 packages, unpacked. apt keeps its state in the folder, so the system's does not change.
 arm64_root() {
-  "$here/../packaging/apt-install.sh" gcc-aarch64-linux-gnu libc6-dev-arm64-cross
   mkdir -p "$work"/apt/{lists,archives}/partial
   touch "$work/apt/status"
   local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures::=arm64 -o APT::Sandbox::User="$(id -un)"
@@ -41,19 +38,23 @@ wine_prefix() {
     -o "$work/drive_c/windows/system32/bcryptprimitives.dll"
 }
 
-rm -rf "$work"
-mkdir -p "$work"
-case $part in
-  arm64-shell) wheels manylinux2014_aarch64 --no-deps "duckdb-cli==$version" ;;
-  arm64-duckdb) wheels manylinux_2_28_aarch64 "duckdb==$version" pytest ;;
-  arm64-root) arm64_root ;;
-  windows-shell) wheels win_amd64 --no-deps "duckdb-cli==$version" ;;
-  windows-duckdb) wheels win_amd64 "duckdb==$version" pytest colorama ;;
-  windows-programs)
-    rmdir "$work"
-    micromamba create -q -y --platform win-64 -p "$work" -c conda-forge python=3.11 openjdk=17
-    ;;
-  windows-prefix) wine_prefix ;;
-  *) echo "No part is named $part" >&2 && exit 2 ;;
-esac
-mv "$work" "$folder"
+mkdir -p "$EMULATED_CACHE"
+exec 9>"$EMULATED_CACHE/lock"
+flock 9
+for part in "$@"; do
+  [[ -d $EMULATED_CACHE/$part ]] && continue
+  echo "Installing $part in $EMULATED_CACHE"
+  work=$EMULATED_CACHE/$part.partial version=${part#*@}
+  rm -rf "$work"
+  case $part in
+    arm64-shell@*) wheels manylinux2014_aarch64 --no-deps "duckdb-cli==$version" ;;
+    arm64-duckdb@*) wheels manylinux_2_28_aarch64 "duckdb==$version" pytest ;;
+    arm64-root) arm64_root ;;
+    windows-shell@*) wheels win_amd64 --no-deps "duckdb-cli==$version" ;;
+    windows-duckdb@*) wheels win_amd64 "duckdb==$version" pytest colorama ;;
+    windows-programs) micromamba create -q -y --platform win-64 -p "$work" -c conda-forge python=3.11 openjdk=17 ;;
+    windows-prefix) wine_prefix ;;
+    *) echo "No part is named $part" >&2 && exit 2 ;;
+  esac
+  mv "$work" "$EMULATED_CACHE/$part"
+done

@@ -2,39 +2,36 @@
 
 # What is downloaded for them stays outside the checkout.
 export EMULATED_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ufsecp-platforms
-EMULATED_DUCKDB := 1.5.6
-EMULATED_TESTS := extension-ci/platforms/tests
-EMULATED_PYTEST := EMULATED_DUCKDB=$(EMULATED_DUCKDB) .venv/bin/pytest
+export EMULATED_DUCKDB := 1.5.6
+INSTALL_EMULATED := extension-ci/platforms/install.sh
+ARM64_TESTS := .venv/bin/pytest extension-ci/platforms/tests/arm64.py
+WINDOWS_TESTS := .venv/bin/pytest extension-ci/platforms/tests/windows.py
 
 .PHONY: platform-tools arm64-tools windows-tools test-arm64 test-arm64-quick test-windows test-windows-quick
 
 # All that the two quick targets need, but for the builds.
-platform-tools: $(EMULATED_CACHE)/arm64-shell@$(EMULATED_DUCKDB) $(EMULATED_CACHE)/windows-shell@$(EMULATED_DUCKDB)
-platform-tools: arm64-tools windows-tools $(EMULATED_CACHE)/windows-prefix
+platform-tools: arm64-tools windows-tools
 
-arm64-tools:
+arm64-tools: .venv/bin/pip
 	extension-ci/packaging/apt-install.sh qemu-user libstdc++6-arm64-cross
+	$(INSTALL_EMULATED) arm64-shell@$(EMULATED_DUCKDB)
 
-windows-tools:
-	extension-ci/packaging/apt-install.sh wine wine64 gcc-mingw-w64-x86-64-win32 ocl-icd-opencl-dev pocl-opencl-icd
+windows-tools: .venv/bin/pip
+	extension-ci/packaging/apt-install.sh wine wine64 gcc-mingw-w64-x86-64-win32 pocl-opencl-icd
+	$(INSTALL_EMULATED) windows-shell@$(EMULATED_DUCKDB) windows-prefix
 
-$(EMULATED_CACHE)/windows-prefix: | windows-tools
+test-arm64-quick: extension-linux_arm64 arm64-tools
+	$(ARM64_TESTS) -k "test_shell and not worker"
 
-$(EMULATED_CACHE)/%: | .venv/bin/pip
-	extension-ci/platforms/install.sh $@
+test-windows-quick: extension-windows_amd64 windows-tools
+	$(WINDOWS_TESTS) -k test_shell
 
-test-arm64-quick: extension-linux_arm64 arm64-tools $(EMULATED_CACHE)/arm64-shell@$(EMULATED_DUCKDB)
-	$(EMULATED_PYTEST) $(EMULATED_TESTS)/arm64.py -k test_shell_scans_on_the_cpu
+test-arm64: extension-linux_arm64 arm64-tools
+	extension-ci/packaging/apt-install.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+	$(INSTALL_EMULATED) arm64-duckdb@$(EMULATED_DUCKDB) arm64-root
+	$(ARM64_TESTS)
 
-test-arm64: extension-linux_arm64 arm64-tools $(EMULATED_CACHE)/arm64-root
-test-arm64: $(EMULATED_CACHE)/arm64-shell@$(EMULATED_DUCKDB) $(EMULATED_CACHE)/arm64-duckdb@$(EMULATED_DUCKDB)
-	$(EMULATED_PYTEST) $(EMULATED_TESTS)/arm64.py
-
-test-windows-quick: extension-windows_amd64 windows-tools $(EMULATED_CACHE)/windows-prefix
-test-windows-quick: $(EMULATED_CACHE)/windows-shell@$(EMULATED_DUCKDB)
-	$(EMULATED_PYTEST) $(EMULATED_TESTS)/windows.py -k test_shell_scans
-
-test-windows: extension-windows_amd64 windows-tools $(EMULATED_CACHE)/windows-prefix $(EMULATED_CACHE)/windows-programs
-test-windows: $(EMULATED_CACHE)/windows-shell@$(EMULATED_DUCKDB) $(EMULATED_CACHE)/windows-duckdb@$(EMULATED_DUCKDB)
-test-windows: build/jdbc/duckdb_jdbc-$(EMULATED_DUCKDB).0.jar
-	$(EMULATED_PYTEST) $(EMULATED_TESTS)/windows.py
+test-windows: extension-windows_amd64 windows-tools build/jdbc/duckdb_jdbc-$(EMULATED_DUCKDB).0.jar
+	extension-ci/packaging/apt-install.sh ocl-icd-opencl-dev
+	$(INSTALL_EMULATED) windows-duckdb@$(EMULATED_DUCKDB) windows-programs
+	$(WINDOWS_TESTS)

@@ -1,7 +1,7 @@
 //! Calls into OpenCL, either straight into one driver or through the system's loader.
 //!
-//! Windows' loader cannot be told to load one driver alone, and the Rust wrappers can only call a loader. So a driver is
-//! called as a loader would call it (`cl_khr_icd`): each of its objects starts with a pointer to a table of functions.
+//! Windows' loader cannot be told to load one driver alone, and the Rust wrappers can only call a loader. So a driver
+//! is called as a loader would call it (`cl_khr_icd`): each of its objects starts with a pointer to its functions.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -70,7 +70,7 @@ macro_rules! create {
     }};
 }
 
-/// Calls a `clGet…Info` function with its leading arguments, and reads the answer with [`value`], [`list`] or [`text`].
+/// Calls a `clGet…Info` function with its first arguments, and reads the answer with [`value`], [`list`] or [`text`].
 macro_rules! query {
     ($read:ident, $name:ident($($argument:expr),*)) => {
         $crate::opencl::$read(|room, to, size| $crate::opencl::call!($name($($argument),*, room, to, size)))

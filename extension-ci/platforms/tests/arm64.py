@@ -11,11 +11,22 @@ from support import ROOT, need
 pytestmark = pytest.mark.timeout(3600)
 
 
-def shell(statements, prefix=(), **env):
+def load():
+    return f"LOAD '{emulated.extension('linux_arm64')}';"
+
+
+def shell_command():
     program = part(f"arm64-shell@{DUCKDB}") / "duckdb_cli/duckdb"
-    command = [*prefix, need("qemu-aarch64"), program, "-unsigned", "-bail", "-list", "-noheader"]
-    statements = [f"LOAD '{emulated.extension('linux_arm64')}';", *statements]
-    return emulated.run_sql(command, statements, emulated.environment(**env))
+    return [need("qemu-aarch64"), program, "-unsigned", "-list", "-noheader"]
+
+
+def shell(statements, prefix=(), **env):
+    return emulated.run_sql([*prefix, *shell_command()], [load(), *statements], emulated.environment(**env))
+
+
+def cross_libraries():
+    """The variable with which a program finds the C and C++ libraries alone."""
+    return {"QEMU_LD_PREFIX": need(Path("/usr/aarch64-linux-gnu"))}
 
 
 def debian():
@@ -27,9 +38,13 @@ def debian():
 
 def test_shell_scans_on_the_cpu(tmp_path):
     statements = [as_json("FROM pragma_platform()"), *emulated.scan(emulated.write_rows(tmp_path / "t.parquet"), "cpu")]
-    platform, *scan = shell(statements, QEMU_LD_PREFIX=need(Path("/usr/aarch64-linux-gnu")))
+    platform, *scan = shell(statements, **cross_libraries())
     assert platform == {"platform": "linux_arm64"}
     assert emulated.scanned(scan)["rows_cpu"] == ROWS
+
+
+def test_shell_outlives_errors():
+    emulated.check_errors(shell_command(), load(), emulated.environment(**cross_libraries()))
 
 
 def test_sql_suite():

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import duckdb
@@ -61,11 +62,31 @@ def answers_in(output):
     return [json.loads(line) for line in output.splitlines() if line.startswith("{")]
 
 
+def feed(command, statements, env):
+    """Runs a program that reads one statement a line. They come from a file: Java cannot read a Linux pipe in Wine."""
+    with tempfile.TemporaryFile("w+") as script:
+        script.write("\n".join(statements))
+        script.seek(0)
+        return subprocess.run(command, stdin=script, env=env, capture_output=True, text=True)
+
+
 def run_sql(command, statements, env):
-    """The rows of the `as_json` statements, from a program that reads one statement a line."""
-    done = subprocess.run(command, input="\n".join(statements), env=env, capture_output=True, text=True)
+    """The rows of the `as_json` statements, none of which may fail."""
+    done = feed(command, statements, env)
     assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
     return answers_in(done.stdout)
+
+
+def check_errors(command, load, env):
+    """DuckDB's exceptions pass through the extension's frames, which each platform unwinds in its own way."""
+    hashes = "SELECT max(secp256k1_tagged_sha256('a', i::VARCHAR)) FROM range(5000) r(i);"
+    statements = [load, "SET threads = 1;", "FROM ufsecp_scan((SELECT 1), 'a'::BLOB, 'b'::BLOB, []);"]
+    for limit in range(120, 900, 20):
+        statements += [f"SET memory_limit = '{limit}KB';", hashes]
+    statements += ["RESET memory_limit;", as_json("SELECT true AS alive")]
+    done = feed(command, statements, env)
+    assert answers_in(done.stdout) == [{"alive": True}], done.stderr
+    assert "Binder Error" in done.stderr and "Out of Memory Error" in done.stderr, done.stderr
 
 
 def check_sql_suite(command, env, backend):

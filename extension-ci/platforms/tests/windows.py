@@ -1,8 +1,7 @@
 """The windows_amd64 file under Wine, whose OpenCL.dll passes calls on to the Linux drivers: `make test-windows`."""
 
 import contextlib
-import os
-import signal
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -24,14 +23,14 @@ def windows_path(path):
 def environment(**changes):
     """With no `cache_dir` setting, unless one is given. PoCL is outside Wine, and cannot see what the host sets."""
     wine = {"WINEPREFIX": part("windows-prefix"), "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "winedbg.exe=d"}
-    patient = {"UFSECP_BUILD_TIMEOUT": 900, "UFSECP_DRIVER_TIMEOUT": 900, "POCL_WORK_GROUP_SPECIALIZATION": 0}
-    env = emulated.environment(**wine, **patient, **changes)
+    env = emulated.environment(**wine, POCL_WORK_GROUP_SPECIALIZATION=0, **changes)
     del env["UFSECP_CACHE_DIR"]
     return env | {name: windows_path(folder) for name, folder in changes.items() if name == "UFSECP_CACHE_DIR"}
 
 
 def wine(*command):
-    subprocess.run([need("wine"), *command], env=environment(), stdout=subprocess.DEVNULL, check=True)
+    env = environment() | {"WINEDLLOVERRIDES": ""}
+    return subprocess.run([need("wine"), *command], env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +54,7 @@ def load():
 
 def shell_command():
     program = part(f"windows-shell@{DUCKDB}") / "duckdb_cli/duckdb.exe"
-    return [need("wine"), program, "-unsigned", "-bail", "-list", "-noheader"]
+    return [need("wine"), program, "-unsigned", "-list", "-noheader"]
 
 
 def shell(statements, **env):
@@ -87,9 +86,14 @@ def test_shell_scans(rows):
     assert cache["value"].endswith(r"\AppData\Local\ufsecp")
 
 
-def test_jdbc_driver_scans(rows):
+def test_shell_outlives_errors():
+    emulated.check_errors(shell_command(), load(), environment())
+
+
+def test_jdbc_driver_scans(rows, tmp_path):
+    subprocess.run([need("javac"), "--release", "17", "-d", tmp_path, HERE / "Jdbc.java"], check=True)
     java = part("windows-programs") / "Library/lib/jvm/bin/java.exe"
-    command = [need("wine"), java, "-cp", windows_path(jdbc_jar(f"{DUCKDB}.0")), windows_path(HERE / "Jdbc.java")]
+    command = [need("wine"), java, "-cp", ";".join(map(windows_path, [jdbc_jar(f"{DUCKDB}.0"), tmp_path])), "Jdbc"]
     check_both_backends(emulated.run_sql(command, [load(), *scan(rows, "cpu"), *scan(rows, "gpu")], environment()))
 
 
@@ -120,7 +124,8 @@ def wait_until(condition):
 def hanging_shell(driver, statements, fault=""):
     """A shell that has been given the statements, once the faulty driver hangs in its worker."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(shell_command(), env=environment(**driver.environment(fault)), **pipes) as host:
+    env = environment(**driver.environment(fault, driver_timeout=900, build_timeout=900))
+    with subprocess.Popen(shell_command(), env=env, **pipes) as host:
         try:
             host.stdin.write("\n".join([load(), *statements]))
             host.stdin.close()
@@ -135,12 +140,12 @@ def test_killed_worker_costs_no_row(driver, rows):
     retry = as_json("FROM gpu_info(retry := true)")
     statements = [DEVICES, hang, *scan(rows, "gpu"), DEVICES, retry, *scan(rows, "gpu")]
     with hanging_shell(driver, statements) as host:
-        (worker,) = workers(driver)
+        (worker,) = re.findall(r"(?m)^\W*([0-9a-f]{8}) .*\.worker'", wine("winedbg", "--command", "info proc"))
         driver.fault_file.write_text("")
-        os.kill(worker, signal.SIGKILL)
+        wine("taskkill", "/f", "/pid", str(int(worker, 16)))
         before, found, counts, killed, again, *later = emulated.answers_in(host.stdout.read())
     assert [device["state"] for device in (before, killed, again)] == ["ready", "crashed", "ready"]
-    assert "killed" in killed["reason"]
+    assert killed["reason"].startswith("the worker ")
     assert scanned([found, counts])["rows_redone"] > 0
     assert scanned(later)["rows_gpu"] == ROWS
 

@@ -12,9 +12,13 @@ use ufsecp_ipc::{Answer, Buffers, Channel, Request};
 use super::cache::{self, Cache};
 use super::fault::{Fault, Kind};
 use crate::settings;
-use crate::sync::lock;
+use crate::sync::{PerProcess, lock};
 
 const IMAGE: &[u8] = include_bytes!(env!("UFSECP_WORKER_IMAGE"));
+
+/// Held by a keeper thread, which holds no other lock, while it puts [`IMAGE`] in the cache folder and starts it. A
+/// file that is being written cannot be run, and on Windows one that is running cannot be replaced.
+static PLACING: PerProcess<Mutex<()>> = PerProcess::new();
 
 /// Bytes kept from each end of a driver's output.
 const OUTPUT_KEPT: usize = 256 << 10;
@@ -62,7 +66,7 @@ impl Worker {
     pub fn start(library: Option<&str>) -> Result<Self, Fault> {
         let library = library.map(str::to_owned);
         let (sender, receiver) = mpsc::channel();
-        // On Linux the worker dies with the thread that started it, so that thread stays, to read its output and reap it.
+        // On Linux the worker dies with the thread that started it, so that thread stays until it is reaped.
         let keep = move || {
             let worker = spawn(library.as_deref());
             let process = worker.as_ref().ok().map(|worker| worker.process.clone());
@@ -198,15 +202,18 @@ fn spawn(library: Option<&str>) -> io::Result<Worker> {
     let mut environment = vec![("POCL_WORK_GROUP_SPECIALIZATION", Some("0".into())), ("UFSECP_SCAN_KEY", None)];
     environment.extend(cache::driver_environment(library).into_iter().map(|(name, value)| (name, Some(value))));
     let run = |program: &Path| os::Process::spawn(program, &environment);
-    let from_cache = || run(&Cache::open()?.executable(IMAGE)?);
-    let (child, control, output) =
-        os::memory_executable(IMAGE).and_then(|(_open, path)| run(&path)).or_else(|first| {
-            // Another thread or process may be putting the same file in place, and a file in use cannot be replaced or run.
-            from_cache().or_else(|_| from_cache()).map_err(|second| match first.kind() {
-                ErrorKind::Unsupported => second,
-                _ => io::Error::other(format!("from memory: {first}; from the cache folder: {second}")),
-            })
-        })?;
+    let from_cache = || {
+        let _turn = lock(PLACING.get());
+        run(&Cache::open()?.executable(IMAGE)?)
+    };
+    let (child, control, output) = match os::memory_executable(IMAGE).and_then(|(_open, path)| run(&path)) {
+        Ok(started) => started,
+        // Another process may be putting the same file in place, so a failure gets a second try.
+        Err(first) => from_cache().or_else(|_| from_cache()).map_err(|second| match first.kind() {
+            ErrorKind::Unsupported => second,
+            _ => io::Error::other(format!("from memory: {first}; from the cache folder: {second}")),
+        })?,
+    };
     let process = Process { child: child.into(), exit: OnceLock::new(), output, written: Mutex::default() };
     Ok(Worker { control: Channel(control), process: process.into() })
 }

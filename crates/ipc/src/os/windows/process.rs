@@ -136,7 +136,7 @@ fn output_pipe() -> io::Result<(OwnedHandle, OwnedHandle)> {
     }
 }
 
-/// A crash leaves its exception's code as the status. `taskkill`, Task Manager, Python and PowerShell leave 1, 15 or -1.
+/// A crash leaves its exception's code as the status. Whoever kills a process chooses one, usually 1, 15 or -1.
 fn describe(status: u32) -> Exit {
     let (how, from_outside) = match status {
         1 | 15 | u32::MAX => (format!("was killed (exit status {})", status as i32), true),
