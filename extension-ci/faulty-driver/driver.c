@@ -218,11 +218,38 @@ static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
     return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, from, waits, list, event);
 }
 
+struct output {
+    volatile char *bytes;
+    size_t size;
+    char right[];
+};
+
+// Flips an output between zeros and its right contents for some 20 ms, while the host reads it.
+static void *write_late(void *argument) {
+    struct output *output = argument;
+    for (int round = 0; round < 200; round++) {
+        for (size_t i = 0; i < output->size; i++) output->bytes[i] = round % 2 ? output->right[i] : 0;
+        usleep(50);
+    }
+    free(output);
+    return NULL;
+}
+
 static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size, void *to,
                           cl_uint waits, const cl_event *list, cl_event *event) {
     int garbage = is("run", "garbage") && buffer == buffers[OUTPUT];
     for (size_t i = 0; garbage && i < size; i++) ((char *)to)[i] = rand();
     if (garbage || is("run", "stale_output")) return real.clEnqueueMarkerWithWaitList(queue, waits, list, event);
+    if (is("run", "late_write") && buffer == buffers[OUTPUT]) {
+        cl_int error = real.clEnqueueReadBuffer(queue, buffer, CL_TRUE, offset, size, to, waits, list, event);
+        struct output *output = malloc(sizeof *output + size);
+        output->bytes = to, output->size = size;
+        memcpy(output->right, to, size);
+        pthread_t thread;
+        pthread_create(&thread, NULL, write_late, output);
+        pthread_detach(thread);
+        return error;
+    }
     return real.clEnqueueReadBuffer(queue, buffer, blocking, offset, size, to, waits, list, event);
 }
 

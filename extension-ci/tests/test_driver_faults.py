@@ -194,6 +194,43 @@ def test_fault_in_mid_scan(driver, fault):
     assert result["backend"].startswith("cpu (Faulty GPU: ")
 
 
+def test_driver_that_writes_after_it_has_answered(driver):
+    script = """
+        reasons = []
+        for _ in range(5):
+            set_fault("")
+            con.execute("FROM gpu_info(retry := true)").fetchall()
+            set_fault("run_late_write")
+            while not scan("gpu", batch_size=200)["rows_cpu"]:
+                pass
+            reasons.append(outcome()["devices"][0]["reason"])
+        report(reasons)
+    """
+    # Were the output read again after its checksum, the zeros could be what a known row or a payment gives.
+    assert set(driver.run(script)) == {"the output received differs from the output on the device"}
+
+
+@pytest.mark.parametrize("fault", ["run_false_hit", "run_all_zero", "run_wrong_table"])
+def test_fault_in_a_scan_of_many_wallets(driver, fault):
+    script = f"""
+        wallets, paid = [Wallet(seed) for seed in range(100)], [(1, 0), (7, 30), (8, 31), (20, 64), (39, 99)]
+        create_table(con, 40, [(height, wallets[number]) for height, number in paid], "few")
+        listed = [dict(name=str(i), scan_key=w.scan_key, spend_key=w.spend_key) for i, w in enumerate(wallets)]
+        def scan_all():
+            rows = "SELECT txid, height, tweak_key, outputs FROM few"
+            sql = f"SELECT height, wallet::INTEGER FROM sp_scan_wallets(({{rows}}), ?, backend := 'gpu') ORDER BY 1"
+            assert con.execute(sql, [listed]).fetchall() == paid
+            return last_scan(con)
+        healthy = scan_all()
+        set_fault("{fault}")
+        report(outcome(healthy=healthy, faulty=scan_all()))
+    """
+    result = driver.run(script)
+    (device,) = result["devices"]
+    assert (result["healthy"]["rows_gpu"], device["state"]) == (40, "self_test_failed")
+    assert result["faulty"]["rows_redone"] > 0 and device["reason"] in result["faulty"]["warning"]
+
+
 def test_launches_shrink_when_memory_runs_out(driver):
     result = driver.run('scan("gpu"); set_fault("run_memory"); report(outcome(scan=scan("gpu")))')
     (device,) = result["devices"]

@@ -1,7 +1,6 @@
 //! From a listed device to tested slots: builds each variant in turn until one passes its self-test.
 
 use std::fmt::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
@@ -357,7 +356,8 @@ fn until_text(time: Option<SystemTime>) -> String {
 
 /// A program's launches panic when they outgrow a very small device.
 fn guarded(launches: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
-    catch_unwind(AssertUnwindSafe(launches)).unwrap_or_else(|panic| Err(Fault::from_panic(Kind::Unusable, &*panic)))
+    Fault::catch("running its first launches", launches)
+        .map_err(|fault| if fault.kind == Kind::Internal { Fault { kind: Kind::Unusable, ..fault } } else { fault })
 }
 
 /// The limits of a device that has run out of memory this many times.

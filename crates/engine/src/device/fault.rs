@@ -1,6 +1,5 @@
 //! What went wrong with a driver, the state that this leaves it in, and what the user can do about it.
 
-use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -99,11 +98,6 @@ impl Fault {
     /// The device ran and gave a wrong result.
     pub fn wrong(reason: String) -> Self {
         Self::new(Kind::Wrong, reason)
-    }
-
-    /// A launch could not be written or read.
-    pub fn from_panic(kind: Kind, panic: &(dyn Any + Send)) -> Self {
-        Self::new(kind, format!("internal error in a launch: {}", panic_text(panic).unwrap_or("unknown")))
     }
 
     /// Runs `work`, and turns its panic into a fault. `doing` completes the sentence "internal error while …".

@@ -26,7 +26,6 @@ use bring_up::{BringUp, Build};
 pub use fault::{Fault, Kind, State};
 pub use launch::{Launch, Size};
 pub use program::{Program, Variant};
-use registry::Registry;
 pub use report::Report;
 pub use slot::{Slot, Timing};
 pub use supervisor::claim;
@@ -60,15 +59,6 @@ pub fn availability(program: &'static Program, timeout: Duration) -> Option<Avai
         0 => Some(Availability::NeverReady(report::why_none_is_ready(registry, program))),
         _ => Some(Availability::Ready),
     })
-}
-
-/// Whether a device is in service for `program`, with its slots claimed or not. Never waits, and starts nothing.
-pub fn ready(program: &'static Program) -> bool {
-    let look = |registry: &mut Registry| {
-        registry.observe(program);
-        !registry.workers(program).is_empty()
-    };
-    known_ready(program).unwrap_or_else(|| with_registry(look))
 }
 
 /// Forgets recorded failures, so that the next [`start`] tries everything again.
