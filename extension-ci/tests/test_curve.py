@@ -467,7 +467,7 @@ def test_dictionary_vectors_on_many_threads(backend, tmp_path):
 
 
 def test_a_list_that_outgrows_the_address_space_is_an_error():
-    """DuckDB holds each list in under 100 MB, and our form of it takes over 300 MB."""
+    """DuckDB has room for each list, and our form of it takes over 300 MB."""
     script = """
         import duckdb, pathlib, resource
         con = connect(threads=1)
@@ -479,15 +479,13 @@ def test_a_list_that_outgrows_the_address_space_is_an_error():
                  f"scan_silent_payments([1], [{key}, {point}, {point}], {points})"]
         used = int(pathlib.Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + (300 << 20), -1))
-        errors = []
+        con.execute(f"SELECT len({points}) FROM range(1) t(i); SELECT len({prefixes}) FROM range(1) t(i)").fetchall()
+        refused = 0
         for call in calls:
             try:
                 con.execute(f"SELECT {call} FROM range(1) t(i)").fetchall()
-            except duckdb.Error as error:
-                errors.append(str(error))
-        report([errors, con.execute("SELECT 42").fetchone()[0]])
+            except duckdb.OutOfMemoryException:
+                refused += 1
+        report([refused, con.execute("SELECT 42").fetchone()[0]])
     """
-    errors, alive = run_script(script).value
-    assert (len(errors), alive) == (4, 42)
-    for error in errors:
-        assert "memory" in error.lower() and ("secp256k1_" in error or "scan_silent_payments" in error), error
+    assert run_script(script).value == [4, 42]
