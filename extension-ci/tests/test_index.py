@@ -346,3 +346,14 @@ def test_follow_waits_for_a_node_that_warms_up_but_not_for_a_wrong_login(folder,
         wait_until(lambda: height_of(folder) == 13, process)
     node.login = "other:login"
     assert "refused the login" in index(folder, node, "--follow", status=1)
+
+
+def test_follow_goes_on_when_rest_is_gone_and_stops_at_another_network(folder, node):
+    with started("index", folder, "--node", node.url, "--follow", setup="sync.POLL_SECONDS = 0.02") as process:
+        assert "over REST" in process.stderr.readline()
+        node.rest = False
+        assert "Waiting for the node" in process.stderr.readline()
+        assert "over RPC" in process.stderr.readline()
+        vars(node).update(network="signet", chain=Chain())
+        assert process.wait() == 1 and "the node is on signet" in process.stderr.read()
+    assert height_of(folder) == 13

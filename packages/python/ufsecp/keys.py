@@ -11,10 +11,9 @@ from pathlib import Path
 
 import ufsecp
 from ufsecp.files import InputError
-from ufsecp.scan import Wallet
+from ufsecp.records import MAX_LABELS, Wallet
 
 SCAN_KEY_VARIABLE = "UFSECP_SCAN_KEY"
-MAX_LABELS = 1_000_000
 MAX_KEY_FILE_BYTES = 2**16
 
 _SINGLE_KEY = re.compile(r"(0[xX])?[0-9a-fA-F]{64}|[59KLc][0-9A-Za-z]{50,51}")

@@ -9,27 +9,40 @@ if sys.platform == "win32":
     import msvcrt
     from ctypes import wintypes
 
-    OWNER_ONLY = "D:P(A;;FA;;;OW)"
-    """Inherits nothing from the folder, and gives full access to the owner."""
     SDDL_REVISION, GENERIC_WRITE, CREATE_NEW, FILE_ATTRIBUTE_NORMAL = 1, 0x40000000, 1, 0x80
+    CURRENT_PROCESS_TOKEN, TOKEN_USER = wintypes.HANDLE(-4), 1
+    kernel32, advapi32 = (ctypes.WinDLL(name, use_last_error=True) for name in ("kernel32", "advapi32"))
+    kernel32.CreateFileW.restype = wintypes.HANDLE
 
     class SecurityAttributes(ctypes.Structure):
         _fields_ = (("length", wintypes.DWORD), ("descriptor", wintypes.LPVOID), ("inherit", wintypes.BOOL))
 
+    def _check(succeeded: bool) -> None:
+        if not succeeded:
+            raise ctypes.WinError(ctypes.get_last_error())
+
+    def _user() -> str:
+        """The SID of this process's user."""
+        # A TOKEN_USER starts with a pointer to the SID, which follows it and has at most 68 bytes.
+        token, size, sid = (wintypes.LPVOID * 32)(), wintypes.DWORD(), wintypes.LPWSTR()
+        get = advapi32.GetTokenInformation
+        _check(get(CURRENT_PROCESS_TOKEN, TOKEN_USER, token, ctypes.sizeof(token), ctypes.byref(size)))
+        _check(advapi32.ConvertSidToStringSidW(wintypes.LPVOID(token[0]), ctypes.byref(sid)))
+        user = str(sid.value)
+        kernel32.LocalFree(sid)
+        return user
+
     def _create(path: Path) -> int:
-        kernel32, advapi32 = (ctypes.WinDLL(name, use_last_error=True) for name in ("kernel32", "advapi32"))
-        kernel32.CreateFileW.restype = wintypes.HANDLE
+        """The file inherits no rights from its folder, and gives all to this user."""
         descriptor = wintypes.LPVOID()
         convert = advapi32.ConvertStringSecurityDescriptorToSecurityDescriptorW
-        if not convert(OWNER_ONLY, SDDL_REVISION, ctypes.byref(descriptor), None):
-            raise ctypes.WinError(ctypes.get_last_error())
+        _check(convert(f"D:P(A;;FA;;;{_user()})", SDDL_REVISION, ctypes.byref(descriptor), None))
         try:
             security = ctypes.byref(SecurityAttributes(ctypes.sizeof(SecurityAttributes), descriptor, False))
             handle = kernel32.CreateFileW(
                 str(path), GENERIC_WRITE, 0, security, CREATE_NEW, FILE_ATTRIBUTE_NORMAL, None
             )
-            if handle == wintypes.HANDLE(-1).value:
-                raise ctypes.WinError(ctypes.get_last_error())
+            _check(handle != wintypes.HANDLE(-1).value)
             return msvcrt.open_osfhandle(handle, os.O_WRONLY)
         finally:
             kernel32.LocalFree(descriptor)

@@ -81,7 +81,7 @@ def _table(result: dict[str, Any]) -> Iterator[str]:
     is_empty = result["from_height"] > result["height"]
     yield f"Heights:  {'none' if is_empty else '{from_height} to {height}'.format(**result)}"
     yield f"Labels:   {_ranges(result['labels'])}. Payments to others are not counted; --labels adds them"
-    yield f"Received: {_amount(result['received'])} in {len(result['coins']):,} coins, change included"
+    yield f"Received: {_amount(result['received'])}, change included"
     balance = "unknown; --node tells which coins are spent" if result["balance"] is None else _amount(result["balance"])
     yield f"Balance:  {balance}"
 
@@ -133,7 +133,7 @@ def _export(path: Path, wallet: Keys, found: Found) -> None:
         )
     else:
         nature = "The wallet is watch-only, so the file cannot spend them"
-    complain(f"Wrote {len(unspent):,} unspent coins to {path}, for Bitcoin Core's importdescriptors. {nature}.")
+    complain(f"Wrote the unspent coins ({len(unspent):,}) to {path}, for Bitcoin Core's importdescriptors. {nature}.")
 
 
 def _path(text: str) -> Path:

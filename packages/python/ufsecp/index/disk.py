@@ -19,7 +19,10 @@ if sys.platform == "win32":
     READER_SECONDS = 600
 
     def _lock(descriptor: int) -> None:
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except OSError as error:
+            raise BlockingIOError from error
 
     def _change(folder: Path, change: Callable[[], object]) -> None:
         """Windows neither replaces nor removes a file while a reader has it open."""
@@ -55,7 +58,7 @@ def locked(folder: Path) -> Iterator[None]:
     with (folder / LOCK).open("ab") as file:
         try:
             _lock(file.fileno())
-        except (BlockingIOError, PermissionError):
+        except BlockingIOError:
             raise InputError(f"another `ufsecp index` is running on {folder}, and has locked it") from None
         (folder / PARTIAL).unlink(missing_ok=True)
         yield

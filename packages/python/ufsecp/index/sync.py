@@ -35,6 +35,7 @@ def catch_up(writer: Writer, node: Node, report: Report) -> None:
     """Returns once the index ends at the node's tip."""
     tried = None
     while (chain := node.chain()).hash != writer.hash:
+        writer.manifest.check_network(chain)
         _rewind_to_fork(writer, node, chain, report)
         if writer.hash is None and writer.height >= chain.height:
             return

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ufsecp.node import cookie
-from ufsecp.node.errors import NodeError, RefusedError
+from ufsecp.node.errors import NodeError, RefusedError, UnavailableError
 from ufsecp.node.rest import Rest
 from ufsecp.node.rpc import Rpc
 from ufsecp.node.transport import Transport
@@ -63,7 +63,11 @@ class Node:
 
     def chain(self) -> Chain:
         with self._answers():
-            info = self._source.chain_info()
+            try:
+                info = self._source.chain_info()
+            except RefusedError as error:
+                # As when it was started again without -rest.
+                raise UnavailableError(f"{self.name} does not tell its tip: {error}. Try again") from None
             height = int(info["blocks"])
             syncing = info.get("initialblockdownload", False) or info.get("headers", height) > height
             return Chain(info["chain"], info.get("signet_challenge"), height, info["bestblockhash"], syncing)
