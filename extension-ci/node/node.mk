@@ -7,4 +7,5 @@ bitcoind:
 	@extension-ci/node/bitcoind.sh
 
 test-node: bitcoind release venv
+	extension-ci/packaging/apt-install.sh jq
 	.venv/bin/pytest extension-ci/node

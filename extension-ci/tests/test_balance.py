@@ -1,0 +1,297 @@
+"""`ufsecp balance` and the reading of keys, on the committed index and against a made-up node."""
+
+import json
+import re
+import shutil
+import stat
+from pathlib import Path
+
+import duckdb
+import pytest
+
+import ufsecp.balance as finding
+from fake_node import GENESIS_TIME, Chain, FakeNode
+from indexes import balance, manifest, ufsecp
+from sender import address, coins_of, spscan, spspend, wif
+from ufsecp.index import writer
+from wallets import N, Wallet
+
+VERSION_1 = Path(__file__).with_name("index-v1")
+"""What the first release with `ufsecp index` wrote for `history`. It is never written again."""
+WALLET, STRANGER = Wallet(1), Wallet(2)
+DESCRIPTOR = f"sp({spscan(WALLET)})?ml=2"
+SECRETS = [WALLET.scan_key.hex(), f"{WALLET.spend:064x}", spscan(WALLET)[9:40], wif(WALLET.scan), wif(WALLET.spend)]
+
+
+def history():
+    """A chain, and the coins that it pays to WALLET. The first is spent, and the last has label 7."""
+    chain = Chain()
+    chain.grow(1)
+    coins = chain.pay((WALLET, None, 50_000))
+    (first,) = chain.last_payments
+    chain.pay((STRANGER, None, 1))
+    chain.grow(2)
+    coins += chain.pay((WALLET, 2, 7_000), (WALLET, 0, 2_100_000_000_000_000), (WALLET, None, 330))
+    again = chain.plain([(5, bytes(32)), (600, first.key), (700, first.key)], [(coins[0][1], coins[0][2])])
+    chain.mine(again)
+    coins += [first._replace(amount=amount).coin(again.txid, vout, 7) for vout, amount in [(1, 600), (2, 700)]]
+    chain.grow(3)
+    return chain, coins + chain.pay((WALLET, 7, 9_000))
+
+
+COINS = history()[1]
+
+
+@pytest.fixture(autouse=True)
+def key_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(writer, "PART_BLOCKS", 5)
+    Path("key").write_text(DESCRIPTOR)
+    shutil.copytree(VERSION_1, "index")
+    return Path("key")
+
+
+@pytest.fixture
+def node():
+    with FakeNode(history()[0]) as server:
+        yield server
+
+
+def run(*options, status=0):
+    done = ufsecp("balance", "index", "--key-file=key", *options, status=status)
+    assert not [secret for secret in SECRETS if secret in done.stdout + done.stderr]
+    return done
+
+
+def test_the_committed_index_opens_and_gives_every_coin():
+    done = run("--json")
+    result = json.loads(done.stdout)
+    assert coins_of(result) == COINS[:-1]
+    summary = {"from_height": 0, "height": 11, "labels": [0, 1, 2], "balance": None}
+    assert result == {**summary, "received": sum(coin[3] for coin in COINS[:-1]), "coins": result["coins"]}
+    assert {coin["spent"] for coin in result["coins"]} == {None} and done.stderr == ""
+    assert coins_of(balance("index", "--key-file=key", "--labels=7")) == COINS
+
+
+def test_the_committed_index_can_be_extended_and_scanned(node):
+    coins = node.chain.pay((WALLET, 1, 5))
+    ufsecp("index", "index", "--node", node.url)
+    assert coins_of(balance("index", "--key-file=key")) == COINS[:-1] + coins
+    done = ufsecp("scan", "index", "--key-file=key", "--json")
+    assert [payment["height"] for payment in json.loads(done.stdout)] == [2, 6, 6, 6, 12]
+    assert "ufsecp-index" not in done.stderr
+
+
+def test_the_table_says_what_it_covered(node):
+    lines = run("--labels=4-5,7", "--node", node.url).stdout.splitlines()
+    assert lines[1].split() == ["2", f"{COINS[0][1]}:1", "50,000", "spent"]
+    assert lines[3].split()[2:] == ["2,100,000,000,000,000", "change", "unspent"]
+    assert lines[-4] == "Heights:  0 to 11" and lines[-3].startswith("Labels:   0-2,4-5,7. ")
+    assert lines[-1] == "Balance:  2,100,000,000,017,630 sats (21000000.00017630 BTC)"
+    assert "Balance:  unknown" in run().stdout
+
+
+SPARROW = f"# Single argument descriptor:\n{DESCRIPTOR}\n\n# Two argument descriptor:\n"
+SAVED = {
+    "with comments": f"{SPARROW}sp({wif(WALLET.scan)},{WALLET.spend_key.hex()})\n".encode(),
+    "notepad": f"\ufeff{DESCRIPTOR}\r\n".encode(),
+    "powershell": f"{DESCRIPTOR}\r\n".encode("utf-16"),
+    "quoted": f'"{DESCRIPTOR}" \r\n'.encode(),
+    "spscan": spscan(WALLET).encode(),
+    "spspend": spspend(WALLET).encode(),
+    "two secrets": f"sp({wif(WALLET.scan)},{wif(WALLET.spend)})".encode(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_exports_as_people_save_them(name, key_file):
+    key_file.write_bytes(SAVED[name])
+    assert coins_of(balance("index", "--key-file=~/key", "--labels=2")) == COINS[:-1]
+
+
+@pytest.mark.parametrize("scan_key", [WALLET.scan_key.hex(), wif(WALLET.scan)], ids=["hex", "wif"])
+@pytest.mark.parametrize("spend_key", [WALLET.spend_key.hex(), address(WALLET)], ids=["point", "address"])
+def test_a_bare_scan_key_needs_the_spend_key(scan_key, spend_key, monkeypatch):
+    expected = balance("index", "--key-file=key")
+    monkeypatch.setenv("UFSECP_SCAN_KEY", scan_key)
+    assert "needs --spend-key" in ufsecp("balance", "index", status=2).stderr
+    monkeypatch.setenv("UFSECP_SCAN_KEY", scan_key)
+    done = ufsecp("balance", "index", "--spend-key", spend_key, "--labels=1-2", "--json")
+    assert (json.loads(done.stdout), done.stderr) == (expected, "")
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        (f"sp({spscan(WALLET)})#qqqqqqqq", [], "checksum"),
+        (f"sp({spscan(WALLET)})?ml=1000000", ["--labels=4000000"], "1,000,000 labels"),
+        ("abandon " * 11 + "about", [], "seed phrase"),
+        ("", [], "empty"),
+        (f"{{\\rtf1 {DESCRIPTOR}}}", [], "rich text"),
+        (DESCRIPTOR * 1000, [], "too large"),
+        (DESCRIPTOR, ["--spend-key", STRANGER.spend_key.hex()], "does not agree"),
+        (DESCRIPTOR, ["--key-file", DESCRIPTOR], "No such file"),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
+)
+def test_a_wrong_key_is_named_and_never_shown(content, options, words, key_file):
+    key_file.write_text(content)
+    assert words in run(*options, status=1).stderr
+
+
+def test_a_scan_gets_no_spend_secret(key_file, monkeypatch):
+    scan_files, wallets = finding.scan_files, []
+
+    def note_the_wallet(paths, wallet, cluster, progress):
+        wallets.append((wallet.scan_key, wallet.spend_key, list(wallet.labels), cluster))
+        return scan_files(paths, wallet)
+
+    monkeypatch.setattr(finding, "scan_files", note_the_wallet)
+    key_file.write_text(f"sp({spspend(WALLET)})?ml=1")
+    run("--cluster=name")
+    assert wallets == [(WALLET.scan_key, WALLET.spend_key, [1], "name")]
+
+
+def test_it_starts_at_the_birth_height(key_file):
+    key_file.write_text(f"{DESCRIPTOR}&bh=6")
+    result = balance("index", "--key-file=key")
+    assert (result["from_height"], coins_of(result)) == (6, COINS[1:4])
+    assert coins_of(balance("index", "--key-file=key", "--from-height=2")) == COINS[:-1]
+    assert "scan starts at height 8, after the wallet's birth at height 6" in run("--from-height=8").stderr
+    assert "nothing was scanned" in run("--from-height=12").stderr
+
+
+def test_a_late_index_a_stale_one_and_another_network_are_said(node, key_file):
+    shutil.rmtree("index")
+    ufsecp("index", "index", "--node", node.url, "--from-height=5")
+    assert "index starts at height 5, and the wallet's birth height is unknown" in run().stderr
+    key_file.write_text(f"{DESCRIPTOR}&bh=4")
+    assert "index starts at height 5, after the wallet's birth at height 4" in run().stderr
+    key_file.write_text(f"{DESCRIPTOR}&bh=5")
+    assert run("--node", node.url).stderr == ""
+    node.chain.grow(2)
+    node.syncing = True
+    warnings = run("--node", node.url).stderr
+    assert "behind the node: it ends at height 11, and the node's chain at 13" in warnings and "syncing" in warnings
+    key_file.write_text(spscan(WALLET, "spscan"))
+    assert "for mainnet, but the index is of the network regtest" in run().stderr
+
+
+@pytest.mark.parametrize("height", [0, 5, 10])
+def test_a_missing_file_is_an_error(height):
+    Path(f"index/{height:09}.parquet").unlink()
+    assert f"is missing, so the index lacks blocks from height {height}" in run(status=1).stderr
+
+
+def test_a_file_of_another_branch_a_newer_version_and_no_index_are_errors(node):
+    node.chain.cut(3)
+    node.chain.grow(8)
+    ufsecp("index", "other", "--node", node.url)
+    shutil.copy("other/000000005.parquet", "index")
+    assert "does not link" in run(status=1).stderr
+    Path("index/ufsecp-index").write_text(json.dumps(manifest(VERSION_1) | {"version": 2}))
+    assert "Upgrade ufsecp" in run(status=1).stderr
+    shutil.rmtree("index")
+    assert "not an index" in run(status=1).stderr
+
+
+def test_rows_beyond_the_manifest_do_not_count():
+    Path("index/ufsecp-index").write_text(json.dumps(manifest(VERSION_1) | {"height": 6}))
+    assert coins_of(balance("index", "--key-file=key")) == COINS[:4]
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+@pytest.mark.parametrize("new", [0, 9])
+def test_a_reorganisation_during_the_scan_gives_the_new_chain(node, monkeypatch, moment, new):
+    scan_files, paid = finding.scan_files, []
+
+    def reorganise():
+        monkeypatch.setattr(finding, "scan_files", scan_files)
+        node.chain.cut(2)
+        paid.extend(node.chain.pay((WALLET, 1, 77)))
+        node.chain.grow(new)
+        ufsecp("index", "index", "--node", node.url)
+
+    def scan(*arguments, **options):
+        if moment == "before":
+            reorganise()
+        result = scan_files(*arguments, **options)
+        if moment == "after":
+            reorganise()
+        return result
+
+    monkeypatch.setattr(finding, "scan_files", scan)
+    result = balance("index", "--key-file=key", "--node", node.url)
+    assert (coins_of(result), result["height"], result["balance"]) == ([COINS[0], *paid], 3 + new, 50_077)
+
+
+def test_a_node_that_would_call_coins_spent_is_refused(node):
+    def leave_the_branch(request):
+        if "getutxos" in request:
+            node.chain.cut(5)
+
+    node.before_request = leave_the_branch
+    assert "is behind the index" in run("--node", node.url, status=1).stderr
+    node.chain.grow(9)
+    assert "is not on the chain" in run("--node", node.url, "--export=coins.json", status=1).stderr
+    node.network = "main"
+    assert "the node is on main" in run("--node", node.url, status=1).stderr
+    assert not Path("coins.json").exists()
+
+
+def test_an_export_is_new_private_and_called_secret(node, key_file):
+    key_file.write_text(f"sp({spspend(WALLET)})?ml=2")
+    assert "--export needs --node" in run("--export=coins.json", status=2).stderr
+    done = run("--node", node.url, "--export=coins.json", "--json")
+    assert "as secret as the wallet's spend key" in done.stderr
+    assert stat.S_IMODE(Path("coins.json").stat().st_mode) == 0o600
+    keys = [wif((WALLET.spend + int(coin[5], 16)) % N) for coin in COINS[1:-1]]
+    exported = json.loads(Path("coins.json").read_text())
+    assert [(item["desc"][:-9], item["timestamp"]) for item in exported] == [
+        (f"rawtr({key})", GENESIS_TIME + coin[0]) for key, coin in zip(keys, COINS[1:-1], strict=True)
+    ]
+    assert not [key for key in keys if key in done.stdout + done.stderr]
+    Path("link").symlink_to("nowhere")
+    for name in ("coins.json", "link"):
+        assert "already exists" in run("--node", node.url, "--export", name, status=1).stderr
+
+
+def test_a_watch_only_export_says_that_it_cannot_spend(node):
+    done = run("--node", node.url, "--export=coins.json", "--json")
+    assert "cannot spend" in done.stderr
+    unspent = [coin["descriptor"] for coin in json.loads(done.stdout)["coins"] if not coin["spent"]]
+    assert [item["desc"] for item in json.loads(Path("coins.json").read_text())] == unspent
+
+
+def test_no_secret_reaches_a_profile(node, key_file, monkeypatch):
+    connect, plans = duckdb.connect, []
+
+    class Profiled:
+        def __init__(self, *arguments, **options):
+            self.connection = connect(*arguments, **options)
+
+        def execute(self, sql, parameters=None):
+            if "sp_" in sql:
+                plans.append(
+                    str(self.connection.execute(f"EXPLAIN (ANALYZE, FORMAT json) {sql}", parameters).fetchall())
+                )
+            return self.connection.execute(sql, parameters)
+
+        def __getattr__(self, name):
+            return getattr(self.connection, name)
+
+        def __enter__(self):
+            return self
+
+        def __exit__(self, *_):
+            self.connection.close()
+
+    monkeypatch.setattr(duckdb, "connect", Profiled)
+    key_file.write_text(f"sp({spspend(WALLET)})?ml=2")
+    run("--node", node.url, "--export=coins.json")
+    escaped = "".join(f"x{byte:02X}" for byte in WALLET.scan_key if not 32 <= byte < 127)
+    shown = " ".join(plans)
+    assert len(plans) >= 4 and "operator" in shown
+    assert not [secret for secret in [*SECRETS, spspend(WALLET)[10:40], COINS[1][5]] if secret in shown]
+    assert escaped not in "".join(re.findall(r"x[0-9A-F]{2}", shown))
