@@ -110,7 +110,7 @@ def check(con, lines):
 
 def run_file(path, backend, counts):
     """Returns the first failure, if there is one."""
-    with connect() as keeper, connect(threads=4) as con, tempfile.TemporaryDirectory() as temp:
+    with tempfile.TemporaryDirectory() as temp, connect() as keeper, connect(threads=4) as con:
         keeper.execute("SELECT ufsecp_set('backend', ?)", [backend]).fetchall()
         settings = keeper.execute("SELECT name, value FROM ufsecp_settings()").fetchall()
         try:
