@@ -59,6 +59,10 @@ case $platform:$(rustc --print host-tuple) in
   linux_*:"$target") relink_for_old_glibc; folder=$built/release ;;
   linux_*) cargo-zigbuild rustc "${library[@]}" --target "$target.2.28" -- -C "link-arg=$unwinder" ;;
   osx_*:*-apple-darwin | windows_*) cargo build "${library[@]}" --target "$target" ;;
-  osx_*) cargo zigbuild "${library[@]}" --target "$target" ;;
+  osx_*)
+    export MACOS_MACHINE=${target%%-*}
+    export CARGO_TARGET_{AARCH64,X86_64}_APPLE_DARWIN_LINKER="$here/old-macos-cc"
+    cargo zigbuild "${library[@]}" --target "$target"
+    ;;
 esac
 python "$here/footer.py" --platform "$platform" "$folder" "$output"
