@@ -10,6 +10,7 @@ use ufsecp_ipc::{Buffers, Channel, Limits, PROOF_LANES, PROOF_WORDS, Reply, Run,
 use zeroize::Zeroize;
 
 use super::fault::{Fault, Kind};
+use super::launch::checksum::{checksum, total};
 use super::launch::{Launch, Size};
 use super::running::Running;
 use super::worker::Deadline;
@@ -29,9 +30,11 @@ pub struct Timing {
 }
 
 /// A launch whose input is in a slot's shared memory.
+#[derive(Default)]
 pub struct Packed {
     steps: Vec<Step>,
     used: Size,
+    input_sum: u32,
     packing: Duration,
 }
 
@@ -100,17 +103,17 @@ impl Slot {
         self.dirty.input = room.input;
         let mut launch = Launch::new(&self.running.limits, room, &mut self.memory.words()[self.buffers.input_range()]);
         write(&mut launch);
-        let Launch { used, mut steps, .. } = launch;
+        let (used, mut steps, input_sum) = launch.finish();
         self.dirty = dirty.max(used);
         steps.push(guard_step("launch_checksum", &[used.input, used.output]));
-        Packed { steps, used, packing: started.elapsed() }
+        Packed { steps, used, input_sum, packing: started.elapsed() }
     }
 
     /// Runs the launch that was packed last, checks that every work-item ran, and returns its output. Calls
     /// `meanwhile` while the device works.
     pub fn execute(&mut self, packed: Packed, meanwhile: impl FnOnce()) -> Result<(&[u32], Timing), Fault> {
-        let (Packed { steps, used, packing }, started) = (packed, Instant::now());
-        let steps = self.exchange(steps, used, meanwhile)?;
+        let (used, packing, started) = (packed.used, packed.packing, Instant::now());
+        let steps = self.exchange(packed, meanwhile)?;
         let on_device = started.elapsed();
         tracing::trace!(target: "ufsecp::device", words = used.input, ?packing, ?on_device, "launch");
         Ok((&self.output, Timing { wall: packing + on_device, steps }))
@@ -125,7 +128,8 @@ impl Slot {
     pub fn wipe(&mut self) -> Result<(), Fault> {
         let Size { input, scratch, output } = self.dirty;
         self.wipe_shared_memory();
-        self.exchange(vec![guard_step("launch_wipe", &[input, scratch, output])], Size::default(), || ())?;
+        let steps = vec![guard_step("launch_wipe", &[input, scratch, output])];
+        self.exchange(Packed { steps, ..Packed::default() }, || ())?;
         self.dirty = Size::default();
         Ok(())
     }
@@ -139,12 +143,8 @@ impl Slot {
     }
 
     /// Returns each step's time, on a slot that takes them.
-    fn exchange(
-        &mut self,
-        steps: Vec<Step>,
-        used: Size,
-        meanwhile: impl FnOnce(),
-    ) -> Result<Vec<(String, Duration)>, Fault> {
+    fn exchange(&mut self, packed: Packed, meanwhile: impl FnOnce()) -> Result<Vec<(String, Duration)>, Fault> {
+        let Packed { steps, used, input_sum, .. } = packed;
         let (doing, error_kind) = match self.starting {
             Some(_) => ("running its first launches", Kind::Wrong),
             None => ("running a launch", Kind::Call),
@@ -165,7 +165,6 @@ impl Slot {
 
         let deadline = self.starting.unwrap_or_else(Deadline::driver);
         self.running.worker.send(&self.channel, &run, doing, deadline)?;
-        let input_sum = checksum(&words[self.buffers.input_range()][..used.input]);
         meanwhile();
         let answer = self.running.worker.answer(&self.channel, doing, deadline)?;
         let Reply::Ran(times) = answer.map_err(|failure| Fault::from_failure(&failure, error_kind))? else {
@@ -181,7 +180,7 @@ impl Slot {
         self.output.extend_from_slice(&words[self.buffers.output_range()][..used.output]);
         let counters = words[..(run.steps.len() + 1) * PROOF_LANES].to_vec();
         let added: Vec<u32> = counters.iter().zip(&proof).map(|(now, before)| now.wrapping_sub(*before)).collect();
-        verify(&run, &added, input_sum, checksum(&self.output))?;
+        verify(&run, &added, input_sum, checksum(&self.output, 0))?;
         proof[..counters.len()].copy_from_slice(&counters);
         self.proof = Some(proof);
         Ok(run.steps.into_iter().map(|step| step.kernel).zip(times.into_iter().map(Duration::from_nanos)).collect())
@@ -226,29 +225,6 @@ fn guard_step(kernel: &str, words: &[usize]) -> Step {
     Step { kernel: kernel.into(), items: items as u32, group: 64, args }
 }
 
-/// As `weighted_sum` in `kernels/launch.cl`, with no multiplication in the loop: summing a lane's running sums counts
-/// each word once for every block from its own to the last.
-fn checksum(words: &[u32]) -> u32 {
-    const LANES: usize = 16;
-    let (blocks, rest) = words.as_chunks::<LANES>();
-    let (mut sums, mut sums_of_sums) = ([0u32; LANES], [0u32; LANES]);
-    for block in blocks {
-        for lane in 0..LANES {
-            sums[lane] = sums[lane].wrapping_add(block[lane]);
-            sums_of_sums[lane] = sums_of_sums[lane].wrapping_add(sums[lane]);
-        }
-    }
-    let at_end = |words: &[u32]| {
-        let terms = (blocks.len() * LANES..).zip(words).map(|(i, word)| word.wrapping_mul((2 * i + 1) as u32));
-        terms.fold(0, u32::wrapping_add)
-    };
-    at_end(&sums).wrapping_add(at_end(rest)).wrapping_sub(total(&sums_of_sums).wrapping_mul(2 * LANES as u32))
-}
-
-fn total(words: &[u32]) -> u32 {
-    words.iter().copied().fold(0, u32::wrapping_add)
-}
-
 /// `added` is what this run added to the proof counters.
 fn verify(run: &Run, added: &[u32], input_sum: u32, output_sum: u32) -> Result<(), Fault> {
     let (checksums, steps) = added.split_at(PROOF_LANES);
@@ -266,18 +242,5 @@ fn verify(run: &Run, added: &[u32], input_sum: u32, output_sum: u32) -> Result<(
         (false, _) => Err(Fault::wrong("the input on the device differs from the input sent".into())),
         (_, false) => Err(Fault::wrong("the output received differs from the output on the device".into())),
         _ => Ok(()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn checksum_is_the_kernels_weighted_sum() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for length in (0..70).chain([100_003]) {
-            let words: Vec<u32> = (0..length).map(|_| random.u32(..)).collect();
-            let weighted: Vec<u32> = (0..).zip(&words).map(|(i, word)| word.wrapping_mul(2 * i + 1)).collect();
-            assert_eq!(super::checksum(&words), super::total(&weighted), "{length} words");
-        }
     }
 }

@@ -71,14 +71,9 @@ pub fn fill_table(launch: &mut Launch) {
     }
 }
 
-/// Joins the parts in one new region of the input, and returns its offset. Each element is whole words.
+/// [`Launch::copy`].
 pub fn column<'a, T: bytemuck::NoUninit>(launch: &mut Launch, parts: impl IntoIterator<Item = &'a [T]> + Clone) -> u32 {
-    let (offset, words) = launch.input(parts.clone().into_iter().map(|part| size_of_val(part) / 4).sum());
-    let mut rest: &mut [u8] = bytemuck::cast_slice_mut(words);
-    for part in parts.into_iter().map(bytemuck::cast_slice::<T, u8>) {
-        rest.split_off_mut(..part.len()).expect("the parts were counted").copy_from_slice(part);
-    }
-    offset
+    launch.copy(parts)
 }
 
 /// About how many work-items the device computes at one time.

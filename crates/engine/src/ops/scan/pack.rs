@@ -11,7 +11,7 @@ use ufsecp_cpu::{MAX_WALLETS, Matching, Rows};
 use super::batch::Batch;
 use super::wallets::{Group, Wallets};
 use crate::device::{Launch, Size};
-use crate::ops::shared::{self, FE, GROUP, column};
+use crate::ops::shared::{self, FE, GROUP};
 
 /// Declares one struct of words, for Rust and for the kernels.
 macro_rules! layout {
@@ -225,12 +225,12 @@ fn write_transactions(wallets: &Wallets, contents: &Contents, launch: &mut Launc
         span: sharing.span,
         builders: sharing.builders,
         window_bits: shared::window_bits(launch.limits()) as usize,
-        turns: column(launch, [&sharing.table.turns()[..]]) as usize,
-        tweaks: column(launch, parts.clone().map(|(batch, rows)| &batch.tweaks[rows.clone()])) as usize,
+        turns: launch.copy([&sharing.table.turns()[..]]) as usize,
+        tweaks: launch.copy(parts.clone().map(|(batch, rows)| &batch.tweaks[rows.clone()])) as usize,
         forms: write_forms(contents, launch),
         ends: write_ends(contents, launch),
-        prefixes: column(launch, parts.map(|(batch, rows)| &batch.prefixes[batch.outputs(rows.clone())])) as usize,
-        keys: column(launch, with_keys.map(|(batch, rows)| &batch.keys[batch.outputs(rows.clone())])) as usize,
+        prefixes: launch.copy(parts.map(|(batch, rows)| &batch.prefixes[batch.outputs(rows.clone())])) as usize,
+        keys: launch.copy(with_keys.map(|(batch, rows)| &batch.keys[batch.outputs(rows.clone())])) as usize,
         ..Layout::default()
     }
 }
@@ -287,8 +287,7 @@ fn write_runs(wallets: &Wallets, runs: &[Run], common: Layout, launch: &mut Laun
     let (mut written, mut before, mut layouts) = (HashMap::new(), Items::default(), Vec::with_capacity(runs.len()));
     for run in runs {
         let group = &wallets.groups[run.group];
-        let start =
-            *written.entry(run.group).or_insert_with(|| column(launch, [group.packed(&wallets.sharing)]) as usize);
+        let start = *written.entry(run.group).or_insert_with(|| launch.copy([group.packed(&wallets.sharing)]) as usize);
         let offsets = group.offsets();
         let layout = Layout {
             rows: run.rows.len(),
@@ -311,7 +310,7 @@ fn write_runs(wallets: &Wallets, runs: &[Run], common: Layout, launch: &mut Laun
         layouts.push(layout.words());
         before.add_run(group, run.rows.len(), run.outputs.len());
     }
-    column(launch, [&layouts[..]])
+    launch.copy([&layouts[..]])
 }
 
 /// Every kernel gets the offset of the layouts and their number.

@@ -1,8 +1,13 @@
 //! One trip to a device: an input, steps in order, an output.
 
+pub(super) mod checksum;
+
 use std::ops::Add;
 
 use ufsecp_ipc::{Limits, MAX_STEPS, Step};
+
+/// What is copied at a time, so that it is still in the processor's cache for its checksum.
+const COPY_BYTES: usize = 64 << 10;
 
 /// Buffer lengths in 32-bit words.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,8 +61,11 @@ pub struct Launch<'a> {
     limits: &'a Limits,
     room: Size,
     input: &'a mut [u32],
-    pub(super) used: Size,
-    pub(super) steps: Vec<Step>,
+    used: Size,
+    steps: Vec<Step>,
+    /// The checksum of so many leading words of the input.
+    sum: u32,
+    summed: usize,
 }
 
 impl<'a> Launch<'a> {
@@ -65,7 +73,18 @@ impl<'a> Launch<'a> {
     pub const ALIGN: usize = 32;
 
     pub(super) fn new(limits: &'a Limits, room: Size, input: &'a mut [u32]) -> Self {
-        Self { limits, room, input, used: Size::default(), steps: Vec::new() }
+        Self { limits, room, input, used: Size::default(), steps: Vec::new(), sum: 0, summed: 0 }
+    }
+
+    /// What it uses of each buffer, its steps, and the checksum of its input.
+    pub(super) fn finish(mut self) -> (Size, Vec<Step>, u32) {
+        self.sum_to(self.used.input);
+        (self.used, self.steps, self.sum)
+    }
+
+    fn sum_to(&mut self, end: usize) {
+        self.sum = self.sum.wrapping_add(checksum::checksum(&self.input[self.summed..end], self.summed));
+        self.summed = end;
     }
 
     /// The device's.
@@ -82,6 +101,18 @@ impl<'a> Launch<'a> {
     pub fn input(&mut self, words: usize) -> (u32, &mut [u32]) {
         let at = reserve(&mut self.used.input, words, self.room.input);
         (at, &mut self.input[at as usize..][..words])
+    }
+
+    /// Joins the parts in the next region of the input, and returns its offset. Each element is whole words.
+    pub fn copy<'p, T: bytemuck::NoUninit>(&mut self, parts: impl IntoIterator<Item = &'p [T]> + Clone) -> u32 {
+        let (offset, _) = self.input(parts.clone().into_iter().map(|part| size_of_val(part) / 4).sum());
+        let mut end = offset as usize;
+        for bytes in parts.into_iter().flat_map(|part| bytemuck::cast_slice::<T, u8>(part).chunks(COPY_BYTES)) {
+            bytemuck::cast_slice_mut(&mut self.input[end..][..bytes.len() / 4]).copy_from_slice(bytes);
+            end += bytes.len() / 4;
+            self.sum_to(end);
+        }
+        offset
     }
 
     /// The offset of the next region of device memory that the host never sees. Its contents are undefined.
