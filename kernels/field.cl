@@ -81,13 +81,14 @@ HELPER fe fe_reduce(u512 a) {
 CALLED fe fe_mul(fe a, fe b) { return fe_reduce(u256_mul(a, b)); }
 CALLED fe fe_square(fe a) { return fe_reduce(u256_square(a)); }
 
-// For the hottest loops. Only the PTX forms are short enough to repeat there.
+// Inlined if `hot`, a constant. That is for the hottest loops alone, since each copy adds to NVIDIA's build time, and
+// only the PTX forms are short enough to repeat at all.
 #ifdef USE_PTX
-#define fe_mul_hot(a, b) fe_reduce(u256_mul(a, b))
-#define fe_square_hot(a) fe_reduce(u256_square(a))
+#define fe_mul_if(hot, a, b) ((hot) ? fe_reduce(u256_mul(a, b)) : fe_mul(a, b))
+#define fe_square_if(hot, a) ((hot) ? fe_reduce(u256_square(a)) : fe_square(a))
 #else
-#define fe_mul_hot fe_mul
-#define fe_square_hot fe_square
+#define fe_mul_if(hot, a, b) fe_mul(a, b)
+#define fe_square_if(hot, a) fe_square(a)
 #endif
 
 // An addition chain for (p + 1) / 4, whose bits are 223 ones, a zero, 22 ones and 00001100. A step squares so many
@@ -103,7 +104,7 @@ HELPER fe fe_sqrt(fe a) {
     ROLLED for (uint i = 0; i < 18; i++) {
         uint link = ROOT_CHAIN[i];
         fe factor = link & BY_SELF ? r : link & BY_22 ? ones22 : a;
-        ROLLED for (uint n = link & 0xff; n > 0; n--) r = fe_square_hot(r);
+        ROLLED for (uint n = link & 0xff; n > 0; n--) r = fe_square_if(true, r);
         if (i < 17) r = fe_mul(r, factor);
         if (i == 5) ones22 = r;
     }

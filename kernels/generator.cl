@@ -1,7 +1,7 @@
 // Multiples of the generator G, from the program's table.
 //
-// With windows of `bits` bits, a divisor of 256, entry (window << (bits - 1)) + i is (2 * i + 1) * 2^(bits * window) * G. Every odd
-// scalar is a sum of one such entry or its negative from each window.
+// With windows of `bits` bits, a divisor of 256, entry (window << (bits - 1)) + i is
+// (2 * i + 1) * 2^(bits * window) * G. Every odd scalar is a sum of one such entry or its negative from each window.
 
 #define GROUP_ORDER ((u256)(0xd0364141, 0xbfd25e8c, 0xaf48a03b, 0xbaaedce6, 0xfffffffe, ~0u, ~0u, ~0u))
 
@@ -12,7 +12,7 @@ TABLE_KERNEL(generator_fill) {
     affine base = affine_load(input + args.s0, window * bits);
     jacobian sum = jacobian_of(base.x, base.y, U256(1));
     ROLLED for (uint bit = 1; bit < bits; bit++) {
-        if (2 * i >> bit & 1) sum = point_add_distinct(sum, affine_load(input + args.s0, window * bits + bit));
+        if (2 * i >> bit & 1) sum = point_add_distinct(sum, affine_load(input + args.s0, window * bits + bit), false);
     }
     affine_store(table, (window << (bits - 1)) + i, affine_scale(affine_of(sum.x, sum.y), fe_invert(sum.z)));
     PROVE();

@@ -49,24 +49,27 @@ HELPER affine affine_scale(const affine p, fe s) {
 }
 
 // Right for every point. 3M + 4S.
-HELPER jacobian point_double(const jacobian p) {
-    fe xx = fe_square_hot(p.x), yy = fe_square_hot(p.y), z = fe_mul_hot(p.y, p.z);
-    fe slope = fe_add(xx, fe_half(xx)), v = fe_mul_hot(p.x, yy);
-    fe x = fe_sub(fe_sub(fe_square_hot(slope), v), v);
-    return jacobian_of(x, fe_sub(fe_mul_hot(slope, fe_sub(v, x)), fe_square_hot(yy)), z);
+HELPER jacobian point_doubled(const jacobian p, bool hot) {
+    fe xx = fe_square_if(hot, p.x), yy = fe_square_if(hot, p.y), z = fe_mul_if(hot, p.y, p.z);
+    fe slope = fe_add(xx, fe_half(xx)), v = fe_mul_if(hot, p.x, yy);
+    fe x = fe_sub(fe_sub(fe_square_if(hot, slope), v), v);
+    return jacobian_of(x, fe_sub(fe_mul_if(hot, slope, fe_sub(v, x)), fe_square_if(hot, yy)), z);
 }
 
+HELPER jacobian point_double(const jacobian p) { return point_doubled(p, true); }
+
 // The sum of p and a point on the line through p of slope rise / (run * p.z). That point's x is p's own if `tangent`.
-HELPER jacobian point_along(const jacobian p, fe rise, fe run, bool tangent) {
-    fe z = fe_mul_hot(p.z, run), run2 = fe_square_hot(run), run3 = fe_mul_hot(run2, run), v = fe_mul_hot(p.x, run2);
-    fe x = fe_sub(fe_sub(fe_sub(fe_square_hot(rise), tangent ? U256(0) : run3), v), v);
-    return jacobian_of(x, fe_sub(fe_mul_hot(rise, fe_sub(v, x)), fe_mul_hot(p.y, run3)), z);
+HELPER jacobian point_along(const jacobian p, fe rise, fe run, bool tangent, bool hot) {
+    fe z = fe_mul_if(hot, p.z, run), run2 = fe_square_if(hot, run);
+    fe run3 = fe_mul_if(hot, run2, run), v = fe_mul_if(hot, p.x, run2);
+    fe x = fe_sub(fe_sub(fe_sub(fe_square_if(hot, rise), tangent ? U256(0) : run3), v), v);
+    return jacobian_of(x, fe_sub(fe_mul_if(hot, rise, fe_sub(v, x)), fe_mul_if(hot, p.y, run3)), z);
 }
 
 // p + q, where p is neither q nor infinity; in those cases z is zero. 8M + 3S.
-HELPER jacobian point_add_distinct(const jacobian p, const affine q) {
+HELPER jacobian point_add_distinct(const jacobian p, const affine q, bool hot) {
     affine scaled = affine_scale(q, p.z);
-    return point_along(p, fe_sub(scaled.y, p.y), fe_sub(scaled.x, p.x), false);
+    return point_along(p, fe_sub(scaled.y, p.y), fe_sub(scaled.x, p.x), false, hot);
 }
 
 // Right for every p and q, at nearly the same cost.
@@ -80,5 +83,5 @@ HELPER jacobian point_add(const jacobian p, const affine q) {
         rise = fe_add(xx, fe_half(xx));
         run = p.y;
     }
-    return point_along(p, rise, run, tangent);
+    return point_along(p, rise, run, tangent, true);
 }

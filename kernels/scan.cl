@@ -65,7 +65,8 @@ HELPER void build_tables(__global const uint *input, __global uint *scratch, __g
             last.y = fe_sub(fe_mul(rise, fe_sub(base.x, last.x)), base.y);
         } else {
             jacobian next = jacobian_of(base.x, base.y, U256(1));
-            ROLLED for (uint n = at->span * (entry == first ? builder * parts : 1); n > 0; n--) next = point_double(next);
+            uint doublings = at->span * (entry == first ? builder * parts : 1);
+            ROLLED for (; doublings > 0; doublings--) next = point_doubled(next, false);
             last = base = affine_of(next.x, next.y);
             ratio = next.z;
         }
@@ -144,7 +145,7 @@ KERNEL(scan_multiply) {
         uint next = schedule[i];
         ROLLED for (uint n = STEP_DOUBLINGS(next); n > 0; n--) sum = point_double(sum);
         if (next & STEP_STOP) break;
-        sum = point_add_distinct(sum, multiple(multiples, rows, row, next));
+        sum = point_add_distinct(sum, multiple(multiples, rows, row, next), true);
     }
     sum.z = fe_mul(sum.z, u256_load(scratch + at->table_z, row));
     pair_store(scratch, at, pair, sum);
@@ -160,7 +161,8 @@ KERNEL(scan_output_point) {
     SCAN_ITEM(pair, first_pair)
     affine secret = pair_affine(scratch, at, pair), spend_key = affine_load(input + at->spend_keys, PAIR_WALLET);
     // An addition in the schedule met equal x. As a hit, the row goes to the CPU.
-    if (fe_is_zero(u256_load(scratch + at->z, pair))) atomic_or(output + at->first_answer + PAIR_ROW, 1u << PAIR_WALLET);
+    if (fe_is_zero(u256_load(scratch + at->z, pair)))
+        atomic_or(output + at->first_answer + PAIR_ROW, 1u << PAIR_WALLET);
 
     // The compressed secret, k = 0 in four bytes, and the padding for 64 + 37 bytes.
     fe x = fe_canonical(secret.x);

@@ -7,24 +7,36 @@ use std::collections::TryReserveError;
 use std::ops::Range;
 
 use libduckdb_sys as ffi;
-use zeroize::Zeroizing;
 
 use super::api::throwing;
 use super::callback::{OutOfMemory, Result};
 use super::types::Type;
 use super::value::Value;
 
+const LONGEST_KEY: usize = 65;
+
 /// One result column. Each row is set once. A value of another type than the column's is a bug, and panics.
 pub struct Writer<'a> {
     ty: &'a Type,
     rows: usize,
     cells: Vec<(usize, Cell)>,
-    /// The content of all strings, which may be secrets.
-    bytes: Zeroizing<Vec<u8>>,
+    bytes: Strings,
     /// A list's elements, or a struct's fields.
     children: Vec<Writer<'a>>,
     /// Why a value was dropped. The column is then not stored.
     shortage: Option<TryReserveError>,
+}
+
+/// The content of all strings, which may be secrets. `Zeroizing` would wipe them a byte at a time, which takes longer
+/// than writing them.
+#[derive(Default)]
+struct Strings(Vec<u8>);
+
+impl Drop for Strings {
+    fn drop(&mut self) {
+        self.0.fill(0);
+        zeroize::optimization_barrier(self.0.as_slice());
+    }
 }
 
 enum Cell {
@@ -45,7 +57,7 @@ impl<'a> Writer<'a> {
             Type::Struct(fields) => fields.iter().map(|(_, field)| Self::new(field, rows)).collect(),
             _ => Vec::new(),
         };
-        Self { ty, rows, cells: Vec::new(), bytes: Zeroizing::default(), children, shortage: None }
+        Self { ty, rows, cells: Vec::new(), bytes: Strings::default(), children, shortage: None }
     }
 
     #[inline]
@@ -91,7 +103,7 @@ impl<'a> Writer<'a> {
     fn push(&mut self, row: usize, cell: Cell) {
         assert!(row < self.rows);
         if self.shortage.is_none() {
-            match self.cells.try_reserve(1) {
+            match self.cells.try_reserve(if self.cells.is_empty() { self.rows } else { 1 }) {
                 Ok(()) => self.cells.push((row, cell)),
                 Err(error) => self.shortage = Some(error),
             }
@@ -101,21 +113,23 @@ impl<'a> Writer<'a> {
     #[inline]
     fn set_string(&mut self, row: usize, bytes: &[u8]) {
         assert!(u32::try_from(bytes.len()).is_ok());
-        let span = self.bytes.len()..self.bytes.len() + bytes.len();
-        if span.end > self.bytes.capacity() && self.shortage.is_none() {
-            self.shortage = self.move_bytes(span.end.max(2 * span.start)).err();
+        let span = self.bytes.0.len()..self.bytes.0.len() + bytes.len();
+        if span.end > self.bytes.0.capacity() && self.shortage.is_none() {
+            // Most columns hold keys or hashes of one length.
+            let likely = self.rows * bytes.len().min(LONGEST_KEY);
+            self.shortage = self.move_bytes(span.end.max(2 * span.start).max(likely)).err();
         }
         if self.shortage.is_none() {
-            self.bytes.extend_from_slice(bytes);
+            self.bytes.0.extend_from_slice(bytes);
             self.push(row, Cell::String(span));
         }
     }
 
     /// A `Vec` that grew by itself would leave a copy that is not wiped.
     fn move_bytes(&mut self, capacity: usize) -> Result<(), TryReserveError> {
-        let mut larger = Zeroizing::new(Vec::new());
-        larger.try_reserve_exact(capacity)?;
-        larger.extend_from_slice(&self.bytes);
+        let mut larger = Strings::default();
+        larger.0.try_reserve_exact(capacity)?;
+        larger.0.extend_from_slice(&self.bytes.0);
         self.bytes = larger;
         Ok(())
     }
@@ -167,7 +181,7 @@ impl<'a> Writer<'a> {
                     Cell::Bits32(bits) => data.cast::<u32>().add(row).write(*bits),
                     Cell::Bits64(bits) => data.cast::<u64>().add(row).write(*bits),
                     Cell::String(span) => {
-                        let start = self.bytes.as_ptr().add(span.start).cast();
+                        let start = self.bytes.0.as_ptr().add(span.start).cast();
                         (api.duckdb_vector_assign_string_element_len)(vector, row as u64, start, span.len() as u64);
                     }
                     Cell::List(span) => {

@@ -71,11 +71,6 @@ pub fn fill_table(launch: &mut Launch) {
     }
 }
 
-/// [`Launch::copy`].
-pub fn column<'a, T: bytemuck::NoUninit>(launch: &mut Launch, parts: impl IntoIterator<Item = &'a [T]> + Clone) -> u32 {
-    launch.copy(parts)
-}
-
 /// About how many work-items the device computes at one time.
 pub fn lanes(limits: &Limits) -> usize {
     limits.compute_units.max(1) as usize * if limits.is_cpu || is_tiny(limits) { 1 } else { GROUP }

@@ -8,9 +8,12 @@ use super::queue::Piece;
 use super::work::{MeterKey, Traits};
 use crate::device::{Program, Size};
 
-/// A launch waits while those on the device add up to this many full ones. A GPU shares its time among its queues, so
-/// launches that are all let in also finish together, and the device then idles while all are packed again.
-const FULL_DEVICE: f64 = 1.5;
+/// A launch waits while those on the device add up to this many full ones. With fewer, a GPU idles during transfers.
+/// But it shares its time among its queues, so launches that are all let in also finish together, and it then idles
+/// while all are packed again.
+const FULL_DEVICE: f64 = 2.5;
+/// With this many full launches packed or running, a device has work enough.
+const BUSY_DEVICE: f64 = 1.5;
 /// About how long a wipe takes.
 const WIPE_SECONDS: f64 = 0.02;
 /// Under `auto`, a device that runs on the host's own cores rests this many times as long as it worked.
@@ -105,7 +108,7 @@ impl Device {
         let ahead = self.launches.iter().filter(|launch| launch.stage != Stage::Checking);
         match self.description.is_serial {
             true => ahead.count() > 1,
-            false => ahead.map(|launch| launch.fullness).sum::<f64>() >= FULL_DEVICE,
+            false => ahead.map(|launch| launch.fullness).sum::<f64>() >= BUSY_DEVICE,
         }
     }
 

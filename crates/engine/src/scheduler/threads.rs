@@ -1,6 +1,6 @@
 //! The process's one scheduler behind its lock, the waking of the threads that wait on it, and the CPU's threads.
 //!
-//! Lock order: `feeder::CLAIMING`, then either the device registry's lock or this one. Nothing else is locked, no
+//! Lock order: a job's `looked`, `feeder::CLAIMING`, then either the device registry's lock or this one. Nothing else is locked, no
 //! thread is started or woken, and nothing is logged while this one is held.
 
 use std::ops::{Deref, DerefMut};

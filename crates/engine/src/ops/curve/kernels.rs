@@ -8,7 +8,7 @@ use ufsecp_cpu::sums::{Sum, Sums};
 use super::known;
 use super::operation::{Evaluate, Formula};
 use crate::device::{Launch, Program, Size};
-use crate::ops::shared::{self, FE, GROUP, column};
+use crate::ops::shared::{self, FE, GROUP};
 use crate::scheduler::{self, Kernels, Known, Segment};
 
 /// DuckDB's threads each wait on one vector, so a launch's latency sets the rate. With fewer slots vectors queue, and
@@ -118,20 +118,20 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
         let [mut points, mut forms, mut scalars, mut bases, mut divisors, mut ends] = [ABSENT; 6];
         let [mut tables, mut factors, mut shifts] = [ABSENT; 3];
         if formula.has_points() {
-            points = column(launch, segments.iter().map(|part| &part.batch.points[of_terms(part)]));
+            points = launch.copy(segments.iter().map(|part| &part.batch.points[of_terms(part)]));
             let given = segments.iter().flat_map(|part| &part.batch.forms[of_terms(part)]);
             forms = words(launch, terms, given.map(|&form| form as u32));
         }
         if formula.has_scalars() {
-            scalars = column(launch, segments.iter().map(|part| &part.batch.scalars[of_terms(part)]));
+            scalars = launch.copy(segments.iter().map(|part| &part.batch.scalars[of_terms(part)]));
             (tables, factors) = (launch.scratch(terms * MULTIPLES * POINT), launch.scratch(terms * FE));
         }
         if formula.has_bases() {
-            bases = column(launch, segments.iter().map(|part| &part.batch.bases[part.rows.clone()]));
+            bases = launch.copy(segments.iter().map(|part| &part.batch.bases[part.rows.clone()]));
             shifts = launch.scratch(rows * JACOBIAN);
         }
         if formula.has_divisors() {
-            divisors = column(launch, segments.iter().map(|part| &part.batch.divisors[part.rows.clone()]));
+            divisors = launch.copy(segments.iter().map(|part| &part.batch.divisors[part.rows.clone()]));
         }
         if formula == Formula::Terms {
             let of_rows = segments.iter().flat_map(|part| part.rows.clone().map(|row| part.batch.terms(row..row + 1)));

@@ -184,7 +184,7 @@ pub static PROGRAM: Program = Program {
         include_str!("../../../../../kernels/scan_match.cl"),
     ],
     variants: shared::VARIANTS,
-    // Two launches of about 135,000 rows are on a large GPU while three are packed or checked, within 1 GB.
+    // Three launches of about 155,000 rows are on a large GPU while two are packed or checked, within 1 GB.
     slots: 5,
     slot_size: Size { input: 6 << 20, scratch: 133 << 18, output: 1 << 18 },
     table_words: shared::table_words,
