@@ -130,9 +130,19 @@ def test_doctor_says_why_there_is_no_device(folder):
     assert re.search(r"subquery scans: +available", report)
 
 
-def test_doctor_uses_the_cache_folder_that_it_is_given(folder):
-    report = run([*COMMAND, "doctor", "--cache-dir", "frigate's", "--retry"], UFSECP_DEVICES="none").stdout
-    assert re.search(r"cache_dir: +(.+)", report)[1] == str(folder / "frigate's")
+def test_doctor_clears_the_failures_of_the_cache_folder_that_it_is_given_and_no_others(folder):
+    given, default = (folder / name / "ufsecp-kernels/0.failure" for name in ("frigate's", "default"))
+    for record in (given, default):
+        record.parent.mkdir(mode=0o700, parents=True)
+        record.touch()
+
+    def doctor(*arguments):
+        report = run([*COMMAND, "doctor", *arguments], UFSECP_DEVICES="none", UFSECP_CACHE_DIR=folder / "default")
+        return re.search(r"cache_dir: +(.+)", report.stdout)[1], given.exists(), default.exists()
+
+    assert doctor("--cache-dir", "frigate's") == (str(folder / "frigate's"), True, True)
+    assert doctor("--cache-dir", "frigate's", "--retry") == (str(folder / "frigate's"), False, True)
+    assert doctor("--retry") == (str(folder / "default"), False, False)
 
 
 def test_bench_measures_each_backend(folder):
