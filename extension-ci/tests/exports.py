@@ -127,6 +127,16 @@ HEX_OR_BLANK = "[CASE WHEN i > 1 OR len(outputs) = 1 THEN '5120' || hex(o) ELSE 
 WIDE = "note,tweak,txid,outputs,height\n" + "".join(
     f"x,{w.hex()},{t.hex()},{spaced(o)},{h}\n" for t, h, w, o in ROWS[1:]
 )
+BLOCK = "ab" * 32
+
+
+def spilled(header, rest, output=bytes.hex):
+    """A last row whose list lacks its quotes, and whose second output pays."""
+    txid, height, tweak, (paid,) = ROWS[2]
+    rows = [(*ROWS[0][:3], [OTHER]), (*ROWS[1][:3], ROWS[1][3])]
+    whole = as_csv(header, lambda keys: " ".join(map(output, keys)), rows=rows, notes=["", ""])
+    return f"{whole}{txid.hex()},{height},{tweak.hex()},{output(OTHER)},{output(paid)}{rest}\n"
+
 
 GOOD = {
     "plain.csv": as_csv(),
@@ -141,6 +151,17 @@ GOOD = {
     "apostrophes.csv": as_csv(HEADER + ",note", notes=["'til May", "", "the Smiths'"]),
     "two-line-note.csv": as_csv(HEADER + ",note", notes=['"one,\n\n#two"', '5" disk', ""]),
     "spaces-and-comment.csv": as_csv().replace("\n", "\n  \n# a comment\n", 2) + "  ",
+    "block-comment.csv": f"# up to block {BLOCK}\n" + as_csv(),
+    "block-title.csv": f"Up to block {BLOCK}\n" + as_csv(),
+    "names-comment.csv": "# txid,tweak,outputs of signet\n# also: id, txid, tweak, outputs\n" + as_csv(),
+    "many-comments.csv": f"# for {WALLET.spend_key.hex()}\n" * 200 + as_csv(),
+    "appended-comments.csv": as_csv(rows=ROWS[:1])
+    + f"# columns: txid, height, tweak, outputs\n# {BLOCK}, a, b, c\n"
+    + as_csv(rows=ROWS[1:]),
+    "wide-comment.csv": as_csv() + "# one, two, three, four\n",
+    "numbered.csv": "# signet\n" + "".join(f"#{i or ''},{line}" for i, line in enumerate(as_csv().splitlines(True))),
+    "trailing-commas.csv": as_csv(HEADER + ",note", notes=["Transactions,", ",,", ","]),
+    "hash-column.csv": as_csv(HEADER + ",block", notes=[BLOCK, "", BLOCK]),
     "mixed-newlines.csv": as_csv().replace("\n", "\r\n", 2),
     "appended.csv": as_csv(rows=ROWS[:1]) + "\ufeff" + as_csv(rows=ROWS[1:]),
     "appended-wider.csv": as_csv(rows=ROWS[:1]) + WIDE,
@@ -175,6 +196,8 @@ GOOD = {
     "lines.jsonl": as_lines(as_objects(prefix)),
     "other-case.jsonl": renamed("tweak", "Tweak"),
     "other-name.jsonl": renamed("tweak", "tweak_key"),
+    "empty-blocks.jsonl": as_lines([{"height": 1, "hash": BLOCK, "tweaks": 0}, *as_objects(), {"height": 40}, {}]),
+    "marked-mixed.json": "\ufeff" + json.dumps(as_objects()[0], indent=2) + "\n" + as_lines(as_objects()[1:]),
     "marked.json": "\ufeff" + json.dumps(as_objects()),
     "marked.jsonl": "".join("\ufeff" + as_lines([row]) for row in as_objects()),
 }
@@ -184,6 +207,7 @@ REFUSED = {
     "no-tweak.csv": (as_csv("txid,height,point,outputs"), "needs one column named tweak or tweak_key"),
     "no-outputs.json": (as_lines([{"txid": "00", "tweak": "00"}]), "needs one column named outputs"),
     "no-header.csv": (as_csv().split("\n", 1)[1], "needs one column named txid"),
+    "late-header.csv": (as_csv(text=b64).split("\n", 1)[1] + HEADER, "needs one column named txid"),
     "twice.csv": (as_csv(HEADER + ",Outputs", notes=["00"] * 3), "one column named outputs, but has 2"),
     "twice.parquet": (parquet_with_two_outputs, "one column named outputs, but has 2"),
     "ambiguous.csv": (as_csv(cell=lambda keys: "1234567890123456"), "could be decimal or hex"),
@@ -211,6 +235,10 @@ INVALID = {
     "height-and-tweak.csv": (as_csv().replace(f"10,{ROWS[0][2].hex()}", "x,y"), "x is not a whole", 1, PAID),
     "cut-line.csv": (as_csv() + FIRST_LINE[:80], "line 5 has more or fewer cells", 1, PAID),
     "wider.csv": (as_csv().replace(FIRST_LINE, FIRST_LINE + ",x"), "line 2 has more or fewer cells", 1, PAID),
+    "spilled.csv": (spilled(HEADER + ",note", ","), "line 4 has more or fewer cells", 1, PAID[:2]),
+    "spilled-prefix.csv": (spilled(HEADER + ",note", ",", lambda k: str(prefix(k))), "line 4 has more", 1, PAID[:2]),
+    "spilled-unnamed.csv": (spilled(HEADER + ",", ""), "line 4 .*5 for 4 columns", 1, PAID[:2]),
+    "spilled-past-gap.csv": (as_csv() + f"{FIRST_LINE},,{OTHER.hex()}\n", "line 5 has more", 1, PAID),
     "open-quote.csv": (as_csv(HEADER + ",note", notes=['"til', "", 'Smiths"']), "line 2 has a quote", 1, PAID),
     "open-list.csv": (as_csv().replace(f",{OTHER.hex()}\n", f",[{OTHER.hex()}\n"), "cut short", 1, PAID),
     "late-decimal.csv": (as_csv().replace(f",{OTHER.hex()}\n", ",515151515151515151\n"), "decimal", 1, PAID),
@@ -222,6 +250,11 @@ INVALID = {
     "floats.parquet": (by_duckdb("SELECT * REPLACE ([1e18] AS outputs) FROM rows"), "rounded to floating", 3, []),
     "lacks-outputs.jsonl": (renamed("outputs", None), "no key named outputs, at height 20", 1, PAID[2:]),
     "twice.jsonl": (as_lines(as_objects()).replace("{", '{"Outputs": [], ', 1), "two keys named outputs", 1, PAID),
+    "other-key.jsonl": (renamed("tweak", "tweak_point"), "under another key, at height 20", 1, PAID[2:]),
+    "nested.jsonl": (as_lines([*as_objects(), {"height": 4, "txs": as_objects()}]), "is not an object with", 1, PAID),
+    "cut-lines.jsonl": ('{"a\n{"b\n{"c\n' + as_lines(as_objects()), "line [123] is cut short", 3, PAID),
+    "cut-start.jsonl": ('["ab"], "height": 1}\n' + as_lines(as_objects()), "line 1 is cut short", 1, PAID),
+    "only-cut.jsonl": ('{"outputs": ["ab', "line 1 is cut short", 1, []),
     "cut-line.jsonl": ('{"outputs": ["ab\n' + as_lines(as_objects()), "line 1 is cut short", 1, PAID),
 }
 

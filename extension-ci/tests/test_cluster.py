@@ -74,6 +74,14 @@ def test_a_failed_task_names_its_file_and_logs_no_key(tmp_path, capfd):
     assert "broken.parquet" in logs and KEYS.scan_key[:16] not in logs
 
 
+def test_a_transaction_that_is_split_over_tasks_is_refused(tmp_path):
+    *transaction, outputs = exports.ROWS[1]
+    for vout, output in enumerate(outputs):
+        exports.save(tmp_path, f"{vout}.csv", exports.as_csv(rows=[(*transaction, [output])]))
+    with local_cluster(1) as cluster, pytest.raises(InputError, match="a transaction has several rows"):
+        scan_files(tmp_path, exports.KEYS, backend="cpu", cluster=cluster.scheduler_address)
+
+
 def test_a_spend_secret_does_not_reach_the_cluster(tmp_path):
     (tmp_path / "a.csv").write_text(exports.as_csv())
     with ThreadPoolExecutor() as pool, local_cluster(0) as cluster:

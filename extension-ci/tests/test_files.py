@@ -1,6 +1,7 @@
 """Files as people's tools save them, and folders as they really are."""
 
 import os
+import re
 
 import duckdb
 import pytest
@@ -12,7 +13,7 @@ from ufsecp import readers
 from ufsecp.files import InputError
 from ufsecp.scan import Wallet as Keys
 from ufsecp.scan import scan_files
-from wallets import create_table
+from wallets import create_table, prefix
 
 
 @pytest.mark.parametrize("name", exports.CASES)
@@ -91,7 +92,12 @@ def test_whatever_a_folder_holds_is_read_once_or_named(pattern, tmp_path, capsys
     empty = {
         "empty.csv": "",
         "header.csv": as_csv(rows=[]),
+        "pandas.csv": '""\n',
+        "comment.csv": "# no rows\n,,,\n",
         "empty.json": "[]",
+        "pandas.json": "{}",
+        "go.json": "null\n",
+        "zero.parquet": "",
         "none.parquet": by_duckdb("SELECT 1 LIMIT 0"),
     }
     for name, content in {"._a.parquet": "\0\5\26\7", "b.csv.bz2": "BZh", **empty}.items():
@@ -135,6 +141,62 @@ def test_the_bad_file_among_several_alike_is_named(index):
     save(index, "1.parquet", by_duckdb("SELECT * REPLACE (tweak[2:] AS tweak) FROM rows"))
     with pytest.raises(InputError, match=r"1\.parquet: .*invalid tweak"):
         found(index)
+
+
+def test_a_file_without_bytes_in_an_index_is_damage(index):
+    save(index, "1.parquet", "")
+    with pytest.raises(InputError, match=r"1\.parquet: .*too small"):
+        found(index)
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("output", ["outputs[vout]", "hex(outputs[vout])", "[outputs[vout]]"])
+@pytest.mark.parametrize("form", ["parquet", "csv"])
+def test_an_export_partitioned_by_output_is_refused(form, output, strict, tmp_path):
+    select = f"SELECT * REPLACE ({output} AS outputs) FROM rows, range(1, 4) r(vout) WHERE vout <= len(outputs)"
+    by_duckdb(select, f"(FORMAT {form}, PARTITION_BY vout)")(tmp_path / "export")
+    assert re.search(r"vout=\d.* and .*: a transaction has several rows", exports.error_of(tmp_path, strict=strict))
+
+
+@pytest.mark.parametrize("txid", [ROWS[1][0], b""])
+def test_the_rest_of_a_list_in_another_file_is_refused(txid, tmp_path):
+    _, height, tweak, outputs = ROWS[1]
+    save(tmp_path, "a.csv", as_csv(rows=[(txid, height, tweak, outputs[:2])]))
+    save(tmp_path, "b.csv", as_csv(rows=[(txid, height, tweak, outputs[2:])]))
+    assert re.search(r"a\.csv and .*b\.csv: a transaction has several rows", exports.error_of(tmp_path))
+
+
+def test_whole_transactions_with_one_output_are_not_taken_for_split(tmp_path):
+    save(tmp_path, "a.csv", as_csv())
+    save(tmp_path, "copy.json", exports.as_lines(exports.as_objects(prefix)[2:]))
+    save(tmp_path, "same-txid.csv", as_csv(rows=[(*ROWS[1][:2], *ROWS[0][2:])]))
+    assert found(tmp_path) == [*PAID, PAID[2]]
+
+
+@pytest.mark.parametrize("changes", [{"UFSECP_FAIL_LAYOUT_STEP": "proof"}], ids=["sp_match"])
+def test_a_file_without_any_tweak_or_any_output_gets_a_warning(changes, tmp_path):
+    rows = [(*ROWS[0][:3], [])] * 32
+    files = {
+        "blank.csv": as_csv(rows=rows),
+        "brackets.csv": as_csv(rows=rows, cell=str),
+        "null.parquet": by_duckdb("SELECT rows.* REPLACE (NULL::BLOB AS outputs) FROM rows, range(32) LIMIT 32"),
+        "no-tweak.csv": as_csv(rows=[(b"", 1, b"", [])] * 32),
+        "few.csv": as_csv(rows=rows[1:]),
+        "one-output.csv": as_csv(rows=[*rows, ROWS[0]]),
+    }
+    for name, content in files.items():
+        save(tmp_path, name, content)
+    script = f"""
+        import exports
+        report(exports.scan_files({str(tmp_path)!r}, exports.KEYS, backend="cpu").warnings)
+        """
+    done = run_script(script, changes)
+    causes = "The usual causes are a join that matched nothing and column order (txid, height, tweak_key, outputs)"
+    no_output = "none of the 32 rows scanned has an output: each list is NULL or empty"
+    no_tweak = "none of the 32 rows read has a tweak: each is NULL or blank"
+    said = {"blank.csv": no_output, "brackets.csv": no_output, "no-tweak.csv": no_tweak, "null.parquet": no_output}
+    assert done.value == [f"{tmp_path / name}: {words}. {causes}" for name, words in said.items()]
+    assert all(warning in done.stderr for warning in done.value)
 
 
 def test_a_transaction_split_over_two_parquet_files_is_refused(tmp_path):

@@ -13,11 +13,12 @@ import duckdb
 from ufsecp import query, scanner
 from ufsecp.files import InputError
 from ufsecp.query import Options
-from ufsecp.records import MAX_LABELS, Progress, Result, Wallet
+from ufsecp.records import MAX_LABELS, Progress, Wallet
+from ufsecp.scanner import Scanned
 from ufsecp.terminal import complain
 
 
-def _task(path: Path, options: Options) -> Result:
+def _task(path: Path, options: Options) -> Scanned:
     """It has no effect but its result, so Dask may run it again when its worker dies."""
     with scanner.connect() as connection:
         return scanner.scan_file(connection, path, options, scanner.no_progress)
@@ -44,7 +45,7 @@ def _for_workers(options: Options) -> Options:
     return Options(wallet, options.backend or (setting if is_given else None), options.strict)
 
 
-def _results(client: Any, paths: list[Path], options: Options) -> Iterator[Result]:
+def _results(client: Any, paths: list[Path], options: Options) -> Iterator[Scanned]:
     import distributed
 
     pending = {client.submit(_task, path, options, pure=False): path for path in paths}
@@ -74,7 +75,7 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
     return not record.exc_info
 
 
-def scan(address: str, paths: list[Path], options: Options, progress: Progress) -> Iterator[Result]:
+def scan(address: str, paths: list[Path], options: Options, progress: Progress) -> Iterator[Scanned]:
     """Each file's result, as it comes."""
     try:
         import distributed

@@ -11,8 +11,9 @@ from ufsecp.query import Options
 from ufsecp.records import Payment, Progress, Result
 
 GENERATOR = "0279be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798"
-# From this many rows on, `sp_scan` takes an input without a usable tweak for a mistake.
+# From this many rows on, `sp_scan` takes an input without a usable tweak, or without an output, for a mistake.
 MANY_ROWS = 32
+CAUSES = "The usual causes are a join that matched nothing and column order (txid, height, tweak_key, outputs)"
 
 
 def is_needed(connection: duckdb.DuckDBPyConnection) -> bool:
@@ -74,15 +75,22 @@ def _scan(connection: duckdb.DuckDBPyConnection, rows: str, options: Options, pr
     checked = _match(True) if options.strict else f"try({_match(True)})"
     hits = "checked" if options.strict else f"coalesce(checked, {_match(False)})"
     sql = f"""
-        SELECT count(*), count(tweak), count(checked), count(hits),
+        SELECT count(*), count(tweak), count(checked), count(hits), bool_or(len(outputs) > 0),
             [(paid.txid, paid.height, secp256k1_ec_pubkey_serialize(paid.tweak, 'compressed'), paid.hits)
              FOR paid IN list(struct_pack(txid, height, tweak, hits)) FILTER (len(hits) > 0)]
         FROM (SELECT *, {hits} AS hits FROM (SELECT *, {checked} AS checked FROM {_with_keys(rows)}))"""
     device_rows = _device_rows(connection)
-    ((read, with_tweak, valid, scanned, paid),) = query.fetch(connection, sql, options.keys(), watch)
+    ((read, with_tweak, valid, scanned, has_outputs, paid),) = query.fetch(connection, sql, options.keys(), watch)
     on_device = min(_device_rows(connection) - device_rows, scanned)
     payments = [Payment(txid, height, tweak, **hit) for txid, height, tweak, hits in paid or [] for hit in hits]
-    return Result(payments, read, with_tweak - valid, on_device, scanned - on_device)
+    result = Result(payments, read, with_tweak - valid, on_device, scanned - on_device)
+    if read >= MANY_ROWS and not with_tweak:
+        result.warnings.append(f"none of the {read} rows read has a tweak: each is NULL or blank. {CAUSES}")
+    elif scanned >= MANY_ROWS and not has_outputs:
+        result.warnings.append(
+            f"none of the {scanned} rows scanned has an output: each list is NULL or empty. {CAUSES}"
+        )
+    return result
 
 
 def sp_match(connection: duckdb.DuckDBPyConnection, rows: str, options: Options, progress: Progress) -> Result:
@@ -98,10 +106,7 @@ def sp_match(connection: duckdb.DuckDBPyConnection, rows: str, options: Options,
                 raise InputError(located) from None
             raise
         if result.rows_invalid and (located := _first_invalid(connection, rows, options)):
-            result.warnings.append(located.removesuffix(query.BECAUSE_STRICT))
-    if result.rows_gpu + result.rows_cpu == 0:
-        if result.rows_invalid >= MANY_ROWS:
-            raise InputError(f"all {result.rows_invalid} tweaks in the input are invalid: {result.warnings[0]}")
-        if result.rows_read >= MANY_ROWS and not result.rows_invalid:
-            result.warnings.append(f"none of the {result.rows_read} rows read has a tweak")
+            result.warnings.insert(0, located.removesuffix(query.BECAUSE_STRICT))
+    if result.rows_gpu + result.rows_cpu == 0 and result.rows_invalid >= MANY_ROWS:
+        raise InputError(f"all {result.rows_invalid} tweaks in the input are invalid: {result.warnings[0]}")
     return result

@@ -12,13 +12,14 @@ from ufsecp.terminal import complain
 __all__ = ["Payment", "Progress", "Result", "Wallet", "scan_files"]
 
 
-def _in_process(paths: list[Path], options: Options, progress: Progress) -> Iterator[Result]:
+def _in_process(paths: list[Path], options: Options, progress: Progress) -> Iterator[scanner.Scanned]:
     sizes = {path: path.stat().st_size + 1 for path in paths}
     total, done = sum(sizes.values()), 0
     with scanner.connect() as connection:
         for group in readers.groups(connection, paths):
             size = sum(sizes[path] for path in group)
-            yield scanner.scan_group(connection, group, options, scanner.part_of(progress, done / total, size / total))
+            its_progress = scanner.part_of(progress, done / total, size / total)
+            yield from scanner.scan_group(connection, group, options, its_progress)
             done += size
             progress(done / total)
 
@@ -39,12 +40,14 @@ def scan_files(
     """
     found = files.expand([paths] if isinstance(paths, str | Path) else paths)
     options, progress = Options(wallet, backend, strict), progress or scanner.no_progress
-    result = Result()
+    result, parts = Result(), []
     for part in (
         dask_cluster.scan(cluster, found, options, progress) if cluster else _in_process(found, options, progress)
     ):
-        for warning in part.warnings:
+        for warning in part.result.warnings:
             complain(f"ufsecp: {warning}")
-        result.add(part)
+        result.add(part.result)
+        parts.append(part)
+    scanner.refuse_split_across(parts)
     result.payments.sort(key=lambda p: (p.height is None, p.height or 0, p.txid or b"", p.output_index, p.k))
     return result

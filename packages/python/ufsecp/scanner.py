@@ -3,18 +3,18 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
 
 import ufsecp
-from ufsecp import matching, query, readers
+from ufsecp import matching, query, readers, split
 from ufsecp.files import InputError, is_in_index
 from ufsecp.query import Options
 from ufsecp.readers.source import Source
-from ufsecp.records import Payment, Progress, Result
+from ufsecp.records import Progress, Result
 
 # One scan already uses every core and device, and the newest row of ufsecp_scans() is then this one's.
 _one_at_a_time = threading.Lock()
@@ -39,29 +39,13 @@ def connect() -> Iterator[duckdb.DuckDBPyConnection]:
             raise
 
 
-class SplitTransactionError(InputError):
-    """The rows that it is about may be in different files."""
+@dataclass(frozen=True)
+class Scanned:
+    """One file, or several that were read as one."""
 
-
-def _refuse_split_transactions(connection: duckdb.DuckDBPyConnection, source: Source, found: list[Payment]) -> None:
-    """Only a transaction's first payment is found unless its outputs share a row, and its position is wrong.
-
-    The first rows count too, since the rest of the paying transaction may be in the next file.
-    """
-    heights = {payment.height for payment in found}
-    is_paid = f"height IN ({','.join(str(height or 0) for height in heights)})"
-    is_paid += " OR height IS NULL" if None in heights else ""
-    split = connection.execute(
-        f"""FROM ((FROM ({source.sql}) LIMIT 2048) UNION ALL (FROM ({source.sql}) WHERE {is_paid}))
-        SELECT 1 WHERE txid IS NOT NULL OR problem IS NULL
-        GROUP BY hash(txid), hash(tweak), height
-        HAVING count(tweak) > 0 AND min(hash(outputs)) != max(hash(outputs)) LIMIT 1"""
-    )
-    if split.fetchall():
-        raise SplitTransactionError(
-            "a transaction has several rows, as when there is one row for each output. Each needs one row with all its"
-            " outputs: export SELECT txid, height, tweak, list(outputs) AS outputs ... GROUP BY ALL"
-        )
+    paths: Sequence[Path]
+    result: Result
+    has_single_outputs: bool
 
 
 def _scan_rows(
@@ -99,7 +83,7 @@ def _scan_leniently(
     rest = _scan_rows(
         connection, f"FROM ({source.sql}) WHERE problem IS NOT NULL AND {has_point}", 0, options, no_progress
     )
-    result.add(replace(rest, rows_read=bad_rows, rows_invalid=bad_rows, rows_without_tweak=blank_rows))
+    result.add(replace(rest, rows_read=bad_rows, rows_invalid=bad_rows, rows_without_tweak=blank_rows, warnings=[]))
     result.warnings.insert(0, example)
     return result
 
@@ -108,23 +92,33 @@ def _name(paths: Sequence[Path]) -> str:
     return f"{paths[0]} and {len(paths) - 1} more" if paths[1:] else str(paths[0])
 
 
-def _scan(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options: Options, progress: Progress) -> Result:
-    with _one_at_a_time, ExitStack() as cleanup:
+@contextmanager
+def _open(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path]) -> Iterator[Source]:
+    with ExitStack() as cleanup:
 
         def scratch() -> Path:
             return Path(cleanup.enter_context(TemporaryDirectory(prefix="ufsecp-")))
 
-        source = readers.transactions(connection, paths, scratch)
+        yield readers.transactions(connection, paths, scratch)
+
+
+def _scan(
+    connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options: Options, progress: Progress
+) -> Scanned:
+    may_be_split = not all(map(is_in_index, paths))
+    with _one_at_a_time, _open(connection, paths) as source:
         result = (_scan_strictly if options.strict else _scan_leniently)(connection, source, options, progress)
-        if result.payments and not all(map(is_in_index, paths)):
-            _refuse_split_transactions(connection, source, result.payments)
+        if result.payments and may_be_split:
+            split.refuse_within(connection, source, result.payments)
+        has_single_outputs = may_be_split and split.has_single_outputs(connection, source)
     if result.rows_invalid:
         result.warnings = [
             f"{result.rows_invalid:,} of {result.rows_read:,} rows are invalid: {'. '.join(result.warnings)}"
         ]
     if source.rows == 0 and not is_in_index(paths[0]):
         result.warnings.append("it has no rows")
-    return replace(result, warnings=[f"{_name(paths)}: {warning}" for warning in result.warnings])
+    result.warnings = [f"{_name(paths)}: {warning}" for warning in result.warnings]
+    return Scanned(paths, result, has_single_outputs)
 
 
 def _version(path: Path) -> tuple[int, ...]:
@@ -132,7 +126,7 @@ def _version(path: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def scan_file(connection: duckdb.DuckDBPyConnection, path: Path, options: Options, progress: Progress) -> Result:
+def scan_file(connection: duckdb.DuckDBPyConnection, path: Path, options: Options, progress: Progress) -> Scanned:
     """A file that fails because it was replaced meanwhile, as a growing index's last one is, is scanned again."""
     attempts = 0
     while True:
@@ -146,19 +140,41 @@ def scan_file(connection: duckdb.DuckDBPyConnection, path: Path, options: Option
 
 def scan_group(
     connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options: Options, progress: Progress
-) -> Result:
+) -> list[Scanned]:
     """Scans one of `readers.groups` in one query. If that fails, it goes file by file, to name the one at fault."""
     if len(paths) > 1 and options.strict:
         try:
-            return _scan(connection, paths, options, progress)
-        except SplitTransactionError as error:
+            return [_scan(connection, paths, options, progress)]
+        except split.SplitTransactionError as error:
             raise InputError(f"{_name(paths)}: {error}") from None
         except (duckdb.Error, InputError):
             pass
-    result = Result()
-    for done, path in enumerate(paths):
-        result.add(scan_file(connection, path, options, part_of(progress, done / len(paths), 1 / len(paths))))
-    return result
+    return [
+        scan_file(connection, path, options, part_of(progress, done / len(paths), 1 / len(paths)))
+        for done, path in enumerate(paths)
+    ]
+
+
+def refuse_split_across(parts: Sequence[Scanned]) -> None:
+    """A file with one output a row that has a paying transaction must give all its payments, as a mere copy does."""
+    paid = split.paid_keys(payment for part in parts for payment in part.result.payments)
+    suspects = [part for part in parts if part.has_single_outputs]
+    if not paid or not suspects or len(parts) == 1:
+        return
+    with connect() as connection:
+        for part in sorted(suspects, key=lambda part: part.paths[0]):
+            own = split.paid_keys(part.result.payments)
+            lacking = [transaction for transaction, keys in paid.items() if own.get(transaction) != keys]
+            if not lacking:
+                continue
+            try:
+                with _open(connection, part.paths) as source:
+                    shared = split.look_up(connection, source, lacking)
+            except (duckdb.Error, InputError) as error:
+                raise InputError(f"{_name(part.paths)}: {error}") from None
+            for other in parts if shared else []:
+                if other is not part and shared & split.paid_keys(other.result.payments).keys():
+                    raise InputError(f"{_name(other.paths)} and {_name(part.paths)}: {split.SplitTransactionError()}")
 
 
 def part_of(progress: Progress, start: float, share: float) -> Progress:

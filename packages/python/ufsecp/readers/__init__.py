@@ -3,6 +3,7 @@
 DuckDB reads the rows, and guesses nothing: a guess from the first rows can be wrong for the rest.
 """
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -38,7 +39,7 @@ def _source(connection: DuckDBPyConnection, paths: Sequence[Path], scratch: Scra
     if file_format not in ("csv", "json"):
         raise InputError(KNOWN_NAMES)
     file = text_file.inspect(path)
-    if not file.head.strip():
+    if not file.head.strip() and not file.tail.removeprefix(codecs.BOM_UTF8).strip():
         return EMPTY
     read = csv_file.read if file_format == "csv" else json_file.read
     return read(connection, file, scratch)

@@ -8,6 +8,8 @@ PYTHON_BYTES = "|".join(rf"b{quote}(?:\\.|[^{quote}\\])*{quote}" for quote in "'
 PYTHON_VALUE = rf"(bytearray\()?({PYTHON_BYTES})\)?"
 # Without padding, only a compressed point is told from damaged hex.
 BASE64 = r"[A-Za-z0-9+/]+={1,2}|A[g-z0-9+/][A-Za-z0-9+/]{42}"
+# Text that holds a point, in any of those forms. A block's hash or a txid in hex is too short.
+HAS_POINT = r"[0-9a-fA-F]{66}|\\x|\bA[g-z0-9+/][A-Za-z0-9+/]{42}($|[^A-Za-z0-9+/])|[A-Za-z0-9+/]{86}"
 # Three zeros are left out: 295.000 is how some spreadsheets write 295000.
 WHOLE_NUMBER = r"[-+]?\d+(\.(0|00|0{4,}))?"
 

@@ -13,12 +13,26 @@ from itertools import islice
 
 import duckdb
 
-from ufsecp.readers.source import COLUMNS, NAMES, Scratch, Source, file_literal, find_columns, literal, plain_name
+from ufsecp.readers.cells import HAS_POINT
+from ufsecp.readers.source import (
+    COLUMNS,
+    EMPTY,
+    NAMES,
+    Scratch,
+    Source,
+    file_literal,
+    find_columns,
+    literal,
+    plain_name,
+)
 from ufsecp.readers.text_file import TextFile
 
 DELIMITERS = ",;\t|"
-# A txid or a tweak, in hex or with escapes.
-BYTES = re.compile(r"[0-9a-fA-F]{64}|\\x")
+HASH = re.compile(r"[0-9a-fA-F]{64}")
+POINT = re.compile(HAS_POINT)
+# Hex or decimal, escapes, base64 or an address.
+HAS_OUTPUT = r"[0-9a-fA-F]{12}|\\x|[A-Za-z0-9+/]{11}=|1[pP][A-Za-z0-9]{58}"
+NO_CELLS = re.compile(rf'[\s"{DELIMITERS}]*')
 # Spark writes \" for a quote. In standard CSV those two are followed by another quote, or end the cell.
 BACKSLASH_ESCAPE = re.compile(rf'\\"[^"{DELIMITERS}\r\n]')
 LONGEST_LINE = 64 << 20
@@ -58,22 +72,50 @@ class Header:
     def known_names(self) -> int:
         return sum(plain_name(name) in NAMES for name in self.names)
 
+    def is_complete(self) -> bool:
+        names = {plain_name(name) for name in self.names}
+        return all(names.intersection(COLUMNS[role]) for role in ("txid", "tweak", "outputs"))
+
     def is_row(self, text: str) -> bool:
         """Whether this looks like a whole transaction, quotes aside."""
-        return text.count(self.dialect.delimiter) >= len(self.names) - 1 and bool(BYTES.search(text))
+        has_bytes = HASH.search(text) or POINT.search(text)
+        return text.count(self.dialect.delimiter) >= len(self.names) - 1 and bool(has_bytes)
+
+    def is_comment(self, line: str) -> bool:
+        """A row's first cell may start with # too. A comment may name a block."""
+        return line.startswith("#") and not (self.is_row(line) and (POINT.search(line) or HASH.findall(line)[1:]))
+
+    def overflow(self) -> list[int]:
+        """The columns in which a list without its quotes can end, and make no cell invalid."""
+        positions = find_columns(self.names)
+        after = range(positions["outputs"] + 1, len(self.names))
+        return [position for position in after if position not in (positions["txid"], positions["tweak"])]
 
 
 def _first_header(head: str) -> tuple[int, Header]:
-    """How many lines of titles and comments come first, and the header."""
-    lines = re.split(r"\r\n?|\n", head, maxsplit=100)[:100]
+    """How many lines of titles and comments come first, and the header. Without one, the line that is most like it."""
     escape = "\\" if BACKSLASH_ESCAPE.search(head) else None
-    for number, line in enumerate(lines):
+    candidates = list[tuple[int, Header]]()
+    # A line that starts with # is the header, as in `#,txid,...`, only if the next line proper is none.
+    commented = None
+    for number, line in enumerate(re.split(r"\r\n?|\n", head)):
+        if not line.strip():
+            continue
         header = Header.of(line, escape)
-        if header.known_names() > 1:
+        if line.startswith("#") and not (commented and commented[1].is_row(line)):
+            commented = (number, header) if header.is_complete() else commented
+            candidates.append((number, header))
+            continue
+        if header.is_complete():
             return number, header
-        if BYTES.search(line):
+        candidates.append((number, header))
+        if commented or POINT.search(line):
             break
-    return 0, Header.of(lines[0], escape)
+    return commented or max(
+        candidates,
+        key=lambda candidate: (candidate[1].known_names(), not candidate[1].names[0].startswith("#")),
+        default=(0, Header.of("", escape)),
+    )
 
 
 class _Rows:
@@ -83,7 +125,7 @@ class _Rows:
         self.use(header)
 
     def use(self, header: Header) -> None:
-        self.header, self.positions = header, find_columns(header.names)
+        self.header, self.positions, self.overflow = header, find_columns(header.names), header.overflow()
 
     def records(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str] | str]]:
         """Each record's line number, and its cells or what is wrong with it. A quoted cell may span lines."""
@@ -112,20 +154,28 @@ class _Rows:
 
     def is_no_row(self, line: str) -> bool:
         """Blank lines and comments are none. Nor is the header of an appended export, which takes over."""
-        if not line.strip() or (line.startswith("#") and not self.header.is_row(line) and "txid" not in line.lower()):
-            return True
-        if "outputs" in line.lower() and (header := Header.of(line, self.header.dialect.escape)).known_names() > 2:
-            self.use(header)
-            return True
-        return False
+        is_comment = self.header.is_comment(line)
+        if "outputs" in line.lower():
+            header = Header.of(line, self.header.dialect.escape)
+            if (header.is_complete() and not line.startswith("# ")) if is_comment else header.known_names() > 2:
+                self.use(header)
+                return True
+        return is_comment or not line.strip()
+
+    def has_overflowed(self, cells: list[str]) -> bool:
+        """Whether an output stands in a column without a name, or has pushed empty cells past the last column."""
+        names = self.header.names
+        suspects = (cells[at] for at in self.overflow if len(cells) > len(names) or not names[at].strip())
+        return any(re.search(HAS_OUTPUT, cell) for cell in suspects)
 
     def row(self, number: int, cells: list[str] | str) -> dict[str, str | None]:
         if isinstance(cells, str):
             return {"problem": f"line {number} {cells}"}
         width = len(self.header.names)
-        if len(cells) < width or any(cell.strip() for cell in cells[width:]):
+        if len(cells) < width or any(cell.strip() for cell in cells[width:]) or self.has_overflowed(cells):
             cause = "it is cut short" if len(cells) < width else "a list that holds the delimiter needs quotes"
-            counts = f"{len(cells)} for {width} columns"
+            named = width if len(cells) != width else sum(bool(name.strip()) for name in self.header.names)
+            counts = f"{len(cells)} for {named} columns"
             return {"problem": f"line {number} has more or fewer cells than the header ({counts}); perhaps {cause}"}
         return {role: cells[position] or None for role, position in self.positions.items()}
 
@@ -142,21 +192,35 @@ def _read_copy(file: TextFile, skipped: int, header: Header, scratch: Scratch) -
     return Source(f"FROM read_json({file_literal(copy)}, columns = {{{columns}}}, {options})", count, has_height)
 
 
-def _read_directly(connection: duckdb.DuckDBPyConnection, file: TextFile, header: Header) -> Source | None:
-    """None if some line does not fit the header, is a header, or may have been swallowed by a stray quote."""
-    dialect, positions = header.dialect, find_columns(header.names)
-    cells = [f"cell{position}" for position in range(len(header.names))]
-    reader = f"""read_csv({file.arguments()}, auto_detect = false, header = true, strict_mode = true, comment = '',
+def _reader(file: TextFile, dialect: Dialect, cells: list[str], options: str = "") -> str:
+    return f"""read_csv({file.arguments()}, auto_detect = false, header = true, strict_mode = true, comment = '',
         delim = {literal(dialect.delimiter)}, quote = {literal(dialect.quote)},
-        escape = {literal(dialect.escape or dialect.quote)}, columns = {dict.fromkeys(cells, "VARCHAR")})"""
+        escape = {literal(dialect.escape or dialect.quote)}, columns = {dict.fromkeys(cells, "VARCHAR")}{options})"""
+
+
+def _has_wider_line(connection: duckdb.DuckDBPyConnection, file: TextFile, dialect: Dialect, cells: list[str]) -> bool:
+    """DuckDB drops empty cells after the last column, even in strict mode."""
+    reader = _reader(file, dialect, [*cells, "extra"], ", null_padding = true, nullstr = '\x01'")
+    return bool(connection.execute(f"SELECT 1 FROM {reader} WHERE extra IS NOT NULL LIMIT 1").fetchall())
+
+
+def _read_directly(connection: duckdb.DuckDBPyConnection, file: TextFile, header: Header) -> Source | None:
+    """None if some line may not fit the header, be a header or a comment, or have been swallowed by a stray quote."""
+    positions = find_columns(header.names)
+    cells = [f"cell{position}" for position in range(len(header.names))]
+    reader = _reader(file, header.dialect, cells)
+    has_output = {at: f"regexp_matches({cells[at]}, {literal(HAS_OUTPUT)})" for at in header.overflow()}
     doubts = [f"contains({cell}, chr(10)) OR contains({cell}, chr(13))" for cell in cells]
     doubts += [
         f"lower(trim({cell}[:20])) IN {tuple(NAMES)}" for cell in (cells[positions[r]] for r in ("txid", "tweak"))
     ]
+    doubts += ["starts_with(cell0, '#')", *(test for at, test in has_output.items() if not header.names[at].strip())]
     try:
-        ((rows, has_doubt),) = connection.execute(
-            f"SELECT count(*), bool_or({' OR '.join(doubts)}) FROM {reader}"
+        ((rows, has_doubt, may_overflow),) = connection.execute(
+            f"""SELECT count(*), bool_or({" OR ".join(doubts)}), bool_or({" OR ".join(has_output.values()) or "false"})
+            FROM {reader}"""
         ).fetchall()
+        has_doubt = has_doubt or (may_overflow and _has_wider_line(connection, file, header.dialect, cells))
     except (duckdb.InvalidInputException, duckdb.IOException, duckdb.NotImplementedException):
         return None
     columns = [f"{cells[positions[role]] if role in positions else 'NULL'} AS {role}" for role in COLUMNS]
@@ -166,6 +230,9 @@ def _read_directly(connection: duckdb.DuckDBPyConnection, file: TextFile, header
 
 def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Scratch) -> Source:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+    # pandas writes "" for a table without columns.
+    if all(NO_CELLS.fullmatch(line) or (line.startswith("#") and not POINT.search(line)) for _, line in file.lines()):
+        return EMPTY
     skipped, header = _first_header(file.head)
     direct = None if skipped else _read_directly(connection, file, header)
     return direct or _read_copy(file, skipped, header, scratch)

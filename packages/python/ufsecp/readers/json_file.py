@@ -1,13 +1,19 @@
 """JSON files: one array of objects, or objects one after another. Each object's keys are matched on their own."""
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import duckdb
 
 from ufsecp.files import InputError
-from ufsecp.readers.source import COLUMNS, EMPTY, Scratch, Source, missing_column, plain_name
+from ufsecp.readers.cells import HAS_POINT
+from ufsecp.readers.source import COLUMNS, EMPTY, Scratch, Source, literal, missing_column, plain_name
 from ufsecp.readers.text_file import TextFile
+
+# A key such as `tweak_point`, or a `tweak` further in, whose value is long enough for a point.
+OTHER_TWEAK = r'(?i)tweak[^"]*"\s*:[\s\[]*"[^"]{44}'
 
 
 def _is_object(line: str) -> bool:
@@ -17,18 +23,40 @@ def _is_object(line: str) -> bool:
         return False
 
 
-def _clean_copy(file: TextFile, scratch: Scratch) -> TextFile:
-    """The file without byte-order marks. If it has an object a line, a bad line's number takes that line's place."""
+def _has_lines(file: TextFile) -> bool:
+    """Whether it has an object a line, though any may be cut. Objects within objects are indented."""
+    lines = [line.removeprefix("\ufeff") for line in file.head.split("\n") if line.strip()]
+    return (
+        any(map(_is_object, lines[:2]))
+        or any(line.startswith("{") and _is_object(line) for line in lines)
+        or all(line.lstrip().startswith("{") for line in lines)
+    )
+
+
+def _is_array(file: TextFile) -> bool:
+    """A line that has lost its beginning may start with [ too."""
+    return bool(re.match(r"\s*\[\s*\{", file.head)) or (file.head.lstrip().startswith("[") and not _has_lines(file))
+
+
+def _clean_copy(file: TextFile, scratch: Scratch, by_line: bool) -> TextFile:
+    """The file without byte-order marks. With `by_line`, a bad line's number takes that line's place."""
     copy = scratch() / "rows.json"
-    has_lines = not file.head.lstrip().startswith("[") and any(map(_is_object, file.head.lstrip().split("\n", 2)[:2]))
     with copy.open("w", encoding="utf-8") as output:
         for number, line in file.lines():
-            output.write(f"{number}\n" if has_lines and line.strip() and not _is_object(line) else line)
+            output.write(f"{number}\n" if by_line and line.strip() and not _is_object(line) else line)
     return replace(file, path=copy)
 
 
+def _versions(file: TextFile, scratch: Scratch) -> Iterator[TextFile]:
+    """The file, then copies that mend more and more."""
+    yield file
+    yield _clean_copy(file, scratch, by_line=False)
+    if not _is_array(file) and _has_lines(file):
+        yield _clean_copy(file, scratch, by_line=True)
+
+
 def _objects(file: TextFile) -> str:
-    layout = "array" if file.head.lstrip().startswith("[") else "auto"
+    layout = "array" if _is_array(file) else "auto"
     return f"read_json_objects({file.arguments()}, format = '{layout}')"
 
 
@@ -49,13 +77,17 @@ def _rows(file: TextFile) -> str:
         f"WHEN {count(names)} > 1 THEN 'an object has two keys named {' or '.join(names)}'"
         for names in COLUMNS.values()
     ]
-    # Spark and BigQuery leave out a key whose value is null, so an object may lack its tweak, and then its outputs.
+    # Spark and BigQuery leave out a key whose value is null, so an object without a tweak may lack any other.
     return f"""
         SELECT {", ".join(f"{first(names)} AS {role}" for role, names in COLUMNS.items())},
             CASE WHEN len(names) = 0 AND json_type(json) = 'UBIGINT'
                      THEN 'line ' || json || ' is cut short, or is not a JSON object'
-                 WHEN NOT list_has_any(names, {["txid", *COLUMNS["tweak"]]})
+                 WHEN (len(names) = 0 AND json_type(json) != 'OBJECT') OR (
+                     NOT list_has_any(names, {["txid", *COLUMNS["tweak"]]})
+                     AND regexp_matches(json, {literal(HAS_POINT)}))
                      THEN 'a value is not an object with the keys txid, tweak and outputs'
+                 WHEN NOT list_has_any(names, {COLUMNS["tweak"]}) AND regexp_matches(json, {literal(OTHER_TWEAK)})
+                     THEN 'an object has its tweak under another key' || coalesce(', at height ' || height, '')
                  WHEN starts_with(tweak, '{{"') THEN 'a tweak is an object; pandas needs orient="records"'
                  WHEN tweak IS NOT NULL AND NOT list_contains(names, 'outputs')
                      THEN 'an object has a tweak, but no key named outputs' || coalesce(', at height ' || height, '')
@@ -64,22 +96,29 @@ def _rows(file: TextFile) -> str:
                      json_extract_string(json, '$.*') AS cells FROM {_objects(file)})"""
 
 
+def _first_readable(
+    connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Scratch
+) -> tuple[TextFile, int, list[str]]:
+    """With its count of values, and their keys."""
+    for version in _versions(file, scratch):
+        try:
+            return version, *_count_and_keys(connection, version)
+        except (duckdb.InvalidInputException, duckdb.IOException) as error:
+            reason = str(error).replace(f' in file "{version.path}"', "")
+    raise InputError(reason)
+
+
 def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Scratch) -> Source:
     # DuckDB takes an array that stops after a comma for whole.
-    if file.head.lstrip().startswith("[") and not file.tail.endswith(b"]"):
+    if _is_array(file) and not file.tail.endswith(b"]"):
         raise InputError("the JSON array is cut short (truncated): it does not end in ]")
-    try:
-        rows, keys = _count_and_keys(connection, file)
-    except (duckdb.InvalidInputException, duckdb.IOException):
-        file = _clean_copy(file, scratch)
-        try:
-            rows, keys = _count_and_keys(connection, file)
-        except duckdb.InvalidInputException as error:
-            raise InputError(str(error).replace(f' in file "{file.path}"', "")) from None
-    if rows == 0:
+    file, rows, keys = _first_readable(connection, file, scratch)
+    # pandas writes {} for a table without columns, and Go writes null for a list without elements.
+    if rows == 0 or (rows == 1 and file.head.strip() in ("{}", "null")):
         return EMPTY
     present = {role for role, names in COLUMNS.items() if any(plain_name(key) in names for key in keys)}
     for role in ("txid", "tweak", "outputs"):
-        if role not in present:
+        # Without any key, each line is reported as it is.
+        if keys and role not in present:
             raise missing_column(role, keys)
     return Source(_rows(file), rows, "height" in present, is_json=True)

@@ -46,7 +46,9 @@ def _elements(source: Source, is_list: bool) -> Source:
         source = (
             source.keep("outputs")
             .flag(is_open, row_has("a list of outputs that is cut short"))
-            .step(f"regexp_split_to_array(trim({unquoted}), {literal(SEPARATOR)}) AS outputs")
+            .step(f"trim({unquoted}) AS outputs")
+            .step(f"CASE WHEN NOT {is_null('outputs')} THEN outputs END AS outputs")
+            .step(f"regexp_split_to_array(outputs, {literal(SEPARATOR)}) AS outputs")
         )
     return source.step(_each(f"CASE WHEN NOT {is_null('e')} THEN e END"))
 
@@ -172,7 +174,7 @@ def convert(connection: DuckDBPyConnection, source: Source) -> Source:
     if element in ("VARCHAR", "JSON"):
         as_text = source.step(f"outputs::VARCHAR{'[]' if brackets else ''} AS outputs")
         return _from_text(connection, as_text, is_list=bool(brackets))
-    as_list = "outputs" if brackets else "[outputs]"
+    as_list = "outputs" if brackets else "(CASE WHEN outputs IS NOT NULL THEN [outputs] END)"
     if element == "BLOB":
         return source.step(f"{as_list}::BLOB[] AS outputs")
     if element in ("DOUBLE", "FLOAT"):

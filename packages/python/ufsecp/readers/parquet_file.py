@@ -6,7 +6,7 @@ from pathlib import Path
 
 from duckdb import DuckDBPyConnection, Error
 
-from ufsecp.files import InputError
+from ufsecp.files import InputError, is_in_index
 from ufsecp.readers.source import COLUMNS, EMPTY, Source, file_literal, find_columns
 
 
@@ -35,6 +35,9 @@ def plain_layout(connection: DuckDBPyConnection, path: Path) -> list[tuple[str, 
 
 def read(connection: DuckDBPyConnection, paths: Sequence[Path]) -> Source:
     """Several files must have one `plain_layout`."""
+    # An index never has such a file, unless it is damaged.
+    if paths[0].is_file() and paths[0].stat().st_size == 0 and not is_in_index(paths[0]):
+        return EMPTY
     files = f"[{', '.join(map(file_literal, paths))}]"
     ((rows,),) = connection.execute(f"SELECT sum(num_rows) FROM parquet_file_metadata({files})").fetchall()
     if rows == 0:
