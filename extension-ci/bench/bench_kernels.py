@@ -26,18 +26,22 @@ print(time.monotonic() - started)
 """
 
 
-def rusticl_start(bench: Bench) -> None:
+def rusticl_start(bench: Bench, has_shader_cache: bool) -> None:
     """Rusticl is the slowest of the compilers that run without a GPU. Its own cache starts empty too."""
     with tempfile.TemporaryDirectory() as cache:
         changes = {"OCL_ICD_VENDORS": str(RUSTICL), "RUSTICL_ENABLE": "llvmpipe", "UFSECP_DEVICES": "all"}
         changes |= {"UFSECP_CACHE_DIR": cache, "XDG_CACHE_HOME": cache, "PYTHONPATH": os.pathsep.join(sys.path)}
+        if not has_shader_cache:
+            changes |= {"MESA_SHADER_CACHE_DISABLE": "true", "TMPDIR": cache}
         seconds = float(subprocess.check_output([sys.executable, "-c", START], env=os.environ | changes))
-    bench.record("Rusticl ready from an empty cache", seconds, "s", at_most=30)
+    case, target = ("", 30) if has_shader_cache else (", with Mesa's turned off", 45)
+    bench.record(f"Rusticl ready from an empty cache{case}", seconds, "s", at_most=target)
 
 
 def run(bench: Bench) -> None:
     if bench.devices and not bench.has_real_gpu and RUSTICL.exists():
-        rusticl_start(bench)
+        rusticl_start(bench, has_shader_cache=True)
+        rusticl_start(bench, has_shader_cache=False)
     if not bench.has_real_gpu:
         bench.record("not measured: kernels alone, with no GPU", None, "")
         return

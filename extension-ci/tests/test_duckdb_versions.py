@@ -34,10 +34,12 @@ def test_every_part_of_the_layout_is_learnt(duckdb_version):
 @pytest.mark.parametrize(("index", "step"), list(enumerate(STEPS.split())))
 def test_a_failed_step_costs_only_the_scans(index, step):
     env = {**CPU_ONLY, "UFSECP_FAIL_LAYOUT_STEP": step}
-    findings, scan, scalar = run_script(TRY_SCANS, env, DUCKDB_VERSIONS[index % len(DUCKDB_VERSIONS)]).value
+    done = run_script(TRY_SCANS, env, DUCKDB_VERSIONS[index % len(DUCKDB_VERSIONS)])
+    findings, scan, scalar = done.value
     assert f"'{step}' failed" in findings["subquery scans"] and scalar == [[5]]
     if step in ("memory", "table_type"):
         assert "subquer" in scan, "DuckDB itself refuses the argument"
+        assert f"use sp_match: {findings['subquery scans']}" in done.stderr
     else:
         assert findings["subquery scans"] in scan and "sp_match" in scan
 

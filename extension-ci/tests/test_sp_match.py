@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from support import run_script
-from test_sp_scan import FORMS, KEYS, WALLET, load, random_table
+from test_sp_scan import FORMS, KEYS, WALLET, random_table
 from wallets import Wallet, raw, tweak_of
 
 PAYMENTS = """SELECT unhex(txid), height, unhex(tweak), hit.*
@@ -92,14 +92,3 @@ def test_derived_wallets_are_dropped_soon():
             time.sleep(0.1)
     """
     run_script(script, timeout=60)
-
-
-@pytest.mark.parametrize(("rows", "warns"), [(31, False), (32, True)])
-def test_a_scan_of_rows_without_tweaks_warns_even_when_strict(con, tmp_path, rows, warns):
-    load(con, tmp_path, [(height, []) for height in range(rows)])
-    assert (
-        con.execute("FROM sp_scan((SELECT * REPLACE (' ' AS tweak) FROM txs), ?, ?, strict := true)", KEYS).fetchall()
-        == []
-    )
-    ((state, warning),) = con.execute("SELECT state, warning FROM ufsecp_scans() ORDER BY id DESC LIMIT 1").fetchall()
-    assert (state, f"none of the {rows} rows read has a tweak" in (warning or "")) == ("finished", warns)

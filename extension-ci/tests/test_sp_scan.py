@@ -243,3 +243,13 @@ def test_label_set_up_and_the_k_loop_can_be_cancelled(con, tmp_path):
     sql = "FROM sp_scan((SELECT txid, height, tweak, []::BLOB[] FROM txs), ?, ?, labels := range(1000000))"
     scan = interrupt_when(con, sql, lambda scan: True)
     assert (scan["state"], scan["rows_read"]) == ("stopped", 0)
+
+
+@pytest.mark.parametrize("rows", [31, 32])
+@pytest.mark.parametrize(("tweak", "words"), [("' '", "read has a tweak"), ("tweak", "scanned has an output")])
+def test_an_input_without_tweaks_or_outputs_warns_even_when_strict(con, tmp_path, rows, tweak, words):
+    load(con, tmp_path, [(height, []) for height in range(rows)])
+    sql = f"FROM sp_scan((SELECT * REPLACE ({tweak} AS tweak) FROM txs), ?, ?, strict := true)"
+    assert con.execute(sql, KEYS).fetchall() == []
+    scan = last_scan(con)
+    assert (scan["state"], f"none of the {rows} rows {words}" in (scan["warning"] or "")) == ("finished", rows == 32)

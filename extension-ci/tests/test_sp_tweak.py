@@ -214,3 +214,14 @@ def test_an_unknown_outpoint_never_gives_a_wrong_tweak(con, change):
         tweak_in_sql(con, [GOOD, GOOD | change])
     coinbase = GOOD | change | {"prevout_script": None}
     assert tweak_in_sql(con, [coinbase]) is None
+
+
+@pytest.mark.parametrize("field", ["prevout_script", "script_sig", "witness"])
+def test_hex_text_inside_a_blob_is_not_taken_for_an_input_without_a_key(con, field):
+    key = times_g(7).format()
+    given = {"prevout_script": b"\x00\x14" + bytes(20), "script_sig": bytes(23), "witness": key}
+    sql = """SELECT sp_tweak([{txid: repeat('09', 32), vout: 0, script_sig: $script_sig,
+                               witness: ['30'::BLOB, $witness], prevout_script: $prevout_script}], true)"""
+    assert con.execute(sql, given).fetchall() != [(None,)]
+    with pytest.raises(duckdb.Error, match="hex text inside a BLOB"):
+        con.execute(sql, given | {field: given[field].hex().encode()}).fetchall()

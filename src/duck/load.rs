@@ -32,8 +32,11 @@ pub unsafe fn load(
             let findings = FINDINGS.get_or_init(|| layout::learn(table, proof::prove));
             let database = access.get_database.and_then(|get| get(info).as_ref().copied());
             register(&mut Registry::connect(database.unwrap_or_default(), findings.clone())?)?;
-            if let Err(reason) = &findings.layout {
-                tracing::info!("subquery scans are not available: {reason}");
+            match (&findings.type_ids, &findings.layout) {
+                // DuckDB will refuse a scan before we can say why.
+                (Err(reason), _) => tracing::warn!("subquery scans are not available, so use sp_match: {reason}"),
+                (_, Err(reason)) => tracing::info!("subquery scans are not available: {reason}"),
+                _ => {}
             }
             Ok(())
         });

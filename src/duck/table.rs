@@ -80,8 +80,9 @@ impl<B> Table<B> {
                 ffi::duckdb_bind_add_result_column(info, c_string(name).as_ptr(), ty.logical().0);
             }
             let mut read = |raw: Raw, name: String| {
-                let value = raw.read()?;
-                if raw.was_cut(&value)? {
+                let mut was_cut = false;
+                let value = raw.read(&mut was_cut)?;
+                if was_cut {
                     arguments.cut = Some(name);
                 }
                 Result::<_>::Ok(value)

@@ -46,24 +46,17 @@ impl Value {
         let Self::Struct(fields) = self else { return None };
         fields.iter().find(|field| field.0.eq_ignore_ascii_case(name)).map(|field| &field.1)
     }
-
-    fn has_text(&self) -> bool {
-        match self {
-            Self::Text(_) => true,
-            Self::List(elements) => elements.iter().any(Self::has_text),
-            Self::Struct(fields) => fields.iter().any(|field| field.1.has_text()),
-            _ => false,
-        }
-    }
 }
 
 /// Owns one of DuckDB's values, or null, which reads as NULL.
 pub(super) struct Raw(pub ffi::duckdb_value);
 
 impl Raw {
+    /// Sets `was_cut` if some text in it has a NUL, after which the rest of that text is missing.
+    ///
     /// # Safety
     /// This may throw, so no `guard` is around it.
-    pub unsafe fn read(&self) -> Result<Value> {
+    pub unsafe fn read(&self, was_cut: &mut bool) -> Result<Value> {
         let raw = self.0;
         // SAFETY: each getter is called on a live value of its own type that is not NULL. The value keeps its type.
         unsafe {
@@ -77,7 +70,13 @@ impl Raw {
                 Type::UHugeInt => Value::Integer(unsigned_huge(ffi::duckdb_get_uhugeint(raw))),
                 ty if ty.is_integer() => Value::Integer(huge(ffi::duckdb_get_hugeint(raw))),
                 Type::Double => Value::Double(ffi::duckdb_get_double(raw)),
-                Type::Varchar => String::from_utf8(copy(&self.text()?)?)?.into(),
+                Type::Varchar => {
+                    let text = Zeroizing::new(String::from_utf8(copy(&self.text()?)?)?);
+                    // The API gives text only as a C string. Unless that ends early, `[text, text]` has both copies.
+                    // Escapes can only double the first.
+                    *was_cut |= self.repeated(logical, 2).text()?.len() < 2 * text.len() + "[, ]".len();
+                    Value::Text(text)
+                }
                 Type::Blob => {
                     let ffi::duckdb_blob { data, size } = (throwing().duckdb_get_blob)(raw);
                     copy(&Allocated::bytes(data, size as usize).ok_or(OutOfMemory)?)?.into()
@@ -86,38 +85,27 @@ impl Raw {
                     let (length, mut elements) = (ffi::duckdb_get_list_size(raw), Vec::new());
                     elements.try_reserve_exact(length as usize)?;
                     for index in 0..length {
-                        elements.push(Self(ffi::duckdb_get_list_child(raw, index)).read()?);
+                        elements.push(Self(ffi::duckdb_get_list_child(raw, index)).read(was_cut)?);
                     }
                     Value::List(elements)
                 }
                 // The API reads no ARRAY value, but it casts one that is put in a list of lists.
                 Type::Array(..) => {
                     let element = Logical(ffi::duckdb_array_type_child_type(logical));
-                    match self.repeated(Logical(ffi::duckdb_create_list_type(element.0)).0, 1).read()? {
+                    match self.repeated(Logical(ffi::duckdb_create_list_type(element.0)).0, 1).read(was_cut)? {
                         Value::List(mut lists) if lists.len() == 1 => lists.remove(0),
                         _ => Value::Other("ARRAY"),
                     }
                 }
                 Type::Struct(fields) => {
-                    let field = |(index, (name, _))| Ok((name, Self(ffi::duckdb_get_struct_child(raw, index)).read()?));
+                    let field =
+                        |(index, (name, _))| Ok((name, Self(ffi::duckdb_get_struct_child(raw, index)).read(was_cut)?));
                     Value::Struct((0..).zip(fields).map(field).collect::<Result<_>>()?)
                 }
                 Type::Other(name) => Value::Other(name),
                 _ => Value::Other("an unsupported type"),
             })
         }
-    }
-
-    /// Whether `value`, which was read from this, lacks text that follows a NUL. The API gives text only as a C string,
-    /// and then a list of two copies reads no longer than a list of one.
-    ///
-    /// # Safety
-    /// As for [`Self::read`].
-    pub unsafe fn was_cut(&self, value: &Value) -> Result<bool> {
-        // SAFETY: a value with text is live.
-        let length =
-            |copies| unsafe { self.repeated(ffi::duckdb_get_value_type(self.0), copies).text() }.map(|it| it.len());
-        Ok(value.has_text() && length(1)? == length(2)?)
     }
 
     /// A list of copies, each cast to `element`. It is null if DuckDB fails.

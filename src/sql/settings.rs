@@ -4,6 +4,9 @@ use crate::duck::{Chunk, Registry, Result, Scalar, Table, Type, Vector, Writer};
 use crate::row;
 use ufsecp_engine::{log, settings};
 
+/// In bytes of text, or elements of a list. No path and no list of devices comes near it.
+const LONGEST_VALUE: usize = 65_536;
+
 pub fn register(registry: &mut Registry) -> Result<()> {
     log::start();
     let set = Scalar::new("ufsecp_set", Type::Varchar, set).parameter("name", Type::Varchar).volatile().sees_null();
@@ -41,6 +44,14 @@ fn set_cache_dir(arguments: &Chunk, result: &mut Writer) -> Result<()> {
 
 /// A value as it would be written in the environment.
 fn as_text(values: &Vector, row: usize) -> Result<Option<String>> {
+    let length = match values.ty() {
+        Type::List(_) => values.lists()?.get(row).map(|range| range.len()),
+        Type::Varchar => values.texts()?.get(row).map(<[u8]>::len),
+        _ => None,
+    };
+    if length > Some(LONGEST_VALUE) {
+        return Err("a setting's name or value may have at most 65,536 bytes or elements".into());
+    }
     Ok(match values.ty() {
         Type::Double => values.doubles()?.get(row).map(|number| number.to_string()),
         Type::Boolean => values.booleans()?.get(row).map(|flag| flag.to_string()),

@@ -1,6 +1,7 @@
 //! One scan's counts, warnings and errors about its input.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ufsecp_engine::scheduler::Origin;
 use ufsecp_engine::sync::lock;
@@ -12,7 +13,7 @@ use super::history::{Entry, ScanState};
 use super::reader::Tally;
 use crate::duck::{Ending, Integers, Result};
 
-/// An input of this many rows in which no tweak is valid, or none is there, is more likely a mistake than data.
+/// An input of this many rows in which no tweak is valid, or which has no tweak or no output, is more likely a mistake than data.
 const SUSPICIOUS_ROWS: u64 = 32;
 
 pub struct Account {
@@ -20,11 +21,12 @@ pub struct Account {
     strict: bool,
     /// How many tweaks were invalid, and the first of them.
     invalid: Mutex<(u64, Vec<u8>)>,
+    has_outputs: AtomicBool,
 }
 
 impl Account {
     pub fn new(entry: Entry, strict: bool) -> Self {
-        Self { entry, strict, invalid: Mutex::default() }
+        Self { entry, strict, invalid: Mutex::default(), has_outputs: AtomicBool::new(false) }
     }
 
     /// A warning, given once for each `topic`, or under `strict` an error.
@@ -38,6 +40,7 @@ impl Account {
 
     /// For this many rows that were read, whose heights these are.
     pub(super) fn count_read(&self, rows: usize, tally: Tally, heights: &Integers) -> Result<()> {
+        self.has_outputs.fetch_or(tally.outputs > 0, Ordering::Relaxed);
         self.entry.count(|counts| {
             counts.read += rows as u64;
             counts.finished += (rows - tally.kept.len()) as u64;
@@ -80,13 +83,17 @@ impl Account {
             .into());
         }
         // Such an input can be right, so this is no error under `strict` either.
-        if ending != Ending::Stopped && read >= SUSPICIOUS_ROWS && *invalid + valid == 0 {
+        let emptiness = if ending == Ending::Stopped {
+            None
+        } else if read >= SUSPICIOUS_ROWS && *invalid + valid == 0 {
+            Some(format!("none of the {read} rows read has a tweak: each is NULL or blank"))
+        } else {
+            let has_none = valid >= SUSPICIOUS_ROWS && !self.has_outputs.load(Ordering::Relaxed);
+            has_none.then(|| format!("none of the {valid} rows scanned has an output: each list is NULL or empty"))
+        };
+        if let Some(problem) = emptiness {
             let causes = "The usual causes are a join that matched nothing and column order";
-            let text = format!(
-                "none of the {read} rows read has a tweak: each is NULL or blank. {causes} ({})",
-                COLUMNS.join(", ")
-            );
-            self.entry.warn("no tweak", text);
+            self.entry.warn("empty", format!("{problem}. {causes} ({})", COLUMNS.join(", ")));
         }
         self.entry.change_state(if ending == Ending::Stopped { ScanState::Stopped } else { ScanState::Finished });
         Ok(())

@@ -23,6 +23,8 @@ pub struct Limit {
 pub struct Tally {
     /// The rows that are in the batch. The others have a NULL or malformed tweak.
     pub kept: Vec<usize>,
+    /// The elements in the rows' lists.
+    pub outputs: usize,
     /// The start of each malformed tweak, and its row.
     pub malformed: Vec<(Vec<u8>, usize)>,
     /// The rows in the batch whose txid or one of whose outputs could not be read, each with which of the two it was.
@@ -79,7 +81,7 @@ impl<'v, 'a> Reader<'v, 'a> {
         u32::try_from((batch.txids.len() + txid_bytes).max(batch.rows.prefixes.len() + outputs))?;
 
         let first = batch.rows.len();
-        let mut tally = self.read_tweaks(batch, rows)?;
+        let mut tally = Tally { outputs, ..self.read_tweaks(batch, rows)? };
         if let Some((passed, _)) = &self.passed {
             read_passed(passed, &mut batch.txids, &mut batch.details[first..], &mut tally)?;
         }

@@ -31,6 +31,8 @@ enum Flaw {
     UnreadableWitness,
     #[error("a NULL witness, though its prevout_script needs one")]
     NullWitness,
+    #[error("a script or witness item that is hex text inside a BLOB, and needs unhex()")]
+    HexInBlob,
 }
 
 fn tweak(args: &Chunk, out: &mut Writer) -> Result<()> {
@@ -149,9 +151,19 @@ impl<'a> Inputs<'a> {
         for ((item, column), at) in items.iter_mut().zip(&mut self.witness_items).zip(last.clone()) {
             *item = cell(column, at).ok_or(Flaw::UnreadableWitness)?;
         }
+        // Any other witness may hold text.
+        let key_item = items[..last.len()].last().filter(|_| script::needs_witness(input.prevout_script));
+        if [prevout, script_sig].iter().chain(key_item).any(|bytes| is_hex_text(bytes)) {
+            return Err(Flaw::HexInBlob);
+        }
         (input.script_sig, input.witness) = (script_sig, &items[..last.len()]);
         Ok(())
     }
+}
+
+/// The shortest script that shows a key has 44 digits. Read as bytes, none that has only such digits shows one.
+fn is_hex_text(bytes: &[u8]) -> bool {
+    bytes.len() >= 44 && bytes.strip_prefix(b"0x").unwrap_or(bytes).iter().all(u8::is_ascii_hexdigit)
 }
 
 /// Exports write no bytes as NULL. `None` is text that is not hex.
