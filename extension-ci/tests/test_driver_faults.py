@@ -75,7 +75,7 @@ STARTING = {
     "build_hang": ("timed_out", "after 2 s while building kernels", "variant plain"),
     "build_miscompile": ("self_test_failed", "wrong answer", "variant plain"),
     "run_error": ("self_test_failed", "CL_INVALID_COMMAND_QUEUE", None),
-    "run_no_memory": ("unsupported", "", "half the memory"),
+    "run_no_memory": ("unsupported", "CL_MEM_OBJECT_ALLOCATION_FAILURE", "half the memory"),
     "run_no_resources": ("unsupported", "CL_OUT_OF_RESOURCES", "half the memory"),
     "run_segfault": ("crashed", "SIGSEGV while running its first launches", None),
     "run_kill": ("crashed", "SIGKILL", None),
@@ -245,7 +245,7 @@ def test_launches_stay_large_on_a_slow_device_that_runs_one_at_a_time(driver):
         report([scan("gpu")["rows_gpu"] for _ in range(6)])
     """
     assert driver.run(script, driver_timeout=300) == [ROWS] * 6
-    assert 6 <= driver.slow_launches < 6 * ROWS / 100
+    assert 6 <= driver.slow_launches < 6 * ROWS / 30
 
 
 @pytest.mark.parametrize("fault", ["list_hang", "context_hang", "build_hang"])

@@ -95,6 +95,8 @@ pub struct BringUp<'a> {
     cache: Option<Cache>,
     allowed: Duration,
     halvings: u32,
+    /// What caused the last halving.
+    out_of_memory: Option<Fault>,
     stage: Stage,
     /// When the last step ended.
     lap: Instant,
@@ -106,7 +108,18 @@ impl<'a> BringUp<'a> {
         let cache =
             Cache::open().map_err(|error| build.note_cache_problem(format!("the cache is not used: {error}"))).ok();
         let allowed = settings::current().build_timeout;
-        Self { target, program, spare, cache, allowed, halvings: 0, stage: Stage::Opening, lap: Instant::now(), build }
+        Self {
+            target,
+            program,
+            spare,
+            cache,
+            allowed,
+            halvings: 0,
+            out_of_memory: None,
+            stage: Stage::Opening,
+            lap: Instant::now(),
+            build,
+        }
     }
 
     /// The slots of the first variant that passes, or the last one's fault.
@@ -209,6 +222,7 @@ impl<'a> BringUp<'a> {
                 }
                 Stage::Testing if fault.kind == Kind::OutOfMemory && self.halvings < MAX_HALVINGS => {
                     self.halvings += 1;
+                    self.out_of_memory = Some(fault);
                     self.build.note("trying again with half the memory");
                 }
                 _ if cached.take().is_some() => self.cache.iter().for_each(|cache| cache.remove(key)),
@@ -309,7 +323,9 @@ impl<'a> BringUp<'a> {
     fn allocate(&mut self, running: &Arc<Running>, timed: bool, deadline: Deadline) -> Result<Vec<Slot>, Fault> {
         self.stage = Stage::Testing;
         let table_words = (self.program.table_words)(&running.limits);
-        let (count, room) = share_memory(self.program, &running.limits, table_words)?;
+        // After a halving the limits are ours, so the driver's error is the true reason.
+        let (count, room) = share_memory(self.program, &running.limits, table_words)
+            .map_err(|too_small| self.out_of_memory.clone().unwrap_or(too_small))?;
         let answer =
             running.worker.request(&Request::Table { words: table_words as u32 }, "allocating buffers", deadline)?;
         answer.map_err(|failure| Fault::from_failure(&failure, Kind::Unusable))?;
