@@ -5,6 +5,7 @@ A page runs from top to bottom in one new database, in a folder that holds the v
 by ", ", rows by "; ", blobs as hex) and `-- error: words` a part of its error.
 """
 
+import json
 import os
 import re
 import textwrap
@@ -30,6 +31,13 @@ def shown(value):
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def check_plan_holds_no_secret(con, query):
+    secrets = con.execute("SELECT name, value FROM duckdb_variables() WHERE name ~ '.*(scan_key|secret)'").fetchall()
+    if secrets:
+        plan = con.execute(f"EXPLAIN (FORMAT json) {query}").fetchall()[0][1]
+        assert not [name for name, value in secrets if json.dumps(value)[1:-1] in plan], f"{query}\nshows a secret"
+
+
 def run_block(con, block):
     parts = [*EXPECTATION.split(textwrap.dedent(block)), None, None]
     for sql, kind, expected in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
@@ -41,6 +49,8 @@ def run_block(con, block):
                 with pytest.raises(duckdb.Error, match=re.escape(expected.strip())):
                     con.execute(statement).fetchall()
                 continue
+            if statement.type == duckdb.StatementType.SELECT:
+                check_plan_holds_no_secret(con, statement.query)
             result = "; ".join(", ".join(map(shown, row)) for row in con.execute(statement).fetchall())
             assert check is None or result == expected.strip(), f"{statement.query}\ngave {result}\nnot  {expected}"
 
@@ -63,7 +73,15 @@ def test_sql_examples(page, vectors, tmp_path):
     )
 
 
-@pytest.mark.parametrize("block", ["SELECT 1;\n-- => 2", "SELECT 1;\n-- error: one", "SELECT error('x'); SELECT 1;"])
+@pytest.mark.parametrize(
+    "block",
+    [
+        "SELECT 1;\n-- => 2",
+        "SELECT 1;\n-- error: one",
+        "SELECT error('x'); SELECT 1;",
+        "SET VARIABLE secret = 'abc'; SELECT i || getvariable('secret') FROM range(2) r(i);",
+    ],
+)
 def test_a_wrong_example_fails(block):
     with pytest.raises((AssertionError, duckdb.Error, pytest.fail.Exception)):
         run_block(duckdb.connect(), block)

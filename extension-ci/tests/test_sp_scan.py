@@ -253,3 +253,14 @@ def test_an_input_without_tweaks_or_outputs_warns_even_when_strict(con, tmp_path
     assert con.execute(sql, KEYS).fetchall() == []
     scan = last_scan(con)
     assert (scan["state"], f"none of the {rows} rows {words}" in (scan["warning"] or "")) == ("finished", rows == 32)
+
+
+def test_rechecks_that_take_several_rounds(backend):
+    """An invalid row is rechecked once for each group of wallets, with all its outputs."""
+    wallets = [{"name": n, "scan_key": Wallet(n).scan_key, "spend_key": Wallet(n).spend_key} for n in range(130)]
+    paid = Wallet(129).output(tweak_of(0))
+    rows = """SELECT '', i, if(i = 20, $tweak, unhex(repeat('00', 64))), range(i, i + 16000) || [$paid]
+              FROM range(21) r(i)"""
+    parameters = {"tweak": raw(tweak_of(0)), "paid": paid.prefix, "wallets": wallets}
+    assert backend.scan(f"SELECT wallet, height FROM sp_scan_wallets(({rows}), $wallets)", parameters) == [("129", 20)]
+    assert last_scan(backend.con)["rows_invalid"] == 20

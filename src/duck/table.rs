@@ -290,7 +290,7 @@ impl Table {
     }
 }
 
-/// A [`Row`] from values of different types.
+/// A `Row` from values of different types.
 #[macro_export]
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($crate::duck::Value::from($cell)),*] };

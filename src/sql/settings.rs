@@ -7,6 +7,14 @@ use ufsecp_engine::{log, settings};
 /// In bytes of text, or elements of a list. No path and no list of devices comes near it.
 const LONGEST_VALUE: usize = 65_536;
 
+#[derive(Debug, thiserror::Error)]
+enum ValueError {
+    #[error("the value must not be NULL")]
+    Null,
+    #[error("a setting's name or value may have at most 65,536 bytes or elements")]
+    TooLong,
+}
+
 pub fn register(registry: &mut Registry) -> Result<()> {
     log::start();
     let set = Scalar::new("ufsecp_set", Type::Varchar, set).parameter("name", Type::Varchar).volatile().sees_null();
@@ -27,7 +35,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 fn set(arguments: &Chunk, result: &mut Writer) -> Result<()> {
     for row in 0..arguments.rows() {
         let name = as_text(&arguments[0], row)?.unwrap_or_else(|| "NULL".into());
-        let value = as_text(&arguments[1], row)?.ok_or("the value must not be NULL")?;
+        let value = as_text(&arguments[1], row)?.ok_or(ValueError::Null)?;
         result.set(row, settings::set(&name, &value)?);
     }
     Ok(())
@@ -50,7 +58,7 @@ fn as_text(values: &Vector, row: usize) -> Result<Option<String>> {
         _ => None,
     };
     if length > Some(LONGEST_VALUE) {
-        return Err("a setting's name or value may have at most 65,536 bytes or elements".into());
+        return Err(ValueError::TooLong.into());
     }
     Ok(match values.ty() {
         Type::Double => values.doubles()?.get(row).map(|number| number.to_string()),

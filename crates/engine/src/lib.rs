@@ -3,6 +3,8 @@
 //! Each module imports only from those after it in this order: [`ops`], [`scheduler`], [`device`], [`log`],
 //! [`settings`], [`sync`].
 
+#![deny(missing_docs)]
+
 pub mod device;
 pub mod log;
 pub mod ops;

@@ -6,18 +6,18 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use ufsecp_engine::scheduler::Origin;
 use ufsecp_engine::sync::lock;
 
-use super::answers::Answers;
-use super::columns::COLUMNS;
 use super::diagnose::{self, a_row};
-use super::history::{Entry, ScanState};
+use super::error::{COLUMNS, ScanError};
+use super::history::{RecordHandle, ScanState};
 use super::reader::Tally;
+use super::scanned::Scanned;
 use crate::duck::{Ending, Integers, Result};
 
 /// An input of this many rows in which no tweak is valid, or which has no tweak or no output, is more likely a mistake than data.
 const SUSPICIOUS_ROWS: u64 = 32;
 
 pub struct Account {
-    pub entry: Entry,
+    pub entry: RecordHandle,
     strict: bool,
     /// How many tweaks were invalid, and the first of them.
     invalid: Mutex<(u64, Vec<u8>)>,
@@ -25,14 +25,14 @@ pub struct Account {
 }
 
 impl Account {
-    pub fn new(entry: Entry, strict: bool) -> Self {
+    pub fn new(entry: RecordHandle, strict: bool) -> Self {
         Self { entry, strict, invalid: Mutex::default(), has_outputs: AtomicBool::new(false) }
     }
 
     /// A warning, given once for each `topic`, or under `strict` an error.
     pub fn complain(&self, topic: &'static str, problem: &str, consequence: &str) -> Result<()> {
         if self.strict {
-            return Err(diagnose::strictly(problem));
+            return Err(ScanError::Strict(problem.into()).into());
         }
         self.entry.warn(topic, format!("{problem}; {consequence}"));
         Ok(())
@@ -54,7 +54,7 @@ impl Account {
         self.note_invalid(tally.malformed.len() as u64, tweak.clone(), heights.get(*row))
     }
 
-    pub(super) fn count_answers(&self, Answers { batch, invalid, origins, .. }: &Answers) -> Result<()> {
+    pub(super) fn count_answers(&self, Scanned { batch, invalid, origins, .. }: &Scanned) -> Result<()> {
         let invalid_before = |end: usize| invalid.partition_point(|&row| row < end);
         self.entry.count(|counts| {
             counts.finished += batch.rows.len() as u64;
@@ -74,13 +74,7 @@ impl Account {
         let (invalid, example) = &*lock(&self.invalid);
         let (read, valid) = self.entry.count(|counts| (counts.read, counts.cpu + counts.gpu));
         if ending == Ending::Complete && *invalid >= SUSPICIOUS_ROWS && valid == 0 {
-            return Err(format!(
-                "all {invalid} tweaks in the input are invalid: the first {}. The usual causes are byte order \
-                 (a 64-byte point is x, then y, each little-endian), hex text that needs unhex(), and column order ({})",
-                diagnose::tweak_fault(example),
-                COLUMNS.join(", ")
-            )
-            .into());
+            return Err(ScanError::AllTweaksInvalid { count: *invalid, fault: diagnose::tweak_fault(example) }.into());
         }
         // Such an input can be right, so this is no error under `strict` either.
         let emptiness = if ending == Ending::Stopped {

@@ -1,19 +1,17 @@
 //! The four input columns that every scan takes.
 
+use super::error::{COLUMNS, ScanError};
 use crate::duck::{Result, Type};
 
-/// The names of the input's columns, in order.
-pub const COLUMNS: [&str; 4] = ["txid", "height", "tweak_key", "outputs"];
-
 /// The error for an input column that is not of the `expected` type.
-pub fn mismatch(column: usize, expected: &str, got: &Type) -> crate::duck::Error {
-    format!("column {} of the input ({}) must be {expected}, got {got}", column + 1, COLUMNS[column]).into()
+pub fn mismatch(column: usize, expected: &'static str, got: &Type) -> crate::duck::Error {
+    ScanError::ColumnType { column, expected, got: got.clone() }.into()
 }
 
 /// Checks all but the type of the outputs' elements.
 pub fn check_columns(input: &[Type], lenient: bool) -> Result<()> {
     if input.len() < COLUMNS.len() {
-        return Err(format!("the input must have 4 columns ({}), got {}", COLUMNS.join(", "), input.len()).into());
+        return Err(ScanError::TooFewColumns(input.len()).into());
     }
     let is_binary = |ty: &Type| *ty == Type::Blob || (lenient && *ty == Type::Varchar);
     let binary = if lenient { "BLOB or hex text" } else { "BLOB" };

@@ -16,11 +16,6 @@ pub fn unreadable(row: &str, cell: &str) -> String {
     format!("{row} has {cell} that cannot be read")
 }
 
-/// The error that `strict` makes of a warning.
-pub fn strictly(problem: &str) -> crate::duck::Error {
-    format!("{problem} (an error because strict := true)").into()
-}
-
 /// What is wrong with an invalid tweak. Its bytes are not shown: in the wrong column there can be anything.
 pub fn tweak_fault(tweak: &[u8]) -> String {
     match tweak.len() {

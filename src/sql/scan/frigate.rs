@@ -7,12 +7,13 @@ use std::time::Instant;
 use ufsecp_cpu::{Form, Matching, RawPoint, Rows, Scanner, Wallet, reference};
 use zeroize::Zeroizing;
 
-use super::answers::Hit;
 use super::batch::Batch;
 use super::columns::mismatch;
 use super::diagnose::is_big_endian_point;
-use super::driver::register_scan;
-use super::scanning::{Run, Scanning};
+use super::error::ScanError;
+use super::scanned::Hit;
+use super::scanning::{Execution, Scanning};
+use super::stream::register_scan;
 use crate::duck::{Output, Registry, Result, Table, Type, Value, Vector};
 use ufsecp_engine::ops::scan::Scan;
 
@@ -39,7 +40,7 @@ impl Scanning for Frigate {
 
     const LENIENT: bool = false;
 
-    fn setup(arguments: &[Value], outputs: &Type, run: &Run) -> Result<Option<Self>> {
+    fn setup(arguments: &[Value], outputs: &Type, run: &Execution) -> Result<Option<Self>> {
         if !matches!(outputs.element(), Some(Type::BigInt | Type::Null)) {
             return Err(mismatch(3, "BIGINT[]", outputs));
         }
@@ -77,8 +78,8 @@ impl Scanning for Frigate {
     }
 }
 
-/// The bytes of a key. `subject` starts the sentence that existing callers match on.
-fn exactly<'a, const N: usize>(subject: &str, value: &'a Value) -> Result<&'a [u8; N], String> {
+/// The bytes of a key.
+fn exactly<'a, const N: usize>(subject: &'static str, value: &'a Value, hint: &'static str) -> Result<&'a [u8; N]> {
     let got = match value {
         Value::Blob(bytes) => match bytes[..].try_into() {
             Ok(bytes) => return Ok(bytes),
@@ -86,33 +87,31 @@ fn exactly<'a, const N: usize>(subject: &str, value: &'a Value) -> Result<&'a [u
         },
         _ => value.kind().into(),
     };
-    Err(format!("{subject} must be exactly {N} bytes, got {got}"))
+    Err(ScanError::KeyLength { subject, bytes: N, got, hint }.into())
 }
 
 /// Big-endian.
 fn scan_key(value: &Value) -> Result<Zeroizing<[u8; 32]>> {
-    let mut key = Zeroizing::new(*exactly("scan_private_key", value)?);
+    let mut key = Zeroizing::new(*exactly("scan_private_key", value, "")?);
     key.reverse();
     match k256::SecretKey::from_slice(&*key) {
         Ok(_) => Ok(key),
-        Err(_) => {
-            Err("scan_private_key must be from 1 to n - 1, the curve's order less one, read little-endian".into())
-        }
+        Err(_) => Err(ScanError::ScanKeyRange.into()),
     }
 }
 
-fn point(subject: &str, value: &Value) -> Result<RawPoint> {
+fn point(subject: &'static str, value: &Value) -> Result<RawPoint> {
     let is_sec1 = matches!(value, Value::Blob(bytes) if matches!(bytes.len(), 33 | 65));
     let hint = if is_sec1 { ". For keys as wallets print them, use sp_scan" } else { "" };
-    Ok(*exactly(subject, value).map_err(|error| error + hint)?)
+    Ok(*exactly(subject, value, hint)?)
 }
 
-fn labels(value: &Value, run: &Run) -> Result<Vec<RawPoint>> {
+fn labels(value: &Value, run: &Execution) -> Result<Vec<RawPoint>> {
     let Value::List(values) = value else {
-        return Err(format!("label_keys must be a list of BLOBs, or [] for none, got {}", value.kind()).into());
+        return Err(ScanError::LabelKeysType(value.kind()).into());
     };
     if values.len() > MAX_LABELS {
-        return Err(format!("too many label keys: {} (max 10,000). sp_scan takes more", values.len()).into());
+        return Err(ScanError::TooManyLabelKeys(values.len()).into());
     }
     let mut labels = Vec::with_capacity(values.len());
     for (value, number) in values.iter().zip(1..) {
@@ -124,12 +123,12 @@ fn labels(value: &Value, run: &Run) -> Result<Vec<RawPoint>> {
     Ok(labels)
 }
 
-fn is_on_curve(name: &str, point: &RawPoint, consequence: &'static str, run: &Run) -> Result<bool> {
+fn is_on_curve(name: &str, point: &RawPoint, consequence: &'static str, run: &Execution) -> Result<bool> {
     if reference::decode(point, Form::Full).is_some() {
         return Ok(true);
     }
     if is_big_endian_point(*point) {
-        return Err(format!("{name} is big-endian; it must be x, then y, each little-endian").into());
+        return Err(ScanError::BigEndianKey(name.into()).into());
     }
     run.account.complain(consequence, &format!("{name} is not a point of the curve"), consequence).map(|()| false)
 }

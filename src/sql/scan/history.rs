@@ -103,9 +103,9 @@ fn history() -> MutexGuard<'static, History> {
 }
 
 /// One scan's hold on its record. A scan that is dropped while it runs was stopped.
-pub struct Entry(SharedRecord);
+pub struct RecordHandle(SharedRecord);
 
-impl Entry {
+impl RecordHandle {
     /// A `total_rows` of 0 is unknown.
     pub fn begin(backend: Backend, total_rows: u64) -> Self {
         let (mut history, now) = (history(), Instant::now());
@@ -172,7 +172,7 @@ impl Entry {
     }
 }
 
-impl Drop for Entry {
+impl Drop for RecordHandle {
     fn drop(&mut self) {
         self.change_state(ScanState::Stopped);
     }

@@ -1,24 +1,26 @@
 //! What the scanning functions share: options, input columns, batching, bad rows and the history of scans.
 
 mod account;
-mod answers;
 mod batch;
 mod columns;
 pub mod diagnose;
-mod driver;
+mod error;
 mod frigate;
 mod history;
 mod options;
 mod reader;
+mod scanned;
 mod scanning;
 mod status;
+mod stream;
 
-pub use answers::{Answers, Hit};
 pub use batch::Batch;
 pub use columns::mismatch;
-pub use driver::register_scan;
-pub use reader::{Limit, Reader};
-pub use scanning::{Run, Scanning};
+pub use error::ScanError;
+pub use reader::{Limit, RowReader};
+pub use scanned::{Hit, Scanned};
+pub use scanning::{Execution, Scanning};
+pub use stream::register_scan;
 
 use crate::duck::{Registry, Result};
 

@@ -1,5 +1,6 @@
 //! The named options that every scan takes.
 
+use super::error::ScanError;
 use crate::duck::{Arguments, Result, Table, Type};
 use ufsecp_engine::settings::{self, Backend};
 
@@ -22,15 +23,15 @@ pub struct Options {
 impl Options {
     pub fn parse(arguments: &Arguments) -> Result<Self> {
         let batch_size = match arguments.integer("batch_size").unwrap_or(300_000) {
-            ..=0 => return Err("batch_size must be positive".into()),
-            10_000_001.. => return Err("batch_size too large (max 10,000,000)".into()),
+            ..=0 => return Err(ScanError::BatchSizeNotPositive.into()),
+            10_000_001.. => return Err(ScanError::BatchSizeTooLarge.into()),
             size => size as usize,
         };
         let total_rows = u64::try_from(arguments.integer("total_rows").unwrap_or(0));
         Ok(Self {
             backend: arguments.text("backend").map_or_else(|| Ok(settings::current().backend), Backend::parse)?,
             batch_size,
-            total_rows: total_rows.map_err(|_| "total_rows must be non-negative")?,
+            total_rows: total_rows.map_err(|_| ScanError::NegativeTotalRows)?,
             strict: arguments.flag("strict").unwrap_or(false),
         })
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ufsecp_cpu::{Form, RawPoint, encoding};
 
 use super::batch::{Batch, Detail, OUTPUT_BYTES, PREFIX_BYTES, ROW_BYTES};
+use super::error::ScanError;
 use crate::duck::{Bytes, Lists, Result, Type, Vector};
 use crate::sql::binary::Binary;
 
@@ -18,7 +19,7 @@ pub struct Limit {
     pub bytes: usize,
 }
 
-/// What became of the rows that [`Reader::read`] took. Rows are those of the input.
+/// What became of the rows that [`RowReader::read`] took. Rows are those of the input.
 #[derive(Default)]
 pub struct Tally {
     /// The rows that are in the batch. The others have a NULL or malformed tweak.
@@ -39,13 +40,13 @@ pub struct Passed<'v, 'a> {
     pub takes_bigint: bool,
 }
 
-pub struct Reader<'v, 'a> {
+pub struct RowReader<'v, 'a> {
     tweaks: &'v Vector<'a>,
     lists: Lists<'a>,
     passed: Option<(Passed<'v, 'a>, Bytes<'a>)>,
 }
 
-impl<'v, 'a> Reader<'v, 'a> {
+impl<'v, 'a> RowReader<'v, 'a> {
     pub fn new(tweaks: &'v Vector<'a>, outputs: &Vector<'a>, passed: Option<Passed<'v, 'a>>) -> Result<Self> {
         let passed = passed.map(|passed| passed.txids.bytes().map(|txids| (passed, txids))).transpose()?;
         Ok(Self { tweaks, lists: outputs.lists()?, passed })
@@ -171,8 +172,9 @@ fn read_passed(passed: &Passed, bytes: &mut Vec<u8>, details: &mut [Detail], tal
     for (detail, &row) in details.iter_mut().zip(&tally.kept) {
         let (txid, height) = (txids.get(row), heights.get(row));
         if let Some(height) = height.filter(|height| !bounds.contains(height)) {
-            let column = format!("column 2 of the input (height) is {}", passed.heights.ty());
-            return Err(format!("{column} and holds {height}, which does not fit {height_type}").into());
+            return Err(
+                ScanError::HeightRange { given: passed.heights.ty().clone(), height, wanted: height_type }.into()
+            );
         }
         (detail.height, detail.has_height) = (height.unwrap_or(0) as i64, height.is_some());
         detail.has_txid = matches!(txid, Some(Ok(_)));

@@ -8,9 +8,9 @@ use ufsecp_cpu::{Rows, Simd};
 use ufsecp_engine::ops::scan::Scan;
 
 use super::account::Account;
-use super::answers::Hit;
 use super::batch::Batch;
 use super::history::Fingerprint;
+use super::scanned::Hit;
 use crate::duck::{Arguments, Output, Result, Type, Value, Vector};
 
 pub trait Scanning: Send + Sync + Sized + 'static {
@@ -23,8 +23,8 @@ pub trait Scanning: Send + Sync + Sized + 'static {
     const LENIENT: bool;
 
     /// Checks the arguments after the subquery (named ones are in `run`) and the type of the `outputs` column.
-    /// Calls [`Run::track`] with the scan keys.
-    fn setup(arguments: &[Value], outputs: &Type, run: &Run<'_>) -> Result<Self::Setup>;
+    /// Calls [`Execution::track`] with the scan keys.
+    fn setup(arguments: &[Value], outputs: &Type, run: &Execution<'_>) -> Result<Self::Setup>;
 
     /// Works until about `deadline`, and is called again, by one thread at a time, until it returns the function.
     fn prepare(setup: &mut Self::Setup, deadline: Instant) -> Result<Option<Self>>;
@@ -49,14 +49,14 @@ pub trait Scanning: Send + Sync + Sized + 'static {
 }
 
 /// The execution that is starting.
-pub struct Run<'a> {
+pub struct Execution<'a> {
     pub arguments: &'a Arguments,
     /// For [`Scan::new`].
     pub simd: Simd,
     pub account: &'a Account,
 }
 
-impl Run<'_> {
+impl Execution<'_> {
     /// Makes `ufsecp_progress` answer for these keys.
     pub fn track<'k>(&self, scan_keys: impl IntoIterator<Item = &'k [u8; 32]>) {
         self.account.entry.set_keys(scan_keys.into_iter().map(Fingerprint::of).collect());

@@ -3,6 +3,7 @@
 use ufsecp_bip352::{Keys, Network};
 
 use super::arguments::{key_column, network};
+use super::error::ArgumentError;
 use crate::duck::{Chunk, Registry, Result, Scalar, Type, Vector, Writer};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
@@ -27,9 +28,9 @@ fn address(args: &Chunk, out: &mut Writer) -> Result<()> {
         };
         let network = name.flatten().map(network).transpose()?;
         let label = labels.and_then(|labels| labels.get(row)).map(u32::try_from).transpose();
-        let label = label.map_err(|_| "label must be from 0 to 4294967295")?;
+        let label = label.map_err(|_| ArgumentError::AddressLabelRange)?;
         let keys = Keys::parse(scan_key, spend_key)?;
-        let address = keys.address(label).ok_or("the label cancels spend_key")?;
+        let address = keys.address(label).ok_or(ArgumentError::LabelCancels)?;
         out.set(row, address.encode(network.or(keys.network()).unwrap_or(Network::Main)));
     }
     Ok(())

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use ufsecp_bip352::{Keys, Network, Pasted, UncheckedKeys, Wallet};
 use ufsecp_engine::settings;
 
+use super::error::{ArgumentError, FIELDS};
 use crate::duck::{Error, Result, Type, Value, Vector};
 
-const MAX_WALLETS: usize = 10_000;
+const MAX_WALLETS_IN_A_SCAN: usize = 10_000;
 /// Change labels are not counted.
 const MAX_LABELS: usize = 1_000_000;
 const MAX_LABELS_OF_ALL: usize = 2_000_000;
-const FIELDS: [&str; 4] = ["name", "scan_key", "spend_key", "labels"];
 
 /// The wallet that a table function's arguments give.
 pub fn wallet(scan_key: &Value, spend_key: &Value, labels: &Value) -> Result<Wallet> {
@@ -25,24 +25,23 @@ pub fn wallet_of(scan_key: Pasted, spend_key: Option<Pasted>, labels: Vec<u32>) 
 }
 
 fn with_labels(keys: Keys, labels: Vec<u32>) -> Result<Wallet> {
-    const TOO_MANY: &str = "a wallet may have at most 1,000,000 labels";
     if let Some(count) = keys.max_label().filter(|&count| count as usize > MAX_LABELS) {
-        return Err(format!("{TOO_MANY}, got {count} from the descriptor's ml").into());
+        return Err(ArgumentError::MaxLabel(count).into());
     }
     let wallet = Wallet::new(keys, labels)?;
     match wallet.labels().len() - 1 {
         ..=MAX_LABELS => Ok(wallet),
-        count => Err(format!("{TOO_MANY}, got {count}").into()),
+        count => Err(ArgumentError::LabelCount(count).into()),
     }
 }
 
 /// The names, and the wallets in the same order.
 pub fn named_wallets(list: &Value) -> Result<(Vec<String>, Vec<Wallet>)> {
     let Value::List(entries) = list else {
-        return Err(format!("wallets must be a list of {{{}}}, got {}", FIELDS.join(", "), list.kind()).into());
+        return Err(ArgumentError::WalletsType(list.kind()).into());
     };
-    if entries.len() > MAX_WALLETS {
-        return Err(format!("a scan takes at most 10,000 wallets, got {}", entries.len()).into());
+    if entries.len() > MAX_WALLETS_IN_A_SCAN {
+        return Err(ArgumentError::WalletCount(entries.len()).into());
     }
     let (mut names, mut keys, mut label_lists) = (Vec::new(), Vec::new(), Vec::new());
     for (entry, number) in entries.iter().zip(1..) {
@@ -59,7 +58,7 @@ pub fn named_wallets(list: &Value) -> Result<(Vec<String>, Vec<Wallet>)> {
         let wallet = wallet.map_err(|source| InWallet { number, source })?;
         label_count += wallet.labels().len() - 1;
         if label_count > MAX_LABELS_OF_ALL {
-            return Err("the wallets of one scan may have at most 2,000,000 labels together".into());
+            return Err(ArgumentError::LabelTotal.into());
         }
         wallets.push(wallet);
     }
@@ -78,7 +77,7 @@ fn check_names_differ(names: &[String]) -> Result<(), InWallet> {
     let mut numbers = HashMap::new();
     for (name, number) in names.iter().zip(1..) {
         if let Some(first) = numbers.insert(name, number) {
-            let source = format!("it has the name of wallet {first}, and names must differ").into();
+            let source = ArgumentError::SameName(first).into();
             return Err(InWallet { number, source });
         }
     }
@@ -88,9 +87,9 @@ fn check_names_differ(names: &[String]) -> Result<(), InWallet> {
 /// A wallet's name, keys and labels.
 fn read_entry(entry: &Value) -> Result<(String, UncheckedKeys, &Value)> {
     let Value::Struct(fields) = entry else {
-        return Err(format!("it must be a STRUCT of {}, got {}", FIELDS.join(", "), entry.kind()).into());
+        return Err(ArgumentError::WalletType(entry.kind()).into());
     };
-    let required = |name| entry.field(name).ok_or_else(|| format!("it has no field {name}"));
+    let required = |name| entry.field(name).ok_or(ArgumentError::NoField { name });
     let name = match required("name")? {
         Value::Text(text) => {
             let mut name = String::new();
@@ -98,7 +97,7 @@ fn read_entry(entry: &Value) -> Result<(String, UncheckedKeys, &Value)> {
             name + text.as_str()
         }
         Value::Integer(number) => number.to_string(),
-        other => return Err(format!("name must be VARCHAR or an integer, got {}", other.kind()).into()),
+        other => return Err(ArgumentError::NameType(other.kind()).into()),
     };
     let (scan_key, spend_key) = key_pair(required("scan_key")?, entry.field("spend_key").unwrap_or(&Value::Null))?;
     if !scan_key.is_descriptor() {
@@ -107,19 +106,18 @@ fn read_entry(entry: &Value) -> Result<(String, UncheckedKeys, &Value)> {
     // Were another field a misspelt `labels`, payments would be missed in silence.
     let is_known = |field: &(String, Value)| FIELDS.iter().any(|name| name.eq_ignore_ascii_case(&field.0));
     let labels = entry.field("labels").or(fields.iter().all(is_known).then_some(&Value::Null));
-    let labels = labels.ok_or("it has no field labels, which may be left out only when there is no other field")?;
+    let labels = labels.ok_or(ArgumentError::NoLabelsField)?;
     Ok((name, UncheckedKeys::parse(scan_key, spend_key)?, labels))
 }
 
 fn key_pair<'a>(scan_key: &'a Value, spend_key: &'a Value) -> Result<(Pasted<'a>, Option<Pasted<'a>>)> {
-    let key = |name: &str, value: &'a Value| match value {
+    let key = |name: &'static str, value: &'a Value| match value {
         Value::Blob(bytes) => Ok(Some(Pasted::Bytes(bytes))),
         Value::Text(text) => Ok(Some(Pasted::Text(text))),
         Value::Null => Ok(None),
-        _ => Err(format!("{name} must be BLOB or hex text, got {}", value.kind())),
+        _ => Err(ArgumentError::KeyType { name, got: value.kind() }),
     };
-    let unset = "scan_key is NULL, as getvariable is for a variable that was never set";
-    Ok((key("scan_key", scan_key)?.ok_or(unset)?, key("spend_key", spend_key)?))
+    Ok((key("scan_key", scan_key)?.ok_or(ArgumentError::NullScanKey)?, key("spend_key", spend_key)?))
 }
 
 /// A scalar function's key argument, row by row. `None` is NULL.
@@ -142,15 +140,15 @@ fn label_list(value: &Value) -> Result<Vec<u32>> {
     let values = match value {
         Value::Null => &[][..],
         Value::List(values) => values,
-        _ => return Err(format!("labels must be a list of integers, got {}", value.kind()).into()),
+        _ => return Err(ArgumentError::LabelsType(value.kind()).into()),
     };
     let mut labels = Vec::new();
     labels.try_reserve_exact(values.len())?;
     for value in values {
         match *value {
             Value::Null => {}
-            Value::Integer(label) => labels.push(label.try_into().map_err(|_| "a label must be from 0 to 4294967295")?),
-            _ => return Err(format!("labels must be a list of integers, got {} in it", value.kind()).into()),
+            Value::Integer(label) => labels.push(label.try_into().map_err(|_| ArgumentError::LabelRange)?),
+            _ => return Err(ArgumentError::LabelType(value.kind()).into()),
         }
     }
     Ok(labels)

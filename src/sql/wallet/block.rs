@@ -47,11 +47,18 @@ fn index(args: &Chunk, out: &mut Writer) -> Result<()> {
     Ok(())
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{error} (its hash is {hash:x})")]
+struct InBlock {
+    error: BlockError,
+    hash: k256::FieldBytes,
+}
+
 fn index_row(block: Cell, spent: Cell, simd: Simd) -> Result<BlockIndex> {
     let block = block.decode()?;
     index_block(&block, &spent.decode()?, simd).map_err(|error| match (error, block_hash(&block)) {
         (error @ BlockError::Memory(_), _) | (error, None) => error.into(),
-        (error, Some(hash)) => format!("{error} (its hash is {:x})", k256::FieldBytes::from(hash)).into(),
+        (error, Some(hash)) => InBlock { error, hash: hash.into() }.into(),
     })
 }
 

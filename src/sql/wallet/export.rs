@@ -3,6 +3,7 @@
 use ufsecp_bip352::{Export, Pasted};
 
 use super::arguments::{key_column, network};
+use super::error::ArgumentError;
 use crate::duck::{Chunk, Fields, Registry, Result, Scalar, Type, Vector, Writer};
 use crate::sql::binary::Binary;
 
@@ -57,7 +58,7 @@ fn output_descriptor(args: &Chunk, out: &mut Writer) -> Result<()> {
         let tweak = tweak.try_into().map_err(|_| format!("spend_tweak must be 32 bytes, got {}", tweak.len()))?;
         let network = name.flatten().map_or(Ok(export.network()), network)?;
         let descriptor = export.output_descriptor(tweak, network);
-        out.set(row, &**descriptor.ok_or("spend_tweak is not below the order of the curve, or cancels the spend key")?);
+        out.set(row, &**descriptor.ok_or(ArgumentError::SpendTweak)?);
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod address;
 mod arguments;
 mod block;
+mod error;
 mod export;
 mod filter;
 mod outputs;

@@ -35,6 +35,10 @@ enum Flaw {
     HexInBlob,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} (an error because strict is true)")]
+struct Strict(String);
+
 fn tweak(args: &Chunk, out: &mut Writer) -> Result<()> {
     let (lists, strict) = (args[0].lists()?, args.get(1).map(Vector::booleans).transpose()?);
     let mut inputs = Inputs::new(lists.elements())?;
@@ -43,7 +47,7 @@ fn tweak(args: &Chunk, out: &mut Writer) -> Result<()> {
         if let Some((position, flaw)) = inputs.add_all(lists.get(row).unwrap_or_default(), &mut tweaks) {
             let problem = || format!("input {position} of a transaction has {flaw}");
             if strict.is_some_and(|strict| strict.get(row) == Some(true)) {
-                return Err(format!("{} (an error because strict is true)", problem()).into());
+                return Err(Strict(problem()).into());
             }
             first_flaw.get_or_insert_with(problem);
         }

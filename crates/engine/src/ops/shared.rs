@@ -53,6 +53,7 @@ pub fn is_tiny(limits: &Limits) -> bool {
     limits.memory_bytes / 4 < 64 << 20 || limits.max_allocation < 64 << 20
 }
 
+/// The size of the generator's table.
 pub fn table_words(limits: &Limits) -> usize {
     let bits = window_bits(limits);
     ((256 / bits) << (bits - 1)) as usize * 2 * FE

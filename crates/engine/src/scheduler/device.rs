@@ -39,7 +39,7 @@ pub struct SlotId {
 }
 
 /// What a slot holds, from the choice of its rows until they are settled. A wipe is a launch without rows.
-pub struct Launch {
+pub struct SlotWork {
     slot: usize,
     /// Each with the position of its first row in the launch. Those of a cancelled job are removed, and so are those
     /// that the CPU takes back.
@@ -65,17 +65,17 @@ enum Stage {
     Checking,
 }
 
-pub struct Device {
+pub struct DeviceLoad {
     pub description: Description,
     pub slots: usize,
     meters: HashMap<MeterKey, DeviceMeter>,
-    launches: Vec<Launch>,
+    launches: Vec<SlotWork>,
     /// Up to when running launches have been charged for the device's time.
     charged_to: Instant,
     rests_until: Instant,
 }
 
-impl Device {
+impl DeviceLoad {
     pub fn new(description: Description, now: Instant) -> Self {
         Self { description, slots: 0, meters: HashMap::new(), launches: Vec::new(), charged_to: now, rests_until: now }
     }
@@ -134,7 +134,7 @@ impl Device {
         let (fullness, expected_seconds) = traits.map_or((0.0, WIPE_SECONDS), |traits| {
             (self.fullness(&traits, rows, size), self.meter(&traits).seconds(work).unwrap_or(f64::INFINITY))
         });
-        self.launches.push(Launch {
+        self.launches.push(SlotWork {
             slot,
             pieces,
             meter: traits.map(|traits| traits.meter),
@@ -146,7 +146,7 @@ impl Device {
         });
     }
 
-    pub fn launch(&self, slot: usize) -> Option<&Launch> {
+    pub fn launch(&self, slot: usize) -> Option<&SlotWork> {
         self.launches.iter().find(|launch| launch.slot == slot)
     }
 
@@ -178,7 +178,7 @@ impl Device {
         self.advance(slot, Stage::Checking, now);
     }
 
-    pub fn end(&mut self, slot: usize, now: Instant) -> Option<Launch> {
+    pub fn end(&mut self, slot: usize, now: Instant) -> Option<SlotWork> {
         self.stop(slot, now);
         let position = self.launches.iter().position(|launch| launch.slot == slot)?;
         Some(self.launches.remove(position))
@@ -195,7 +195,7 @@ impl Device {
         self.launches.iter().flat_map(|launch| &launch.pieces).any(|(piece, _)| piece.job == job)
     }
 
-    fn running(&self) -> impl Iterator<Item = &Launch> {
+    fn running(&self) -> impl Iterator<Item = &SlotWork> {
         self.launches.iter().filter(|launch| launch.is_running())
     }
 
@@ -217,7 +217,7 @@ impl Device {
     }
 }
 
-impl Launch {
+impl SlotWork {
     fn is_running(&self) -> bool {
         matches!(self.stage, Stage::Running { .. })
     }

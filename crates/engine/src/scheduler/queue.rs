@@ -35,7 +35,7 @@ impl Piece {
 }
 
 /// A submitted batch.
-pub struct Entry {
+pub struct Queued {
     pub work: Arc<dyn Work>,
     /// The caller's own.
     pub attachment: Box<dyn Any + Send>,
@@ -104,8 +104,8 @@ pub struct Queue {
     /// Rows that no device can take, and rows that one failed on.
     cpu_only: Line,
     to_redo: Line,
-    unanswered: HashMap<u64, Entry>,
-    answered: VecDeque<Entry>,
+    unanswered: HashMap<u64, Queued>,
+    answered: VecDeque<Queued>,
     last_batch: u64,
     /// Of all batches that are not yet collected.
     bytes: usize,
@@ -132,7 +132,7 @@ impl Queue {
 
     pub fn submit(&mut self, work: Arc<dyn Work>, attachment: Box<dyn Any + Send>, bytes: usize) {
         let rows = work.rows();
-        let entry = Entry { work: work.clone(), attachment, parts: Vec::new(), panic: None, rows_left: rows, bytes };
+        let entry = Queued { work: work.clone(), attachment, parts: Vec::new(), panic: None, rows_left: rows, bytes };
         self.bytes += bytes;
         if rows == 0 {
             return self.answered.push_back(entry);
@@ -224,14 +224,14 @@ impl Queue {
 
     /// Ends the piece's whole batch.
     pub fn fail(&mut self, piece: &Piece, panic: Box<dyn Any + Send>) {
-        self.answered.extend(self.unanswered.remove(&piece.batch).map(|entry| Entry { panic: Some(panic), ..entry }));
+        self.answered.extend(self.unanswered.remove(&piece.batch).map(|entry| Queued { panic: Some(panic), ..entry }));
         for line in [&mut self.open, &mut self.cpu_only, &mut self.to_redo] {
             let others = std::mem::take(line).pieces.into_iter().filter(|other| other.batch != piece.batch);
             others.for_each(|other| line.push(other));
         }
     }
 
-    pub fn collect(&mut self) -> Option<Entry> {
+    pub fn collect(&mut self) -> Option<Queued> {
         self.answered.pop_front().inspect(|entry| self.bytes -= entry.bytes)
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::device::Device;
+use super::device::DeviceLoad;
 use super::queue::Queue;
 use super::work::Traits;
 use crate::settings::Backend;
@@ -20,7 +20,7 @@ pub struct Route<'a> {
     pub queue: &'a Queue,
     /// Of its next open rows.
     pub traits: &'a Traits,
-    pub devices: &'a [Device],
+    pub devices: &'a [DeviceLoad],
     /// The work a second of all the job's CPU threads, once it has been measured.
     pub cpu_rate: Option<f64>,
     /// The open work of all jobs with this kind of operation.
@@ -38,7 +38,7 @@ impl Route<'_> {
     }
 
     /// The most rows that one launch on this device may take from the job.
-    pub fn device_may_take(&self, device: &Device) -> Option<usize> {
+    pub fn device_may_take(&self, device: &DeviceLoad) -> Option<usize> {
         if !self.traits.runs_on(device.description.program) {
             return None;
         }
@@ -57,14 +57,14 @@ impl Route<'_> {
         self.responsive().filter_map(|device| device.meter(self.traits).rate()).sum()
     }
 
-    fn responsive(&self) -> impl Iterator<Item = &Device> {
+    fn responsive(&self) -> impl Iterator<Item = &DeviceLoad> {
         self.devices
             .iter()
             .filter(|device| self.traits.runs_on(device.description.program) && !device.is_late(self.now))
     }
 
     /// Judged on all that the job has submitted, since a device that keeps up leaves little waiting.
-    fn dominates(&self, device: &Device) -> bool {
+    fn dominates(&self, device: &DeviceLoad) -> bool {
         let total = self.queue.total_cost();
         let times =
             device.meter(self.traits).seconds(total.max(self.backlog)).zip(self.cpu_rate.map(|rate| total / rate));
@@ -73,7 +73,7 @@ impl Route<'_> {
     }
 
     /// Devices and the CPU share what waits by their speed, so that a slow one does not finish long after a fast one.
-    fn share(&self, device: &Device, cpu_rate: f64) -> usize {
+    fn share(&self, device: &DeviceLoad, cpu_rate: f64) -> usize {
         let meter = device.meter(self.traits);
         let most = meter.most_rows(self.traits.cost).min(self.queue.plan.batch_size);
         let others = self.responsive().filter(|other| other.description.id != device.description.id);
@@ -83,7 +83,7 @@ impl Route<'_> {
     }
 
     /// Half the device's share, or a launch that measures it, if that ends well before the CPU could finish alone.
-    fn beside_cpu(&self, device: &Device) -> Option<usize> {
+    fn beside_cpu(&self, device: &DeviceLoad) -> Option<usize> {
         let (cpu_rate, meter) = (self.cpu_rate?, device.meter(self.traits));
         let rows = (self.share(device, cpu_rate) / 2).max(1);
         let shared = meter.seconds(rows as f64 * self.traits.cost).map(|seconds| (rows, seconds));

@@ -7,10 +7,10 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Instant;
 
-use super::device::{Description, Device, SlotId};
+use super::device::{Description, DeviceLoad, SlotId};
 use super::meter::CpuMeter;
 use super::plan::{Origin, Plan};
-use super::queue::{Entry, Piece, Queue};
+use super::queue::{Piece, Queue, Queued};
 use super::route::Route;
 use super::verify::longest_fit;
 use super::work::{Answers, MeterKey, Span, Traits, Work};
@@ -30,7 +30,7 @@ const OVERSIZED_ROWS: usize = 4096;
 pub struct Scheduler {
     /// Whoever takes rows from a job moves it to the back, so jobs take turns.
     jobs: VecDeque<Queue>,
-    devices: Vec<Device>,
+    devices: Vec<DeviceLoad>,
     cpu_meters: HashMap<MeterKey, CpuMeter>,
     /// The pool's threads at work, for each database.
     busy: HashMap<usize, usize>,
@@ -100,7 +100,7 @@ impl Scheduler {
     }
 
     /// Any batch that has all its answers.
-    pub fn collect(&mut self, job: u64) -> Option<Entry> {
+    pub fn collect(&mut self, job: u64) -> Option<Queued> {
         self.queue_mut(job)?.collect()
     }
 
@@ -185,7 +185,7 @@ impl Scheduler {
 impl Scheduler {
     pub fn add_slot(&mut self, description: Description, index: usize, now: Instant) -> SlotId {
         if self.device(description.id).is_none() {
-            self.devices.push(Device::new(description, now));
+            self.devices.push(DeviceLoad::new(description, now));
         }
         let device = self.device_mut(description.id);
         device.slots += 1;
@@ -273,7 +273,8 @@ impl Scheduler {
 
     /// Learns from the launch and settles its rows. Returns how many of them now have its answers.
     pub fn finish_launch(&mut self, slot: SlotId, outcome: Outcome, now: Instant) -> usize {
-        let is_auto = self.wanted_by(slot).is_some_and(|plan| plan.backend == Backend::Auto);
+        // A launch whose rows were taken back was late, and the device has all the more reason to rest.
+        let is_auto = self.wanted_by(slot).is_none_or(|plan| plan.backend == Backend::Auto);
         let device = self.device_mut(slot.device);
         let Some(launch) = device.end(slot.index, now) else { return 0 };
         match (&outcome, launch.meter) {
@@ -281,7 +282,7 @@ impl Scheduler {
             (Outcome::OutOfMemory, Some(key)) => device.meter_mut(key).ran_out_of_memory(launch.sample.work),
             _ => {}
         }
-        if is_auto {
+        if is_auto && launch.meter.is_some() {
             device.rest_after(&launch.sample, now);
         }
         let mut answered = 0;
@@ -307,7 +308,7 @@ impl Scheduler {
     /// The jobs from which the device may take rows, of this operation if one is given, and the most from each.
     fn offers<'a>(
         &'a self,
-        device: &'a Device,
+        device: &'a DeviceLoad,
         traits: Option<&'a Traits>,
         now: Instant,
     ) -> impl Iterator<Item = (&'a Queue, usize)> {
@@ -342,11 +343,11 @@ impl Scheduler {
         self.jobs.iter_mut().find(|queue| queue.id == job)
     }
 
-    fn device(&self, id: usize) -> Option<&Device> {
+    fn device(&self, id: usize) -> Option<&DeviceLoad> {
         self.devices.iter().find(|device| device.description.id == id)
     }
 
-    fn device_mut(&mut self, id: usize) -> &mut Device {
+    fn device_mut(&mut self, id: usize) -> &mut DeviceLoad {
         self.devices.iter_mut().find(|device| device.description.id == id).expect("the slot is in service")
     }
 }

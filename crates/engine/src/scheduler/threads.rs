@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use super::device::SlotId;
 use super::plan::Plan;
-use super::queue::Entry;
+use super::queue::Queued;
 use super::state::{CpuThread, Scheduler, Slice};
 use crate::sync::{self, PerProcess};
 
@@ -171,7 +171,7 @@ fn serve_pool() {
     }
 }
 
-/// What [`OpenJob::next`] found.
+/// What a wait for a job found.
 pub enum Next<T> {
     /// A batch with all its answers.
     Done(T),
@@ -201,7 +201,7 @@ impl OpenJob {
 
     /// Waits up to about `timeout` for an answered batch or, if `wants_room`, for room. Meanwhile it keeps the job
     /// moving whatever the devices do. A panic in the operation continues here.
-    pub fn next(&self, wants_room: bool, timeout: Duration) -> Next<Entry> {
+    pub fn next(&self, wants_room: bool, timeout: Duration) -> Next<Queued> {
         let (job, started, mut locked) = (self.id, Instant::now(), scheduler());
         loop {
             let now = Instant::now();

@@ -9,6 +9,8 @@ use crate::device::{Fault, Kind, Size, Slot, Timing};
 const KNOWN_ROWS: usize = 8;
 /// Neighbouring rows of each launch that the CPU rechecks whatever their answer.
 const SAMPLED_ROWS: usize = 2;
+/// The rows that are rechecked at one time are copies, of about this many words.
+const RECHECKED_WORDS: usize = 1 << 21;
 
 fn kernels<O: Operation>(op: &O) -> &dyn Kernels<O> {
     op.kernels().expect("the operation has kernels")
@@ -171,27 +173,44 @@ fn remove_known<O: Operation>(answers: &mut Vec<O::Answer>, known: &Known<O>, pl
     are_right
 }
 
-/// The rows that the CPU must confirm, as new batches, and for each batch what the device answered.
-pub fn gather_suspects<O: Operation>(
-    op: &O,
-    segments: &[Segment<O>],
-    mut answers: &[O::Answer],
-) -> (Vec<O::Batch>, Vec<Vec<O::Answer>>) {
-    let (mut suspects, mut claims) = (Vec::new(), Vec::new());
-    for Segment { batch, rows } in segments {
-        let own = answers.split_off(..rows.len()).expect("one answer a row");
-        for position in kernels(op).suspects(own) {
-            suspects.push((*batch, rows.start + position));
-            claims.push(own[position]);
+/// The rows of a launch that the CPU must confirm.
+pub struct Suspects<'a, O: Operation> {
+    op: &'a O,
+    rows: Vec<(&'a O::Batch, usize)>,
+    /// What the device answered for each.
+    claims: Vec<O::Answer>,
+    taken: usize,
+}
+
+impl<'a, O: Operation> Suspects<'a, O> {
+    pub fn new(op: &'a O, segments: &[Segment<'a, O>], mut answers: &[O::Answer]) -> Self {
+        let mut suspects = Self { op, rows: Vec::new(), claims: Vec::new(), taken: 0 };
+        for Segment { batch, rows } in segments {
+            let own = answers.split_off(..rows.len()).expect("one answer a row");
+            for position in kernels(op).suspects(own) {
+                suspects.rows.push((*batch, rows.start + position));
+                suspects.claims.push(own[position]);
+            }
         }
+        suspects
     }
-    let (mut batches, mut claimed, mut first) = (Vec::new(), Vec::new(), 0);
-    while first < suspects.len() {
-        let batch = kernels(op).gather(&suspects[first..]);
-        let end = first + O::rows(&batch);
-        batches.push(batch);
-        claimed.push(claims[first..end].to_vec());
-        first = end;
+
+    pub fn is_empty(&self) -> bool {
+        self.taken == self.rows.len()
     }
-    (batches, claimed)
+
+    /// The next rows as new batches, and for each batch what the device answered. One transaction can be a suspect for
+    /// hundreds of groups of wallets, so not all are copied at once.
+    pub fn take_round(&mut self) -> (Vec<O::Batch>, Vec<Vec<O::Answer>>) {
+        let (mut batches, mut claimed, mut words) = (Vec::new(), Vec::new(), 0usize);
+        while !self.is_empty() && words < RECHECKED_WORDS {
+            let batch = kernels(self.op).gather(&self.rows[self.taken..]);
+            let rows = O::rows(&batch);
+            words = words.saturating_add(kernels(self.op).size(&batch, 0..rows).input);
+            batches.push(batch);
+            claimed.push(self.claims[self.taken..][..rows].to_vec());
+            self.taken += rows;
+        }
+        (batches, claimed)
+    }
 }

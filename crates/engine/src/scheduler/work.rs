@@ -112,13 +112,19 @@ impl<O: Operation> Submitted<O> {
         answers: &[O::Answer],
         feeder: &dyn Feeder,
     ) -> Option<Result<(), Fault>> {
-        let (batches, claimed) = verify::gather_suspects(&*self.op, segments, answers);
-        let submit = |batch| -> Arc<dyn Work> { Self::new(&self.op, batch) };
-        let rechecked = feeder.recheck(batches.into_iter().map(submit).collect())?;
-        let agrees = |(parts, claimed): (&Vec<Part>, &Vec<O::Answer>)| {
-            parts.iter().all(|part| claimed[part.rows.clone()] == *part.answers())
-        };
-        Some(if rechecked.iter().zip(&claimed).all(agrees) { Ok(()) } else { Err(verify::refuted(&*self.op)) })
+        let mut suspects = verify::Suspects::new(&*self.op, segments, answers);
+        while !suspects.is_empty() {
+            let (batches, claimed) = suspects.take_round();
+            let submit = |batch| -> Arc<dyn Work> { Self::new(&self.op, batch) };
+            let rechecked = feeder.recheck(batches.into_iter().map(submit).collect())?;
+            let agrees = |(parts, claimed): (&Vec<Part>, &Vec<O::Answer>)| {
+                parts.iter().all(|part| claimed[part.rows.clone()] == *part.answers())
+            };
+            if !rechecked.iter().zip(&claimed).all(agrees) {
+                return Some(Err(verify::refuted(&*self.op)));
+            }
+        }
+        Some(Ok(()))
     }
 }
 

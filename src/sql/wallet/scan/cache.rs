@@ -22,7 +22,7 @@ pub type Key = [u8; 32];
 /// the cache's lock, but only when no other thread has it.
 type Place = Arc<Mutex<Option<Arc<Filter>>>>;
 
-struct Entry {
+struct Kept {
     filter: Place,
     weight: usize,
     used: Instant,
@@ -30,7 +30,7 @@ struct Entry {
 
 #[derive(Default)]
 struct Cache {
-    entries: HashMap<Key, Entry>,
+    entries: HashMap<Key, Kept>,
     weight: usize,
     /// A thread runs that drops old entries, and ends when none is left.
     is_swept: bool,
@@ -64,7 +64,7 @@ fn place_for(key: Key) -> Option<Place> {
         }
         cache.weight += WALLET_WEIGHT;
     }
-    let fresh = || Entry { filter: Place::default(), weight: WALLET_WEIGHT, used: Instant::now() };
+    let fresh = || Kept { filter: Place::default(), weight: WALLET_WEIGHT, used: Instant::now() };
     let entry = cache.entries.entry(key).or_insert_with(fresh);
     entry.used = Instant::now();
     Some(entry.filter.clone())

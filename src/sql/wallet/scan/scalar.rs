@@ -14,7 +14,8 @@ use super::cache;
 use super::payments::Payments;
 use super::subquery::{NULL_LABELS, NULL_LABELS_CONSEQUENCE};
 use crate::duck::{Chunk, Fields, List, Put, Registry, Result, Scalar, Type, Vector, Writer};
-use crate::sql::scan::{Answers, Batch, Limit, Reader, diagnose};
+use crate::sql::scan::{Batch, Limit, RowReader, ScanError, Scanned, diagnose};
+use crate::sql::wallet::error::ArgumentError;
 use crate::sql::wallet::filter::{Builder, Filter};
 use crate::sql::wallet::{arguments, outputs};
 
@@ -43,7 +44,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 fn sp_match(args: &Chunk, out: &mut Writer) -> Result<()> {
     let expects_keys = outputs::can_hold_keys(args[1].ty())
         .map_err(|_| args[1].mismatch("a list of BIGINT, of BLOB or of hex text"))?;
-    let reader = Reader::new(&args[0], &args[1], None)?;
+    let reader = RowReader::new(&args[0], &args[1], None)?;
     let mut call = Call { args, results: (0..args.rows()).map(|_| None).collect(), warning: None };
     for (keys, rows) in rows_by_wallet(args, expects_keys)? {
         if keys.labels.is_none() && args.get(4).is_some() {
@@ -83,7 +84,7 @@ impl Put for Found {
 }
 
 impl Call<'_, '_> {
-    fn scan(&mut self, filter: &Filter, reader: &Reader, mut batch: Batch, rows: &[usize]) -> Result<()> {
+    fn scan(&mut self, filter: &Filter, reader: &RowReader, mut batch: Batch, rows: &[usize]) -> Result<()> {
         let mut lists = outputs::Reader::new(reader.elements())?;
         let tally = reader.read(&mut batch, rows.iter().copied(), |list, batch| lists.read(list, batch, filter))?;
         for (tweak, row) in &tally.malformed {
@@ -98,7 +99,7 @@ impl Call<'_, '_> {
         }
         let operation = filter.operation(&batch.rows);
         let done = scheduler::run_with(operation, operation.batch(std::mem::take(&mut batch.rows)), batch)?;
-        let Answers { batch, hits, invalid, .. } = Answers::new(done)?;
+        let Scanned { batch, hits, invalid, .. } = Scanned::new(done)?;
 
         tally.kept.iter().for_each(|&row| self.results[row] = Some(Vec::new()));
         for row in invalid {
@@ -123,7 +124,7 @@ impl Call<'_, '_> {
     fn complain(&mut self, rows: &[usize], problem: &str, consequence: &str) -> Result<()> {
         let strict = self.args.get(5).map(Vector::booleans).transpose()?;
         if strict.is_some_and(|strict| rows.iter().any(|&row| strict.get(row) == Some(true))) {
-            return Err(diagnose::strictly(problem));
+            return Err(ScanError::Strict(problem.into()).into());
         }
         self.warning.get_or_insert_with(|| format!("{problem}; {consequence}"));
         Ok(())
@@ -157,7 +158,7 @@ fn rows_by_wallet<'a>(args: &Chunk<'a>, expects_keys: bool) -> Result<Vec<(Keys<
     let (mut wallets, mut places) = (Vec::<(Keys, Vec<usize>)>::new(), HashMap::new());
     let mut last: Option<(_, usize)> = None;
     for row in 0..args.rows() {
-        let scan_key = scan_keys(row).ok_or("scan_key is NULL, as getvariable is for a variable that was never set")?;
+        let scan_key = scan_keys(row).ok_or(ArgumentError::NullScanKey)?;
         let (spend_key, labels) = (spend_keys(row), lists.as_ref().and_then(|lists| lists.get(row)));
         // Constants repeat in every row, and are hashed once.
         let given = (scan_key.as_bytes(), spend_key.map(Pasted::as_bytes), labels.clone());
@@ -185,7 +186,7 @@ impl Keys<'_> {
         let mut labels = Vec::new();
         labels.try_reserve_exact(range.len())?;
         for label in range.filter_map(|at| elements.get(at)) {
-            labels.push(label.try_into().map_err(|_| "a label must be from 0 to 4294967295")?);
+            labels.push(label.try_into().map_err(|_| ArgumentError::LabelRange)?);
         }
         Ok(labels)
     }

@@ -10,7 +10,7 @@ use ufsecp_engine::ops::scan::Scan;
 
 use super::payments::Payments;
 use crate::duck::{Output, Put, Registry, Result, Table, Type, Value, Vector};
-use crate::sql::scan::{Batch, Hit, Run, Scanning, register_scan};
+use crate::sql::scan::{Batch, Execution, Hit, Scanning, register_scan};
 use crate::sql::wallet::filter::{Builder, Filter};
 use crate::sql::wallet::{arguments, outputs};
 
@@ -30,24 +30,24 @@ pub fn register(registry: &mut Registry) -> Result<()> {
             .column("spend_tweak", Type::Blob)
     };
     let one = Table::over_subquery("sp_scan").parameter(Type::Any).parameter(Type::Any).named("labels", Type::Any);
-    register_scan::<Wallets>(registry, payment_columns(one))?;
+    register_scan::<WalletScan>(registry, payment_columns(one))?;
     let many = Table::over_subquery("sp_scan_wallets").parameter(Type::Any).column("wallet", Type::Varchar);
-    register_scan::<Wallets>(registry, payment_columns(many))
+    register_scan::<WalletScan>(registry, payment_columns(many))
 }
 
-struct Wallets {
+struct WalletScan {
     filter: Filter,
     /// Empty for `sp_scan`, which has no column for it.
     names: Vec<String>,
 }
 
-impl Scanning for Wallets {
+impl Scanning for WalletScan {
     type Setup = (Builder, Vec<String>);
     type Emitting = Payments;
 
     const LENIENT: bool = true;
 
-    fn setup(arguments: &[Value], outputs: &Type, run: &Run) -> Result<Self::Setup> {
+    fn setup(arguments: &[Value], outputs: &Type, run: &Execution) -> Result<Self::Setup> {
         let (names, wallets) = match arguments {
             [scan_key, spend_key] => {
                 (Vec::new(), vec![arguments::wallet(scan_key, spend_key, run.arguments.named("labels"))?])

@@ -54,7 +54,7 @@ pub fn combine(
 
 /// The sum of `scalar * point` over each pair of lists.
 ///
-/// Lists are cut into rows of [`MAX_TERMS`] terms, which stream through the engine, and are added up again here.
+/// Lists are cut into rows of `MAX_TERMS` terms, which stream through the engine, and are added up again here.
 pub fn msm(
     lists: impl Iterator<Item = Option<(Range<usize>, Range<usize>)>>,
     mut points: impl Elements,

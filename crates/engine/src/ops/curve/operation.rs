@@ -31,7 +31,7 @@ pub enum Formula {
     Combination,
     /// (aG + bP) / d
     Quotient,
-    /// The sum of bP over 1 to [`MAX_TERMS`] terms.
+    /// The sum of bP over 1 to `MAX_TERMS` terms.
     Terms,
 }
 

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 
 use ufsecp_cpu::{INVALID, Matching, Rows, Scanner, Simd};
 
-use super::batch::Batch;
 use super::known::{self, arbitrary_wallet};
+use super::transactions::Transactions;
 use super::wallets::Wallets;
 use super::{pack, tables};
 use crate::device::{Fault, Launch, Program, Size, Slot};
@@ -36,8 +36,8 @@ impl Scan {
     }
 
     /// These transactions, for every group.
-    pub fn batch(&self, rows: Rows) -> Batch {
-        Batch { rows, groups: 0..self.groups() }
+    pub fn batch(&self, rows: Rows) -> Transactions {
+        Transactions { rows, groups: 0..self.groups() }
     }
 
     /// How many answers each transaction gets.
@@ -57,20 +57,20 @@ impl Scan {
     fn known_for(&self, group: usize) -> &Known<Self> {
         self.known[group].get_or_init(|| {
             let (rows, answers) = known::rows(&self.wallets.groups[group].scanner, self.simd);
-            Known { batch: Batch { rows, groups: group..group + 1 }, answers }
+            Known { batch: Transactions { rows, groups: group..group + 1 }, answers }
         })
     }
 }
 
 impl Operation for Scan {
-    type Batch = Batch;
+    type Batch = Transactions;
     type Answer = u32;
 
     fn name(&self) -> &'static str {
         if self.groups() == 1 { "scan" } else { "scan of many wallets" }
     }
 
-    fn rows(batch: &Batch) -> usize {
+    fn rows(batch: &Transactions) -> usize {
         batch.len()
     }
 
@@ -84,14 +84,14 @@ impl Operation for Scan {
         0.45 * wallets.sqrt() + 0.45 * wallets + 0.1 + labels
     }
 
-    fn cpu(&self, batch: &Batch, rows: Range<usize>, mut answers: &mut [u32]) {
+    fn cpu(&self, batch: &Transactions, rows: Range<usize>, mut answers: &mut [u32]) {
         for (group, rows) in batch.by_group(rows) {
             let answers = answers.split_off_mut(..rows.len()).expect("there is an answer for each row");
             self.wallets.groups[group].scanner.scan(self.simd, &batch.rows, rows, answers);
         }
     }
 
-    fn cpu_slice(&self, batch: &Batch, rows: Range<usize>) -> usize {
+    fn cpu_slice(&self, batch: &Transactions, rows: Range<usize>) -> usize {
         let (group, rows) = batch.by_group(rows).next().expect("there are rows");
         self.wallets.groups[group].scanner.slice(self.simd, &batch.rows, rows)
     }
@@ -110,7 +110,7 @@ impl Kernels<Self> for Scan {
         self.known_for(0)
     }
 
-    fn known_answers_like(&self, batch: &Batch, row: usize) -> &Known<Self> {
+    fn known_answers_like(&self, batch: &Transactions, row: usize) -> &Known<Self> {
         self.known_for(batch.locate(row).0)
     }
 
@@ -127,7 +127,7 @@ impl Kernels<Self> for Scan {
         Self::nonzero(answers).map(|(row, _)| row).collect()
     }
 
-    fn gather(&self, rows: &[(&Batch, usize)]) -> Batch {
+    fn gather(&self, rows: &[(&Transactions, usize)]) -> Transactions {
         let (group, mut gathered) = (rows[0].0.locate(rows[0].1).0, Rows::default());
         for (batch, row) in rows {
             let (own_group, row) = batch.locate(*row);
@@ -141,14 +141,14 @@ impl Kernels<Self> for Scan {
             gathered.prefixes.extend_from_slice(&batch.rows.prefixes[outputs]);
             gathered.end_row(batch.rows.tweaks[row], batch.rows.forms[row]);
         }
-        Batch { rows: gathered, groups: group..group + 1 }
+        Transactions { rows: gathered, groups: group..group + 1 }
     }
 
     fn overhead(&self) -> Size {
         pack::overhead(&self.wallets)
     }
 
-    fn size(&self, batch: &Batch, rows: Range<usize>) -> Size {
+    fn size(&self, batch: &Transactions, rows: Range<usize>) -> Size {
         pack::size(&self.wallets, batch, rows)
     }
 

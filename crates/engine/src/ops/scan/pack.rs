@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use ufsecp_cpu::{MAX_WALLETS, Matching, Rows};
 
-use super::batch::Batch;
+use super::transactions::Transactions;
 use super::wallets::{Group, Wallets};
 use crate::device::{Launch, Size};
 use crate::ops::shared::{self, FE, GROUP};
@@ -127,7 +127,7 @@ pub fn known_row_size(wallets: &Wallets) -> Size {
     wallets.groups.iter().map(size).fold(Size::default(), Size::max)
 }
 
-pub fn size(wallets: &Wallets, batch: &Batch, range: Range<usize>) -> Size {
+pub fn size(wallets: &Wallets, batch: &Transactions, range: Range<usize>) -> Size {
     let (mut items, mut runs, mut group_words) = (Items::default(), 0, 0);
     for (group, rows) in batch.by_group(range.clone()) {
         let (group, outputs) = (&wallets.groups[group], batch.rows.outputs(rows.clone()).len());
@@ -170,7 +170,7 @@ struct Contents<'a> {
 
 impl<'a> Contents<'a> {
     /// A batch that comes for a whole group or more is copied once, and all its runs share it.
-    fn new(segments: &[(&'a Batch, Range<usize>)]) -> Self {
+    fn new(segments: &[(&'a Transactions, Range<usize>)]) -> Self {
         let (mut contents, mut uses, mut copies) = (Self::default(), HashMap::new(), HashMap::new());
         for (batch, rows) in segments.iter().filter(|(batch, _)| batch.groups.len() > 1) {
             *uses.entry(std::ptr::from_ref(*batch)).or_insert(0) += rows.len();
@@ -205,7 +205,7 @@ impl<'a> Contents<'a> {
     }
 }
 
-pub fn pack(wallets: &Wallets, segments: &[(&Batch, Range<usize>)], launch: &mut Launch) {
+pub fn pack(wallets: &Wallets, segments: &[(&Transactions, Range<usize>)], launch: &mut Launch) {
     let contents = Contents::new(segments);
     let mut items = Items::default();
     contents.runs.iter().for_each(|run| items.add_run(&wallets.groups[run.group], run.rows.len(), run.outputs.len()));

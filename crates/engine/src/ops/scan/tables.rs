@@ -32,7 +32,7 @@ const WALKS: [&str; 3] = [
 ];
 
 /// The multiples that serve digits of one width.
-pub struct Table {
+pub struct Multiples {
     bits: u8,
     steps: Vec<Unit>,
     /// Each is a + b w.
@@ -49,9 +49,9 @@ fn unit_bits(unit: Unit) -> u32 {
     u32::from(unit.rotation) | if unit.negate { NEGATE } else { 0 }
 }
 
-impl Table {
+impl Multiples {
     fn of(bits: u8) -> &'static Self {
-        static TABLES: LazyLock<[Table; 3]> = LazyLock::new(|| [3, 4, 5].map(Table::new));
+        static TABLES: LazyLock<[Multiples; 3]> = LazyLock::new(|| [3, 4, 5].map(Multiples::new));
         &TABLES[usize::from(bits) - 3]
     }
 
@@ -119,7 +119,7 @@ impl Table {
 /// wallet `span` doublings of its own.
 #[derive(Clone, Copy)]
 pub struct Sharing {
-    pub table: &'static Table,
+    pub table: &'static Multiples,
     pub parts: usize,
     pub span: usize,
     /// The work-items that build one row's tables. It divides `parts`.
@@ -137,7 +137,7 @@ impl Sharing {
             96..512 => (4, 16),
             _ => (5, 16),
         };
-        let table = Table::of(bits);
+        let table = Multiples::of(bits);
         Self { table, parts, span: 128usize.div_ceil(parts.max(1)), builders: (parts * table.len() / 128).max(1) }
     }
 
@@ -174,7 +174,7 @@ mod tests {
 
     #[test]
     fn each_walk_meets_every_odd_residue_once() {
-        for table in [3, 4, 5].map(Table::of) {
+        for table in [3, 4, 5].map(Multiples::of) {
             let side = 1 << table.bits;
             assert_eq!(6 * table.len(), side * side * 3 / 4);
             for (a, b) in (0..side as i32).flat_map(|a| (0..side as i32).map(move |b| (a, b))) {

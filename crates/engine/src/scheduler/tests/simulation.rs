@@ -5,10 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::device::{Fault, Size, Slot};
-use crate::ops::scan::PROGRAM;
+use crate::device::{Fault, Program, Size, Slot};
 use crate::scheduler::device::{Description, SlotId};
-use crate::scheduler::queue::Entry;
+use crate::scheduler::queue::Queued;
 use crate::scheduler::state::{CpuThread, Outcome, Scheduler, Slice};
 use crate::scheduler::work::{Answers, Feeder, Span, Traits, Work};
 use crate::scheduler::{Cores, Origin, Plan};
@@ -18,6 +17,18 @@ const THREADS: usize = 4;
 const CPU_RATE: f64 = 200_000.0;
 const ROW_BYTES: usize = 130;
 const ROOM: Size = Size { input: 135_000, scratch: 135_000, output: 135_000 };
+
+static PROGRAM: Program = Program {
+    name: "numbers",
+    constants: &[],
+    sources: &[],
+    variants: &[],
+    slots: 5,
+    slot_size: ROOM,
+    table_words: |_| 0,
+    fill_table: |_| (),
+    self_test: |_| Ok(()),
+};
 
 /// Row r answers `first` + r. Each takes one word, but those whose answer is a multiple of `oversized` fit no launch.
 struct Numbers {
@@ -92,7 +103,7 @@ fn finish_slice(scheduler: &mut Scheduler, slice: Slice, now: Instant) {
 }
 
 /// The parts of a batch whose attachment is its first number: they must hold each row's right answer, once.
-fn check(mut entry: Entry) -> usize {
+fn check(mut entry: Queued) -> usize {
     let first = *entry.attachment.downcast::<usize>().unwrap();
     entry.parts.sort_by_key(|part| part.rows.start);
     assert!(entry.parts.iter().flat_map(|part| part.rows.clone()).eq(0..entry.work.rows()));
@@ -257,7 +268,7 @@ impl Host {
 }
 
 /// How a job went.
-struct Run {
+struct Report {
     rows_on_device: usize,
     launches: Vec<usize>,
     seconds: f64,
@@ -266,12 +277,12 @@ struct Run {
 
 /// One job of `total` rows, read as fast as there is room, beside the CPU and the device. Its driver runs
 /// launches one after another, each in the time that `seconds` gives for its number and its rows.
-fn run(host: &mut Host, backend: Backend, total: usize, seconds: impl Fn(usize, usize) -> f64) -> Run {
+fn run(host: &mut Host, backend: Backend, total: usize, seconds: impl Fn(usize, usize) -> f64) -> Report {
     let (scheduler, start) = (&mut host.scheduler, host.now);
     let free = &mut host.free;
     let (mut packed, mut running, mut slices) = (Vec::new(), Vec::new(), Vec::new());
     let (mut now, mut device_free_at, mut read) = (start, start, 0);
-    let mut result = Run { rows_on_device: 0, launches: Vec::new(), seconds: 0.0, most_bytes: 0 };
+    let mut result = Report { rows_on_device: 0, launches: Vec::new(), seconds: 0.0, most_bytes: 0 };
     scheduler.open_job(0, plan(backend));
     loop {
         while let Some(entry) = scheduler.collect(0) {
@@ -288,7 +299,7 @@ fn run(host: &mut Host, backend: Backend, total: usize, seconds: impl Fn(usize, 
         if scheduler.queue(0).unwrap().is_empty() {
             scheduler.close_job(0);
             host.now = now;
-            return Run { seconds: (now - start).as_secs_f64(), ..result };
+            return Report { seconds: (now - start).as_secs_f64(), ..result };
         }
         scheduler.reclaim(0, now);
         while let Some(slice) = scheduler.take_slice(CpuThread::Pool, now) {
@@ -340,7 +351,7 @@ fn auto_is_about_as_fast_as_the_better_side() {
 
 #[test]
 fn a_fast_device_gets_full_launches_and_bounded_memory() {
-    let Run { launches, most_bytes, rows_on_device, .. } =
+    let Report { launches, most_bytes, rows_on_device, .. } =
         run(&mut Host::new(), Backend::Auto, 10_000_000, steady(300.0));
     assert!(rows_on_device > 9_900_000 && most_bytes < 226 << 20);
     assert!(launches.iter().filter(|&&rows| rows == ROOM.scratch).sum::<usize>() > 9_000_000, "{launches:?}");
@@ -351,7 +362,7 @@ fn launches_do_not_shrink_on_a_device_that_takes_as_long_for_any_size() {
     // From the start, and after it had been fast.
     for slow_from in [0, 8] {
         let seconds = |launch, rows| if launch < slow_from { steady(300.0)(launch, rows) } else { 0.23 };
-        let Run { launches, .. } = run(&mut Host::new(), Backend::Gpu, 5_000_000, seconds);
+        let Report { launches, .. } = run(&mut Host::new(), Backend::Gpu, 5_000_000, seconds);
         assert!(launches.len() < 90 && launches[launches.len() - 4] == ROOM.scratch, "{launches:?}");
     }
 }

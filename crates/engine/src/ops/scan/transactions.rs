@@ -7,13 +7,13 @@ use ufsecp_cpu::Rows;
 /// To the scheduler, a row is one transaction for one group: all of the first group's, then the second's, and so on.
 /// So the CPU takes many transactions of one group, and a launch takes many groups that share their tables.
 #[derive(Clone)]
-pub struct Batch {
+pub struct Transactions {
     /// The transactions.
     pub rows: Rows,
     pub(super) groups: Range<usize>,
 }
 
-impl Batch {
+impl Transactions {
     pub(super) fn len(&self) -> usize {
         self.rows.len() * self.groups.len()
     }

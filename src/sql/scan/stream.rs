@@ -11,17 +11,18 @@ use ufsecp_engine::settings;
 use ufsecp_engine::sync::lock;
 
 use super::account::Account;
-use super::answers::Answers;
 use super::batch::{self, Batch};
-use super::columns::{self, COLUMNS};
-use super::history::{Entry, ScanState};
+use super::columns;
+use super::error::COLUMNS;
+use super::history::{RecordHandle, ScanState};
 use super::options::{self, Options};
-use super::reader::{Limit, Passed, Reader};
-use super::scanning::{Run, Scanning};
+use super::reader::{Limit, Passed, RowReader};
+use super::scanned::Scanned;
+use super::scanning::{Execution, Scanning};
 use crate::duck::{Arguments, Chunk, Database, Ending, Input, Output, Registry, Result, Stream, Table, Type};
 
 /// How long a call works before DuckDB gets to look for a cancel.
-const SLICE: Duration = Duration::from_millis(10);
+const CALL_TIME: Duration = Duration::from_millis(10);
 /// How long a thread sleeps while another prepares the keys.
 const PAUSE: Duration = Duration::from_micros(100);
 /// What the batches that threads are still filling hold, in all.
@@ -29,10 +30,10 @@ const UNFINISHED_BYTES: usize = 48 << 20;
 
 /// `table` has the function's own parameters and columns. The shared options are added here.
 pub fn register_scan<S: Scanning>(registry: &mut Registry, table: Table<()>) -> Result<()> {
-    registry.stream::<Driver<S>>(options::declare(table))
+    registry.stream::<ScanStream<S>>(options::declare(table))
 }
 
-struct Driver<S: Scanning> {
+struct ScanStream<S: Scanning> {
     job: Job<Scan, Batch>,
     account: Account,
     threads: usize,
@@ -47,7 +48,7 @@ struct Driver<S: Scanning> {
 struct Local<S: Scanning> {
     filling: Option<Batch>,
     /// A collected batch whose hits are still to write.
-    writing: Option<(Answers, S::Emitting)>,
+    writing: Option<(Scanned, S::Emitting)>,
 }
 
 impl<S: Scanning> Default for Local<S> {
@@ -56,7 +57,7 @@ impl<S: Scanning> Default for Local<S> {
     }
 }
 
-impl<S: Scanning> Stream for Driver<S> {
+impl<S: Scanning> Stream for ScanStream<S> {
     type Local = Local<S>;
 
     const INPUT: &'static [&'static str] = &COLUMNS;
@@ -68,8 +69,8 @@ impl<S: Scanning> Stream for Driver<S> {
 
     fn start(arguments: &Arguments, input: &[Type], database: Database) -> Result<Self> {
         let Options { backend, batch_size, total_rows, strict } = Options::parse(arguments)?;
-        let account = Account::new(Entry::begin(backend, total_rows), strict);
-        let run = Run { arguments, simd: settings::current().kernel(), account: &account };
+        let account = Account::new(RecordHandle::begin(backend, total_rows), strict);
+        let run = Execution { arguments, simd: settings::current().kernel(), account: &account };
         let setup = S::setup(&arguments.positional, &input[3], &run)
             .inspect_err(|error| account.entry.fail(&error.to_string()))?;
         let cores = Cores { database: database.id(), threads: database.threads() };
@@ -90,7 +91,7 @@ impl<S: Scanning> Stream for Driver<S> {
             self.account.entry.change_state(ScanState::Running);
         }
         let Some(scan) = self.ready()? else { return Ok(false) };
-        let deadline = Instant::now() + SLICE;
+        let deadline = Instant::now() + CALL_TIME;
         while self.emit(scan, local, output, deadline)? {
             if input.is_empty() {
                 return Ok(true);
@@ -117,7 +118,7 @@ impl<S: Scanning> Stream for Driver<S> {
 
     fn drain(&self, local: &mut Local<S>, output: &mut Output) -> Result<bool> {
         let Some(scan) = self.ready()? else { return Ok(false) };
-        let deadline = Instant::now() + SLICE;
+        let deadline = Instant::now() + CALL_TIME;
         while self.emit(scan, local, output, deadline)? && Instant::now() < deadline {
             match self.job.next(false, deadline.saturating_duration_since(Instant::now())) {
                 Next::Done(done) => self.receive(local, done)?,
@@ -143,24 +144,24 @@ impl<S: Scanning> Stream for Driver<S> {
     }
 }
 
-impl<S: Scanning> Driver<S> {
-    /// The function, once it is prepared and the engine takes its batches. Each call works or waits for one slice.
+impl<S: Scanning> ScanStream<S> {
+    /// The function, once it is prepared and the engine takes its batches. Each call works or waits for up to [`CALL_TIME`].
     fn ready(&self) -> Result<Option<&S>> {
         if self.prepared.get().is_none() {
-            // Threads that queued for the lock would each run a slice before they saw a cancel.
+            // Threads that queued for the lock would each work that long before they saw a cancel.
             let Ok(mut setup) = self.setup.try_lock() else {
                 std::thread::sleep(PAUSE);
                 return Ok(None);
             };
             if self.prepared.get().is_none()
-                && let Some(scan) = S::prepare(&mut setup, Instant::now() + SLICE)?
+                && let Some(scan) = S::prepare(&mut setup, Instant::now() + CALL_TIME)?
             {
                 let _ = self.prepared.set(scan);
             }
         }
         let Some(scan) = self.prepared.get() else { return Ok(None) };
         if !self.admitted.load(Ordering::Relaxed) {
-            if !self.job.admit(scan.operation(&Rows::default()), SLICE)? {
+            if !self.job.admit(scan.operation(&Rows::default()), CALL_TIME)? {
                 return Ok(None);
             }
             self.admitted.store(true, Ordering::Relaxed);
@@ -178,7 +179,7 @@ impl<S: Scanning> Driver<S> {
         let (mut is_full, mut large_row) = (false, None);
         input.take(|chunk: &Chunk| {
             let passed = Passed { txids: &chunk[0], heights: &chunk[1], takes_bigint: S::LENIENT };
-            let reader = Reader::new(&chunk[2], &chunk[3], Some(passed))?;
+            let reader = RowReader::new(&chunk[2], &chunk[3], Some(passed))?;
             let mut rows = reader.fitting(batch, 0..chunk.rows(), limit);
             if rows == 0 && batch.rows.is_empty() {
                 large_row = Some(lock(&self.large_row));
@@ -205,7 +206,7 @@ impl<S: Scanning> Driver<S> {
     }
 
     fn receive(&self, local: &mut Local<S>, done: Done<Scan, Batch>) -> Result<()> {
-        let answers = Answers::new(done)?;
+        let answers = Scanned::new(done)?;
         if answers.origins.iter().any(|(_, origin)| *origin == Origin::Redone) {
             self.note_fallback();
         }
@@ -216,7 +217,7 @@ impl<S: Scanning> Driver<S> {
 
     /// Returns whether every hit that this thread holds is written.
     fn emit(&self, scan: &S, local: &mut Local<S>, output: &mut Output, deadline: Instant) -> Result<bool> {
-        let Some((Answers { batch, hits, .. }, state)) = &mut local.writing else { return Ok(true) };
+        let Some((Scanned { batch, hits, .. }, state)) = &mut local.writing else { return Ok(true) };
         let before = output.rows();
         let is_written = hits.is_empty() || scan.emit(batch, hits, state, output, deadline)?;
         if output.rows() > before {

@@ -18,7 +18,7 @@ pub struct Hit {
     pub member: usize,
 }
 
-pub struct Answers {
+pub struct Scanned {
     pub batch: Batch,
     /// By row.
     pub hits: Vec<Hit>,
@@ -28,7 +28,7 @@ pub struct Answers {
     pub origins: Vec<(Range<usize>, Origin)>,
 }
 
-impl Answers {
+impl Scanned {
     /// The batch was submitted without its `rows`, which the engine had meanwhile.
     pub fn new(done: Done<Scan, Batch>) -> Result<Self, TryReserveError> {
         let count = done.attachment.details.len();
