@@ -72,10 +72,10 @@ def check_windows(binary, machine):
     return [name for name in binary.libraries if name.lower().startswith(("lib", "opencl"))]
 
 
-# How an executable starts, and a check that returns the libraries it needs that the system does not bring.
+# The pattern that starts an executable, and a check that returns the libraries it needs that the system does not bring.
 SYSTEMS = {
     "linux": (b"\x7fELF\x02\x01\x01\x00", check_linux),
-    "osx": (b"\xcf\xfa\xed\xfe", check_macos),
+    "osx": (b"\xcf\xfa\xed\xfe[\x07\x0c]\x00\x00\x01", check_macos),
     "windows": (b"MZ\x90\x00\x03\x00", check_windows),
 }
 
@@ -92,7 +92,7 @@ def test_every_package_holds_one_small_file_that_needs_only_its_system(dist, pla
     magic, check = SYSTEMS[system]
     assert len(extension) < 15_000_000
     assert platform.encode().ljust(32, b"\0") in extension[-512:]
-    worker = extension[extension.index(magic, 1) :]
+    worker = extension[re.compile(magic).search(extension, 1).start() :]
     for content in (extension, worker):
         Path("binary").write_bytes(content)
         assert check(lief.parse("binary"), machine) == []
