@@ -173,7 +173,7 @@ def test_whole_transactions_with_one_output_are_not_taken_for_split(tmp_path):
     assert found(tmp_path) == [*PAID, PAID[2]]
 
 
-@pytest.mark.parametrize("changes", [{"UFSECP_FAIL_LAYOUT_STEP": "proof"}], ids=["sp_match"])
+@pytest.mark.parametrize("changes", [{}, {"UFSECP_FAIL_LAYOUT_STEP": "proof"}], ids=["sp_scan", "sp_match"])
 def test_a_file_without_any_tweak_or_any_output_gets_a_warning(changes, tmp_path):
     rows = [(*ROWS[0][:3], [])] * 32
     files = {
