@@ -1,6 +1,7 @@
 """One node, through REST where it offers what is needed, and otherwise through RPC."""
 
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -119,6 +120,7 @@ def connect(url: str, cookie_file: Path | None = None, *, for_blocks: bool = Fal
     """Without `for_blocks`, a node will do that is too old to give a block's spent outputs."""
     transport = Transport(url)
     try:
-        yield Node(transport, cookie_file and cookie_file.expanduser(), for_blocks)
+        # Path.expanduser raises for a name such as ~nobody:password.
+        yield Node(transport, cookie_file and Path(os.path.expanduser(cookie_file)), for_blocks)
     finally:
         transport.close()

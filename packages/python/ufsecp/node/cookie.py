@@ -1,5 +1,6 @@
 """Where Bitcoin Core keeps the login for RPC."""
 
+import ipaddress
 import os
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ from ufsecp.node.errors import LoginError
 
 FOLDERS = {"main": "", "test": "testnet3", "testnet4": "testnet4", "signet": "signet", "regtest": "regtest"}
 PORTS = {8332: "main", 18332: "test", 48332: "testnet4", 38332: "signet", 18443: "regtest"}
-LOOPBACK = {"localhost", "127.0.0.1", "::1"}
+NAME = ".cookie"
 MAX_BYTES = 4096
 
 
@@ -20,11 +21,25 @@ def _data_folder() -> Path:
         return Path.home() / ("Library/Application Support/Bitcoin" if sys.platform == "darwin" else ".bitcoin")
 
 
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def default_files(host: str, port: int, network: str | None) -> list[Path]:
-    """The cookie of the network, or of the port's. With neither known, a node on this machine may be of any network."""
+    """The cookie of the network, or of the port's. With neither known, those of the test networks that have one.
+
+    A cookie controls its node and that node's wallets, so none leaves this machine, and mainnet's is never a guess.
+    """
+    if not _is_loopback(host):
+        return []
+    files = {name: _data_folder() / folder / NAME for name, folder in FOLDERS.items()}
     network = network or PORTS.get(port)
-    networks = [network] if network in FOLDERS else list(FOLDERS) if host in LOOPBACK else []
-    return [_data_folder() / FOLDERS[name] / ".cookie" for name in networks]
+    if network in files:
+        return [files[network]]
+    return [file for name, file in files.items() if name != "main" and file.exists()]
 
 
 def read(file: Path) -> bytes:
@@ -33,8 +48,8 @@ def read(file: Path) -> bytes:
         with file.open("rb") as opened:
             login = opened.read(MAX_BYTES).removeprefix(b"\xef\xbb\xbf").strip()
     except OSError as error:
-        # A name with a colon in it may be the login itself.
-        name = "that was given" if ":" in file.name else file
+        # Any other name may be the login itself.
+        name = file if file.name == NAME else "that was given"
         raise LoginError(
             f"cannot read the cookie file {name}: {error.strerror}. "
             "Give --cookie-file the .cookie in the node's data folder, or start the node with -rest"

@@ -21,7 +21,7 @@ SATS_PER_BITCOIN = 10**8
 class Rpc:
     def __init__(self, transport: Transport, cookie_files: Sequence[Path]) -> None:
         self._transport = transport
-        self._cookie_files = [file for file in cookie_files if file.exists()] or cookie_files[:1]
+        self._cookie_files = cookie_files
         self._headers: dict[str, str] = {}
 
     def chain_info(self) -> Any:
