@@ -18,7 +18,8 @@ MAX_KEY_FILE_BYTES = 2**16
 
 _SINGLE_KEY = re.compile(r"(0[xX])?[0-9a-fA-F]{64}|[59KLc][0-9A-Za-z]{50,51}")
 """A scan key in hex or WIF, which says nothing of the spend key."""
-_HEX_SCAN_KEY = re.compile(r"^(sp\()?(0[xX])?[0-9a-fA-F]{64}", re.MULTILINE)
+_KEY_WITH_NETWORK = re.compile(r"\b(?!(0[xX])?[0-9a-fA-F]+\b)[0-9A-Za-z]{50,}")
+"""Every form of key or address but hex names a network."""
 _OTHER_FILES = {b"{\\rtf": "rich text", b"PK\x03\x04": "a zip archive or a Word document", b"%PDF": "a PDF"}
 
 
@@ -72,7 +73,7 @@ def read_keys(options: argparse.Namespace) -> Keys:
         scan_key, spend_key, address, birth_height, max_label = connection.execute(
             sql, [text, options.spend_key]
         ).fetchall()[0]
-    names_network = not _HEX_SCAN_KEY.search(text) or "sp" in (options.spend_key or "").lower()
+    names_network = _KEY_WITH_NETWORK.search(f"{re.sub('#.*', '', text)} {options.spend_key or ''}")
     return Keys(
         scan_key,
         spend_key,

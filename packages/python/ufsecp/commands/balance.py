@@ -106,12 +106,13 @@ def _warnings(wallet: Keys, found: Found, chain: Chain | None, asked_height: int
         start = (
             f"the {'index' if found.from_height == index.from_height else 'scan'} starts at height {found.from_height}"
         )
+        missed = "Earlier payments are not counted, and later payments to their output keys may be missed too"
         if birth is not None and birth < found.from_height:
-            yield f"{start}, after the wallet's birth at height {birth}. Earlier payments are not counted"
+            yield f"{start}, after the wallet's birth at height {birth}. {missed}"
         elif asked_height is not None and asked_height < found.from_height:
-            yield f"{start}, after --from-height {asked_height}. Earlier payments are not counted"
-        elif birth is None and asked_height is None:
-            yield f"{start}, and the wallet's birth height is unknown. Earlier payments are not counted"
+            yield f"{start}, after --from-height {asked_height}. {missed}"
+        elif birth is None:
+            yield f"{start}, and the wallet's birth height is unknown. {missed}"
     if found.from_height > index.height:
         yield f"nothing was scanned: the index ends at height {index.height}, before height {found.from_height}"
     if chain and chain.height > index.height:
