@@ -12,16 +12,21 @@ from pathlib import Path
 from harness import ROOT, Bench
 from ufsecp import measure, sample
 from ufsecp.balance import find_coins
-from ufsecp.index import manifest, parts, writer
+from ufsecp.index import checksums, manifest, parts, writer
 from ufsecp.scan import Wallet
 
 sys.path.append(str(ROOT / "extension-ci/node"))
 from regtest import Bitcoind
 
-BLOCKS = 16
 BLOCK_TRANSACTIONS = 5000
 """Of one input and two outputs, which nearly fill a block."""
 PART_BLOCKS = writer.PART_OUTPUTS // (2 * BLOCK_TRANSACTIONS)
+BLOCKS = PART_BLOCKS + 8
+"""The indexer needs the most memory when a part is full."""
+PEAK_MEMORY = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))"""
+"""Runs a command and prints its peak in bytes. A direct child would count this large process's memory as its own."""
 
 
 def run(bench: Bench) -> None:
@@ -63,7 +68,8 @@ def write_index(bench: Bench, folder: Path, rows: int) -> None:
             FROM {table} AS t WHERE t.height // {BLOCK_TRANSACTIONS} BETWEEN {first} AND {heights[-1]}"""
         headers = [parts.Header(f"{height + 1:064x}", height) for height in heights]
         parts.write(bench.con, f"({select})", parts.path_of(folder, first), first, f"{first:064x}", headers)
-    (folder / manifest.NAME).write_text(manifest.Manifest("regtest", None, 0, last).text())
+    checked = {path: checksums.stamp(path) for path in parts.paths_in(folder)}
+    (folder / manifest.NAME).write_text(manifest.Manifest("regtest", None, 0, last).text(checked))
     bench.drop(table)
 
 
@@ -75,7 +81,8 @@ def indexing(bench: Bench, work: Path) -> None:
             folder = work / interface
             options = ["--node", node.url, "--cookie-file", str(node.cookie), "--from-height", str(first)]
             start = time.perf_counter()
-            subprocess.run([sys.executable, "-m", "ufsecp", "index", str(folder), *options], check=True)
+            command = [sys.executable, "-m", "ufsecp", "index", str(folder), *options]
+            peak = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command]))
             seconds = time.perf_counter() - start
             files = parts.paths_in(folder)
             tweaks = bench.con.execute("SELECT count(DISTINCT tweak) FROM read_parquet(?)", [parts.patterns(files)])
@@ -84,6 +91,7 @@ def indexing(bench: Bench, work: Path) -> None:
             bench.record(
                 f"index, {BLOCK_TRANSACTIONS:,} transactions a block, {interface}", BLOCKS / seconds, "blocks/s"
             )
+            bench.record(f"index, peak resident memory, {interface}", peak / 10**6, "MB", at_most=1000)
             node.stop()
             node.options = ()
             node.start()

@@ -53,6 +53,18 @@ def height_of(folder):
     return manifest(folder)["height"] if (folder / "ufsecp-index").exists() else -1
 
 
+def flip_bit(path, text):
+    """In the first byte of `text`."""
+    content = bytearray(path.read_bytes())
+    content[content.index(text)] ^= 1
+    path.write_bytes(content)
+
+
+def zero_page_header(path):
+    content = path.read_bytes()
+    path.write_bytes(content[:4] + bytes(20) + content[24:])
+
+
 def wait_until(condition, process):
     while not condition():
         assert process.poll() is None, process.stderr.read()

@@ -1,6 +1,7 @@
 """`ufsecp balance` and the reading of keys, on the committed index and against a made-up node."""
 
 import json
+import os
 import re
 import shutil
 import stat
@@ -11,10 +12,10 @@ import pytest
 
 import ufsecp.balance as finding
 from fake_node import GENESIS_TIME, Chain, FakeNode
-from indexes import balance, manifest, ufsecp
+from indexes import balance, flip_bit, manifest, ufsecp, zero_page_header
 from sender import address, coins_of, spscan, spspend, wif
-from ufsecp.index import writer
-from wallets import N, Wallet
+from ufsecp.index import checksums, writer
+from wallets import N, Wallet, times_g, xonly
 
 VERSION_1 = Path(__file__).with_name("index-v1")
 """What the first release with `ufsecp index` wrote for `history`. It is never written again."""
@@ -40,6 +41,10 @@ def history():
 
 
 COINS = history()[1]
+
+
+def output_key(coin):
+    return xonly(times_g((WALLET.spend + int(coin[5], 16)) % N))
 
 
 @pytest.fixture(autouse=True)
@@ -162,6 +167,30 @@ def test_it_starts_at_the_birth_height(key_file):
     assert "nothing was scanned" in run("--from-height=12").stderr
 
 
+@pytest.mark.parametrize("birth", ["", "&bh=1"])
+def test_a_start_above_a_keys_first_payment_is_said(key_file, birth):
+    key_file.write_text(DESCRIPTOR + birth)
+    done = run("--from-height=5", "--json")
+    assert coins_of(json.loads(done.stdout)) == COINS[1:4]
+    assert re.search("scan starts at height 5.* later payments to their output keys", done.stderr)
+    assert run("--from-height=0").stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("key", "is_for_mainnet"),
+    [
+        (f"sp([deadbeef/352h/1h/0h/1h/0]{WALLET.scan_key.hex()},{WALLET.spend_key.hex()})", False),
+        (f"# {spscan(STRANGER, 'spscan')}\n  sp({WALLET.scan_key.hex()},[deadbeef]{WALLET.spend_key.hex()})", False),
+        (f"sp({WALLET.scan_key.hex()},{wif(WALLET.spend)})", False),
+        (f"sp({WALLET.scan_key.hex()},KwDiBf89QgGbjEhKnhXJuH7LrciVrZi3qYjgd9M7rFU73sVHnoWn)", True),
+    ],
+    ids=["origin", "comment", "test wif", "main wif"],
+)
+def test_only_a_key_that_names_a_network_is_said_to_be_for_one(key_file, key, is_for_mainnet):
+    key_file.write_text(key)
+    assert ("the wallet is for mainnet" in run().stderr) == is_for_mainnet
+
+
 def test_a_late_index_a_stale_one_and_another_network_are_said(node, key_file):
     shutil.rmtree("index")
     ufsecp("index", "index", "--node", node.url, "--from-height=5")
@@ -182,6 +211,66 @@ def test_a_late_index_a_stale_one_and_another_network_are_said(node, key_file):
 def test_a_missing_file_is_an_error(height):
     Path(f"index/{height:09}.parquet").unlink()
     assert f"is missing, so the index lacks blocks from height {height}" in run(status=1).stderr
+
+
+PART = Path("index/000000005.parquet")
+DAMAGE = {
+    "output key": lambda: flip_bit(PART, output_key(COINS[1])[8:20]),
+    "page header": lambda: zero_page_header(PART),
+    "last height": lambda: flip_bit(PART, b'9, "parent"'),
+    "list of blocks": lambda: flip_bit(PART, b'time"'),
+}
+ADVICE = f"{PART} is damaged, .* from height 5. .* delete it and run `ufsecp index index --node URL`"
+
+
+@pytest.mark.parametrize("is_recorded", [False, True])
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_file_is_named_and_the_indexer_repairs_it(node, damage, is_recorded):
+    if is_recorded:
+        ufsecp("index", "index", "--node", node.url)
+    DAMAGE[damage]()
+    assert re.search(ADVICE, run(status=1).stderr)
+    ufsecp("index", "index", "--node", node.url)
+    assert coins_of(balance("index", "--key-file=key")) == COINS[:-1]
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_decay_is_named_once_it_causes_an_error_or_the_indexer_has_seen_it(node, damage, monkeypatch):
+    monkeypatch.setattr(checksums, "stamp", lambda path: "unchanged")
+    ufsecp("index", "index", "--node", node.url)
+    DAMAGE[damage]()
+    if damage == "output key":
+        node.pruned = node.getblockhash(5)
+        ufsecp("index", "index", "--node", node.url, status=1)
+    assert re.search(ADVICE, run(status=1).stderr)
+
+
+def test_only_files_that_changed_since_the_indexer_ran_are_checked(node, monkeypatch):
+    node.chain.grow(5)
+    ufsecp("index", "index", "--node", node.url)
+    checked = []
+    monkeypatch.setattr(checksums, "is_sound", lambda path: not checked.append(path))
+    os.utime(PART, ns=(0, 0))
+    run()
+    run("--from-height=10")
+    assert checked == [PART]
+    Path("index/ufsecp-index").write_text(json.dumps(manifest(Path("index")) | {"checked": 1}))
+    run()
+    assert len(checked) == 1 + 4
+
+
+@pytest.mark.parametrize("is_behind", [True, False])
+def test_a_worker_with_another_copy_of_the_index_is_an_error(node, monkeypatch, is_behind):
+    def scan_the_copy(paths, wallet, cluster, progress):
+        return scan_files([Path("copy", path.name) for path in paths], wallet)
+
+    scan_files = finding.scan_files
+    shutil.copytree("index", "copy")
+    node.chain.pay((WALLET, 1, 5))
+    ufsecp("index", "index" if is_behind else "copy", "--node", node.url)
+    monkeypatch.setattr(finding, "scan_files", scan_the_copy)
+    read, held = (11, 12) if is_behind else (12, 11)
+    assert re.search(f"read {read} rows, but the index holds {held}.* worker", run("--cluster=name", status=1).stderr)
 
 
 def test_a_file_of_another_branch_a_newer_version_and_no_index_are_errors(node):

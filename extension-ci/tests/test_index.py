@@ -11,12 +11,16 @@ import socket
 import struct
 import termios
 import threading
+import zlib
+from pathlib import Path
 
+import duckdb
 import pytest
 
 from fake_node import GENESIS_TIME, Chain, FakeNode
-from indexes import content, height_of, manifest, started, ufsecp, wait_until
-from ufsecp.index import disk, sync, writer
+from indexes import content, flip_bit, height_of, manifest, started, ufsecp, wait_until, zero_page_header
+from ufsecp.index import checksums, disk, sync, writer
+from ufsecp.node import cookie
 from wallets import Wallet
 
 
@@ -70,7 +74,8 @@ def test_it_records_every_block_and_every_transaction_with_a_taproot_output(fold
     assert found.blocks == [(height, block.hash, GENESIS_TIME + height) for height, block in enumerate(blocks)]
     assert [row[0].hex() for row in found.rows] == [block.transactions[1].txid for block in blocks[1:]]
     assert [row[1] for row in found.rows if row[2]] == [8]
-    assert found.names == [*(f"{height:09}.parquet" for height in (0, 5, 8, 13)), "ufsecp-index", "ufsecp-index.lock"]
+    parts = [f"{height:09}.parquet" for height in (0, 5, 8, 13)]
+    assert found.names == [*parts, "ufsecp-index", "ufsecp-index.lock"]
     assert ("getblock" in node.requests) == (interface == "RPC")
 
 
@@ -187,14 +192,73 @@ resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"""
     assert content(folder) == clean(folder, node)
 
 
+DAMAGE = {
+    "missing": os.remove,
+    "cut": lambda path: os.truncate(path, 100),
+    "page header": zero_page_header,
+    "block time": lambda path: flip_bit(path, b"17000000"),
+}
+
+
+def test_the_checksum_is_the_manuals_and_covers_every_byte(folder, node):
+    index(folder, node)
+    path = folder.parent / "part.parquet"
+    sound = (folder / "000000013.parquet").read_bytes()
+    path.write_bytes(sound)
+    sql = "SELECT value FROM parquet_kv_metadata(?) WHERE key = 'ufsecp.checksum'"
+    with duckdb.connect() as con:
+        ((value,),) = con.execute(sql, [str(path)]).fetchall()
+    assert value == b"crc32=%08x" % zlib.crc32(sound.replace(value, b"crc32=00000000")) and checksums.is_sound(path)
+    with path.open("r+b", buffering=0) as file:
+        for at, byte in enumerate(sound):
+            os.pwrite(file.fileno(), bytes([byte ^ (1 << at % 8)]), at)
+            assert not checksums.is_sound(path), at
+            os.pwrite(file.fileno(), bytes([byte]), at)
+
+
 @pytest.mark.parametrize("name", ["000000000", "000000008", "000000013"])
-@pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 100)], ids=["missing", "cut"])
-def test_a_lost_file_is_indexed_again(folder, node, name, damage):
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_lost_or_decayed_file_is_indexed_again(folder, node, name, damage, monkeypatch):
+    monkeypatch.setattr(checksums, "stamp", lambda path: "unchanged")
     index(folder, node)
     before = content(folder)
     damage(folder / f"{name}.parquet")
     assert f"lacks blocks from height {int(name)}" in index(folder, node)
     assert content(folder) == before
+
+
+@pytest.mark.parametrize("damage", ["missing", "page header"])
+@pytest.mark.parametrize("fault", ["pruned", "without_undo", "syncing"])
+def test_nothing_is_removed_unless_the_node_can_fill_the_gap(folder, node, damage, fault):
+    def files():
+        return height_of(folder), {path: path.read_bytes() for path in folder.iterdir() if path.suffix == ".parquet"}
+
+    index(folder, node)
+    DAMAGE[damage](folder / "000000005.parquet")
+    before = files()
+    setattr(node, fault, node.getblockhash(5))
+    if fault == "syncing":
+        node.chain.cut(7)
+    assert re.search(r"000000005.parquet is .* Nothing was removed", index(folder, node, status=1))
+    assert files() == before
+
+
+@pytest.mark.parametrize(("name", "fork"), [("000000008.parquet", 10), ("000000013.parquet", 13)])
+def test_a_reorganisation_gives_no_new_checksum_to_a_decayed_part(folder, node, monkeypatch, name, fork):
+    def decay_and_reorganise(*arguments):
+        flip_bit(folder / name, b"17000000")
+        node.chain.cut(fork)
+        catch_up(*arguments)
+
+    node.chain.grow(1)
+    index(folder, node)
+    catch_up = sync.catch_up
+    with monkeypatch.context() as patch:
+        patch.setattr(checksums, "stamp", lambda path: "unchanged")
+        patch.setattr(sync, "catch_up", decay_and_reorganise)
+        assert re.search(f"{name} is damaged.* delete it", index(folder, node, status=1))
+    index(folder, node)
+    assert content(folder) == clean(folder, node)
 
 
 def prune(node):
@@ -264,14 +328,41 @@ def test_a_node_that_is_down(folder):
 def test_logins(folder, node, tmp_path):
     node.rest = False
     node.cookie.unlink()
-    assert "cannot read the cookie file" in index(folder, node, status=1)
-    for options in (["--node", node.url.replace("//", f"//{node.login}@")], ["--cookie-file", node.login]):
+    assert "needs a login" in index(folder, node, status=1)
+    assert f"cannot read the cookie file {node.cookie}" in index(folder, node, "--cookie-file", node.cookie, status=1)
+    logins = [node.login, f"{node.login}/pw", f"~{node.login}", node.login * 20, "made-up-password"]
+    for options in (["--node", node.url.replace("//", f"//{node.login}@")], *(["--cookie-file", x] for x in logins)):
         message = index(folder, node, *options, status=1)
         assert "--cookie-file" in message and "made-up-password" not in message
     (tmp_path / "login").write_text("made-up-password")
     assert "user:password" in index(folder, node, "--cookie-file=~/login", status=1)
     (tmp_path / "login").write_text(f"\ufeff{node.login}\r\n")
     assert "over RPC" in index(folder, node, "--cookie-file=~/login")
+
+
+@pytest.mark.parametrize(
+    ("host", "port", "network", "folders"),
+    [
+        ("127.0.0.1", 8332, None, ["."]),
+        ("::1", 9999, "main", ["."]),
+        ("localhost", 8332, "signet", ["signet"]),
+        ("127.0.0.2", 9999, None, ["regtest"]),
+        ("node.example", 8332, None, []),
+        ("192.0.2.1", 9999, "main", []),
+        ("127.0.0.1.example", 18443, "regtest", []),
+    ],
+)
+def test_default_cookies_stay_on_this_machine(node, tmp_path, host, port, network, folders):
+    (tmp_path / ".bitcoin/.cookie").write_text(node.login)
+    expected = [Path(tmp_path, ".bitcoin", folder, ".cookie") for folder in folders]
+    assert cookie.default_files(host, port, network) == expected
+
+
+def test_the_mainnet_cookie_is_never_a_guess(folder, node, tmp_path):
+    node.rest = False
+    node.cookie.rename(tmp_path / ".bitcoin/.cookie")
+    assert "needs a login" in index(folder, node, status=1)
+    assert "getnetworkinfo" not in node.requests
 
 
 def test_another_network_a_newer_version_and_a_foreign_folder_are_refused(folder, node):

@@ -8,7 +8,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from ufsecp.files import InputError
-from ufsecp.index import parts
+from ufsecp.index import checksums, parts
 from ufsecp.index.manifest import Manifest
 from ufsecp.index.parts import Part
 from ufsecp.node.client import Chain, Node
@@ -71,16 +71,19 @@ def find_coins(
     with parts.connect() as connection:
         for _ in range(ATTEMPTS):
             manifest, stamps = Manifest.read(folder), _stamps(folder)
+            first = max(from_height, manifest.from_height)
             try:
-                index = _snapshot(connection, folder, manifest)
+                changed = checksums.unchecked(folder, parts.paths_from(folder, first))
+                index = _snapshot(connection, folder, manifest, changed)
                 if node:
                     check_node(node, index)
-                first = max(from_height, manifest.from_height)
                 coins = _search(connection, index, wallet, first, cluster, progress)
-            except (InputError, OSError, LookupError, ValueError, duckdb.Error):
-                if (manifest, stamps) == (Manifest.read(folder), _stamps(folder)):
-                    raise
-                continue
+            except (InputError, OSError, LookupError, ValueError, TypeError, duckdb.Error) as error:
+                if (manifest, stamps) != (Manifest.read(folder), _stamps(folder)):
+                    continue
+                if suspects := _suspects(folder, error):
+                    _snapshot(connection, folder, manifest, suspects)
+                raise
             if Manifest.read(folder).rewinds == manifest.rewinds:
                 return Found(index, first, _mark_spent(node, index, coins) if node else coins)
     raise InputError(f"{folder} changed during each of {ATTEMPTS} searches. Try again when the indexer has caught up")
@@ -110,11 +113,21 @@ def _stamps(folder: Path) -> list[tuple[Path, int]] | None:
         return None
 
 
-def _snapshot(connection: DuckDBPyConnection, folder: Path, manifest: Manifest) -> Snapshot:
+def _suspects(folder: Path, error: Exception) -> list[Path]:
+    """The parts whose damage would explain an error. Our own errors name the file if they are about one."""
+    paths = parts.paths_in(folder)
+    return [path for path in paths if path.name in str(error) or not isinstance(error, InputError | OSError)]
+
+
+def _snapshot(connection: DuckDBPyConnection, folder: Path, manifest: Manifest, to_check: Sequence[Path]) -> Snapshot:
+    damaged = checksums.damaged(to_check)
     try:
-        found = parts.read(connection, folder, manifest)
+        found = parts.read(connection, folder, manifest, damaged)
     except parts.GapError as gap:
-        raise InputError(f"{gap}. Restore the file, or run `ufsecp index` to index them again") from None
+        # Damage to the heights or the hash of a part looks like a fault of the next one.
+        if gap.parts and not checksums.is_sound(gap.parts[-1].path):
+            raise parts.GapError(gap.parts[-1].path, "is damaged", gap.parts[:-1]).with_advice() from None
+        raise gap.with_advice() from None
     if not found:
         raise InputError(f"{folder} holds no block yet. Run `ufsecp index`")
     return Snapshot(manifest, found, parts.header(connection, found, manifest.height).hash)
@@ -132,8 +145,16 @@ def _search(
     if not heights:
         return []
     wanted = [part for part in index.parts if part.height >= first]
-    payments = scan_files([part.path for part in wanted], wallet, cluster=cluster, progress=progress).payments
-    received = {payment.output_key: payment for payment in payments}
+    rows = parts.rows(connection, wanted)
+    result = scan_files([part.path for part in wanted], wallet, cluster=cluster, progress=progress)
+    # The last part may have grown meanwhile.
+    if result.rows_read != rows and not rows < result.rows_read <= parts.rows(connection, wanted):
+        cause = "A worker's copy of the index differs from this one. Copy the folder to every worker again"
+        raise InputError(
+            f"the scan read {result.rows_read:,} rows, but the index holds {rows:,}, so it may have missed payments. "
+            + (cause if cluster else "Run `ufsecp index`, which checks every file")
+        )
+    received = {payment.output_key: payment for payment in result.payments}
     return _outputs_to(connection, wanted, heights, received) if received else []
 
 

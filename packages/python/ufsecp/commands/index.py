@@ -52,7 +52,7 @@ def run(options: argparse.Namespace) -> None:
             if options.follow:
                 sync.follow(writer, connect_node, options.from_height, report)
             with connect_node() as node:
-                writer.start(node.chain(), options.from_height)
+                writer.start(node, options.from_height)
                 sync.catch_up(writer, node, report)
                 report.reached_tip(writer, node)
                 if node.chain().syncing:

@@ -1,6 +1,7 @@
 """The file that says what an index holds. A change takes effect when this file is replaced."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
@@ -43,8 +44,10 @@ class Manifest:
             raise InputError(f"{path} is damaged. Restore it, or build the index again in a new folder") from None
         raise InputError(f"{folder} has format version {version}, newer than this release reads. Upgrade ufsecp")
 
-    def text(self) -> str:
-        return json.dumps({"version": VERSION, **asdict(self)}, indent=1) + "\n"
+    def text(self, checked: Mapping[Path, str] | None = None) -> str:
+        """`checked` has the stamp of each part that is known to match its checksum."""
+        stamps = {path.name: stamp for path, stamp in sorted((checked or {}).items())}
+        return json.dumps({"version": VERSION, **asdict(self), "checked": stamps}, indent=1) + "\n"
 
     def check_network(self, chain: Chain) -> None:
         if chain.network != self.network:

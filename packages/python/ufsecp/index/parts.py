@@ -3,7 +3,7 @@
 import glob
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 
 import ufsecp
 from ufsecp.files import InputError
+from ufsecp.index import checksums
 from ufsecp.index.manifest import Manifest
 
 COLUMNS = "txid BLOB, height INTEGER, tweak BLOB, outputs BLOB[], vouts UINTEGER[], amounts BIGINT[]"
@@ -41,7 +42,14 @@ class GapError(InputError):
 
     def __init__(self, path: Path, problem: str, parts: list[Part]) -> None:
         super().__init__(f"{path} {problem}, so the index lacks blocks from height {int(path.stem)}")
-        self.parts = parts
+        self.path, self.parts = path, parts
+
+    def with_advice(self) -> InputError:
+        remove = "delete it and " if self.path.exists() else ""
+        return InputError(
+            f"{self}. Restore the file from a copy, or {remove}run `ufsecp index {self.path.parent} --node URL`, "
+            "which indexes again from there"
+        )
 
 
 def connect() -> DuckDBPyConnection:
@@ -59,6 +67,12 @@ def paths_in(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if re.fullmatch(r"[0-9]{9}\.parquet", path.name))
 
 
+def paths_from(folder: Path, height: int) -> list[Path]:
+    """The part that holds `height`, and those after it."""
+    paths = paths_in(folder)
+    return paths[max(sum(int(path.stem) <= height for path in paths) - 1, 0) :]
+
+
 def patterns(paths: Sequence[Path]) -> list[str]:
     """DuckDB reads every file name as a pattern."""
     return [glob.escape(str(path.absolute())) for path in paths]
@@ -73,8 +87,10 @@ def write(
     connection.execute(
         f"""COPY {table} TO {_literal(str(path))} (FORMAT parquet, USE_TMP_FILE false, ROW_GROUP_SIZE {ROW_GROUP_ROWS},
         KV_METADATA {{'ufsecp.part': {_literal(json.dumps(summary))},
-                      'ufsecp.blocks': {_literal(json.dumps(blocks))}}})"""
+                      'ufsecp.blocks': {_literal(json.dumps(blocks))},
+                      'ufsecp.checksum': '{checksums.BLANK}'}})"""
     )
+    checksums.seal(path)
 
 
 def _literal(text: str) -> str:
@@ -93,6 +109,11 @@ def header(connection: DuckDBPyConnection, parts: Sequence[Part], height: int) -
     return headers(connection, part)[height]
 
 
+def rows(connection: DuckDBPyConnection, parts: Sequence[Part]) -> int:
+    sql = "SELECT sum(num_rows) FROM parquet_file_metadata(?)"
+    return int(connection.execute(sql, [patterns([part.path for part in parts])]).fetchall()[0][0])
+
+
 def _summaries(connection: DuckDBPyConnection, paths: Sequence[Path]) -> dict[str, bytes]:
     """Each part's `ufsecp.part`, by its file name. A damaged file has none."""
     sql = "SELECT parse_filename(file_name), value FROM parquet_kv_metadata(?) WHERE key = 'ufsecp.part'"
@@ -100,7 +121,7 @@ def _summaries(connection: DuckDBPyConnection, paths: Sequence[Path]) -> dict[st
         return dict(connection.execute(sql, [patterns(paths)]).fetchall()) if paths else {}
     except duckdb.OutOfMemoryException:
         raise
-    except duckdb.Error:
+    except (duckdb.Error, UnicodeError):
         if len(paths) > 1:
             return {name: summary for path in paths for name, summary in _summaries(connection, [path]).items()}
         # A file that cannot be read at all is not known to be damaged, so the indexer must not drop it.
@@ -108,16 +129,21 @@ def _summaries(connection: DuckDBPyConnection, paths: Sequence[Path]) -> dict[st
         return {}
 
 
-def read(connection: DuckDBPyConnection, folder: Path, manifest: Manifest) -> list[Part]:
-    """The parts that cover the manifest's heights. While a change is under way, the last may go beyond them."""
-    summaries = _summaries(connection, paths_in(folder))
+def read(
+    connection: DuckDBPyConnection, folder: Path, manifest: Manifest, damaged: Collection[Path] = ()
+) -> list[Part]:
+    """The parts that cover the manifest's heights. While a change is under way, the last may go beyond them.
+
+    It reads only their metadata. `damaged` are the files that are known not to match their checksums.
+    """
+    summaries = _summaries(connection, [path for path in paths_in(folder) if path not in damaged])
     parts: list[Part] = []
     while (start := parts[-1].height + 1 if parts else manifest.from_height) <= manifest.height:
         path = path_of(folder, start)
         try:
             summary = json.loads(summaries[path.name])
             part = Part(path, *(summary[field] for field in Part._fields[1:]))
-        except (ValueError, LookupError):
+        except (ValueError, LookupError, TypeError):
             raise GapError(path, "is damaged" if path.exists() else "is missing", parts) from None
         if not start == part.from_height <= part.height or (parts and part.parent != parts[-1].hash):
             raise GapError(path, "does not link to the file before it", parts)

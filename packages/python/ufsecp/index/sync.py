@@ -60,7 +60,7 @@ def follow(
         try:
             with connect() as node:
                 has_connected, reported = True, None
-                writer.start(node.chain(), from_height)
+                writer.start(node, from_height)
                 while True:
                     catch_up(writer, node, report)
                     if writer.hash != reported:

@@ -13,11 +13,11 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from ufsecp.files import InputError
-from ufsecp.index import disk, manifest, parts
+from ufsecp.index import checksums, disk, manifest, parts
 from ufsecp.index.manifest import Manifest
 from ufsecp.index.parts import Header, Part
-from ufsecp.node.client import Block, Chain
-from ufsecp.node.errors import NodeError
+from ufsecp.node.client import Block, Chain, Node
+from ufsecp.node.errors import NodeError, UnavailableError
 
 # A part ends with the block that brings it to either size, so the chain alone decides where. The sizes bound the
 # memory, and what is written again for each new block.
@@ -40,6 +40,7 @@ class Writer:
         self._open: list[Header] = []
         self._open_outputs = 0
         self._open_parent: str | None = None
+        self._checked: dict[Path, checksums.Stamp] = {}
 
     @property
     def manifest(self) -> Manifest:
@@ -64,10 +65,14 @@ class Writer:
     def hash_at(self, height: int) -> str:
         if height >= self._open_from:
             return self._open[height - self._open_from].hash
-        return parts.header(self._connection, self._full, height).hash
+        *before, part = (part for part in self._full if part.from_height <= height)
+        if not checksums.is_sound(part.path):
+            raise parts.GapError(part.path, "is damaged", before).with_advice()
+        return parts.headers(self._connection, part)[height].hash
 
-    def start(self, chain: Chain, from_height: int | None) -> None:
-        """Makes a new index, or checks that this one fits the node and goes on from what was saved."""
+    def start(self, node: Node, from_height: int | None) -> None:
+        """Makes a new index, or checks that this one is sound and fits the node, and goes on from what was saved."""
+        chain = node.chain()
         if self._manifest:
             self._manifest.check_network(chain)
         if not self._manifest or (self._manifest.height < self._manifest.from_height and from_height is not None):
@@ -80,15 +85,19 @@ class Writer:
                 f"Leave out --from-height to go on with it, or use a new folder to start at {from_height}"
             )
         try:
-            self._cut_to_manifest(parts.read(self._connection, self._folder, self.manifest))
+            self._cut_to_manifest(self._read_parts(self.manifest.height))
         except parts.GapError as gap:
+            self._check_can_fill(gap, node, chain)
             self._warn(f"{gap}. Indexing again from there")
             self._rewind(gap.parts[-1].height if gap.parts else self.manifest.from_height - 1, gap.parts)
 
     def rewind(self, height: int) -> None:
         """Takes back every block above `height`."""
         self.save()
-        self._rewind(height, parts.read(self._connection, self._folder, self.manifest))
+        try:
+            self._rewind(height, self._read_parts(height))
+        except parts.GapError as gap:
+            raise gap.with_advice() from None
 
     def add(self, blocks: Sequence[Block]) -> None:
         """The blocks must follow the last one. Those before a damaged one are kept."""
@@ -119,6 +128,28 @@ class Writer:
             self._write_open_part()
             self._save_manifest(replace(self.manifest, height=self.height))
 
+    def _read_parts(self, cut_at: int) -> list[Part]:
+        """Checks each file that this run has not written or checked."""
+        # The part that is cut will get a new checksum, which would hide any damage.
+        for path in parts.paths_from(self._folder, cut_at)[:1]:
+            self._checked.pop(path, None)
+        stamps = {path: checksums.stamp(path) for path in parts.paths_in(self._folder)}
+        damaged = checksums.damaged([path for path in stamps if self._checked.get(path) != stamps[path]])
+        self._checked = {path: stamp for path, stamp in stamps.items() if path not in damaged}
+        # From this, readers learn which files they need not check, and of damage that may have to stay.
+        self._save_manifest(self.manifest)
+        return parts.read(self._connection, self._folder, self.manifest, damaged)
+
+    def _check_can_fill(self, gap: parts.GapError, node: Node, chain: Chain) -> None:
+        """The parts after a gap may be the only copy of their blocks. A node prunes from the bottom up."""
+        kept = "Nothing was removed. Restore the file from a copy, or run `ufsecp index` with a node that has them"
+        if chain.syncing and chain.height < self.manifest.height:
+            raise UnavailableError(f"{gap}, and {node.name} has synced only to height {chain.height}. {kept}")
+        try:
+            node.block(int(gap.path.stem))
+        except NodeError as error:
+            raise type(error)(f"{gap}, and {error}. {kept}") from None
+
     def _rewind(self, height: int, sound: list[Part]) -> None:
         self._save_manifest(replace(self.manifest, height=height, rewinds=self.manifest.rewinds + 1))
         self._cut_to_manifest([part for part in sound if part.from_height <= height])
@@ -127,6 +158,7 @@ class Writer:
         # From the top down, so that what remains is always a chain without a gap.
         for path in sorted(set(parts.paths_in(self._folder)) - {part.path for part in kept}, reverse=True):
             disk.remove(path)
+            self._checked.pop(path, None)
         self._full = kept[:-1]
         self._empty_open_part(kept[-1].parent if kept else None)
         if not kept:
@@ -157,12 +189,14 @@ class Writer:
 
     def _write_open_part(self) -> None:
         assert self._open_parent
-        with disk.replacing(parts.path_of(self._folder, self._open_from)) as partial:
+        path = parts.path_of(self._folder, self._open_from)
+        with disk.replacing(path) as partial:
             parts.write(self._connection, "open_part", partial, self._open_from, self._open_parent, self._open)
+        self._checked[path] = checksums.stamp(path)
 
     def _save_manifest(self, new: Manifest) -> None:
         with disk.replacing(self._folder / manifest.NAME) as partial:
-            partial.write_bytes(new.text().encode())
+            partial.write_bytes(new.text(self._checked).encode())
         self._manifest = new
 
 
