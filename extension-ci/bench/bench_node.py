@@ -1,6 +1,7 @@
 """`ufsecp balance` against `sp_scan` on the same files, and `ufsecp index` from a local Bitcoin Core."""
 
 import hashlib
+import os
 import random
 import statistics
 import subprocess
@@ -75,6 +76,7 @@ def write_index(bench: Bench, folder: Path, rows: int) -> None:
 
 def indexing(bench: Bench, work: Path) -> None:
     """The time includes the command's start. The node that `make bitcoind` builds is not optimised."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
     with Bitcoind(work / "node", "-rest") as node:
         first = mine_full_blocks(node)
         for interface in ("REST", "RPC"):
@@ -82,7 +84,7 @@ def indexing(bench: Bench, work: Path) -> None:
             options = ["--node", node.url, "--cookie-file", str(node.cookie), "--from-height", str(first)]
             start = time.perf_counter()
             command = [sys.executable, "-m", "ufsecp", "index", str(folder), *options]
-            peak = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command]))
+            peak = int(subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *command], env=environment))
             seconds = time.perf_counter() - start
             files = parts.paths_in(folder)
             tweaks = bench.con.execute("SELECT count(DISTINCT tweak) FROM read_parquet(?)", [parts.patterns(files)])
