@@ -214,7 +214,8 @@ static cl_int write_buffer(cl_command_queue queue, cl_mem buffer, cl_bool blocki
     static atomic_size_t too_large = -1;
     if (is("run", "memory") && too_large == -1 && size > 4096 && buffer != buffers[PROOF]) too_large = size;
     if (size >= too_large && buffer != buffers[PROOF]) return CL_MEM_OBJECT_ALLOCATION_FAILURE;
-    if (is("run", "stale_input") && size > 64) offset += 64, size -= 64, from = (const char *)from + 64;
+    // The first bytes are the same in every launch, so the part that is skipped must reach the rows.
+    if (is("run", "stale_input") && size > 256) offset += 256, size -= 256, from = (const char *)from + 256;
     return real.clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, from, waits, list, event);
 }
 

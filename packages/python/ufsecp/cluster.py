@@ -71,7 +71,7 @@ def _results(client: Any, paths: list[Path], options: Options) -> Iterator[Scann
 
 
 def _has_no_traceback(record: logging.LogRecord) -> bool:
-    """Dask logs one when it is closed while it tries to reconnect."""
+    """Dask logs one when a send fails, and when it is closed while it tries to reconnect."""
     return not record.exc_info
 
 
@@ -86,8 +86,9 @@ def scan(address: str, paths: list[Path], options: Options, progress: Progress) 
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         raise InputError(f"cannot reach the scheduler at {address}: {error}") from None
-    log = logging.getLogger("distributed.client")
-    log.addFilter(_has_no_traceback)
+    logs = [logging.getLogger(f"distributed.{name}") for name in ("client", "batched", "core")]
+    for log in logs:
+        log.addFilter(_has_no_traceback)
     try:
         with client, client.as_current():
             for done, result in enumerate(_results(client, paths, options), 1):
@@ -96,4 +97,5 @@ def scan(address: str, paths: list[Path], options: Options, progress: Progress) 
     except (CancelledError, asyncio.CancelledError, distributed.comm.core.CommClosedError):
         raise InputError(f"lost the scheduler at {address}, or it cancelled the scan") from None
     finally:
-        log.removeFilter(_has_no_traceback)
+        for log in logs:
+            log.removeFilter(_has_no_traceback)
