@@ -36,3 +36,16 @@ def test_a_limit_at_which_duckdb_makes_no_final_call(duckdb_version):
         report([con.execute(f"SELECT count(*) FROM sp_scan(({sql}), ?, ?)", keys).fetchone()[0] for sql in subqueries])
     """
     assert run_script(script, {"UFSECP_BACKEND": "cpu"}, duckdb_version).value == [7] * 7
+
+
+def test_threads_that_start_late_do_not_upset_an_ordered_sink(duckdb_version, tmp_path):
+    """More threads than cores, and few row groups, so that some start after the others have ended."""
+    script = f"""
+        import pathlib, random_plans
+        con = random_plans.prepare(pathlib.Path({str(tmp_path)!r}))
+        scan = random_plans.SCANS[1].format("FROM stored.txs WHERE height >= 14707")
+        for run in range(300):
+            con.execute(f"SET threads = {{2 + run % 7}}; CREATE OR REPLACE TABLE result AS SELECT height FROM {{scan}}")
+            assert sorted(con.execute("FROM result").fetchall()) == [(h,) for h in random_plans.PAID if h >= 14707]
+    """
+    run_script(script, {"UFSECP_BACKEND": "cpu"}, duckdb_version)

@@ -2,7 +2,9 @@
 //!
 //! DuckDB tells each thread that its own input has ended, and nothing more. A subquery is one pipeline, or several
 //! (UNION ALL, an outer join) that run together or in turn. In an ordered sink such as CREATE TABLE AS, the final calls
-//! of one pipeline share a batch index, and DuckDB invalidates the database if two of them return rows.
+//! of one pipeline share a batch index, and DuckDB invalidates the database if two of them return rows. It does
+//! the same if a thread that had no input returns rows. So in each pipeline one final call drains, that of the last thread
+//! with input, and a thread whose first rows come after that holds nothing back.
 
 use std::collections::{HashMap, HashSet};
 
@@ -24,10 +26,11 @@ pub struct Pipelines {
 
 #[derive(Default)]
 struct Pipeline {
-    /// Threads that may still get input. They count from their start: a slow one's first rows can come very late.
+    /// Threads that have had no input yet, and threads that have had some, until their input ends.
+    starting: usize,
     reading: usize,
-    /// Whether it took input that no thread has undertaken to drain.
-    needs_drain: bool,
+    /// Whether a final call has undertaken to drain.
+    has_drained: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,24 +53,33 @@ impl Pipelines {
         while !std::mem::replace(&mut self.started[index], true) {
             index = self.plan[index].parent;
         }
-        self.by_source.entry(source).or_default().reading += 1;
+        self.by_source.entry(source).or_default().starting += 1;
         self.joins.extend(&place.joins);
         self.threads += 1;
     }
 
-    pub fn took_input(&mut self, source: usize) {
-        self.by_source.entry(source).or_default().needs_drain = true;
+    /// A thread has its first rows. Returns whether it is too late to leave any of them to a final call.
+    pub fn first_input(&mut self, source: usize) -> bool {
+        let pipeline = self.by_source.entry(source).or_default();
+        (pipeline.starting, pipeline.reading) = (pipeline.starting - 1, pipeline.reading + 1);
+        pipeline.has_drained
     }
 
+    /// Whether the pipeline took input that no thread has undertaken to drain.
     pub fn needs_drain(&self, source: usize) -> bool {
-        self.by_source.get(&source).is_some_and(|pipeline| pipeline.needs_drain)
+        self.by_source.get(&source).is_some_and(|pipeline| pipeline.reading > 0 && !pipeline.has_drained)
+    }
+
+    /// Whether the one thread that is reading would, by draining now, make others late.
+    pub fn has_starting_threads_only(&self, source: usize) -> bool {
+        self.by_source.get(&source).is_some_and(|it| it.reading == 1 && it.starting > 0 && !it.has_drained)
     }
 
     /// Returns whether this thread must drain the stream.
-    pub fn input_ended(&mut self, source: usize) -> bool {
+    pub fn input_ended(&mut self, source: usize, had_input: bool) -> bool {
         let pipeline = self.by_source.entry(source).or_default();
-        pipeline.reading -= 1;
-        pipeline.reading == 0 && std::mem::take(&mut pipeline.needs_drain)
+        *if had_input { &mut pipeline.reading } else { &mut pipeline.starting } -= 1;
+        had_input && pipeline.reading == 0 && !std::mem::replace(&mut pipeline.has_drained, true)
     }
 
     /// Returns how the stream ended, if it ends with this thread.
@@ -83,5 +95,25 @@ impl Pipelines {
             (0, false) => Some(Ending::Unconfirmed),
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_final_call_drains_and_its_thread_had_input() {
+        let plan = vec![Node { operator: 7, parent: 0, is_branch_of_union: false }];
+        let place =
+            Place { context: 0, source: 7, joins: Vec::new(), plan, is_correlated: false, may_miss_final_call: false };
+        let mut pipelines = Pipelines::default();
+        (0..4).for_each(|_| pipelines.enter(&place));
+        assert!(!pipelines.first_input(7) && !pipelines.first_input(7));
+        assert!(!pipelines.input_ended(7, true) && pipelines.has_starting_threads_only(7));
+        assert!(pipelines.input_ended(7, true));
+        // The third thread's rows come only now, and the fourth gets none.
+        assert!(pipelines.first_input(7));
+        assert!(!pipelines.input_ended(7, true) && !pipelines.input_ended(7, false));
     }
 }

@@ -17,6 +17,8 @@ use super::writer::{Put, Writer};
 
 /// How long one call goes on to further pieces of its chunk, before DuckDB gets to look for a cancel.
 const SLICE: Duration = Duration::from_millis(2);
+/// How long a thread that is about to drain waits for the first rows of others, which would be slow if they came later.
+const WAIT_FOR_STARTS: Duration = Duration::from_millis(20);
 
 #[derive(Debug, thiserror::Error)]
 enum Refusal {
@@ -107,7 +109,7 @@ impl<S> Shared<S> {
 enum Phase {
     BetweenChunks,
     Feeding,
-    /// Only where the final call may not come: nothing is held back from one chunk to the next.
+    /// Only where the final call may not come, or may return no rows: nothing is held back from one chunk to the next.
     DrainingChunk,
     Draining,
     Left,
@@ -121,6 +123,9 @@ struct ThreadState<S: Stream> {
     place: Place,
     client: Client,
     phase: Phase,
+    has_input: bool,
+    /// When its first final call came.
+    ended_at: Option<Instant>,
 }
 
 impl<S: Stream> ThreadState<S> {
@@ -132,7 +137,9 @@ impl<S: Stream> ThreadState<S> {
         if self.phase == Phase::BetweenChunks {
             // SAFETY: the chunk is live.
             self.input.restart(unsafe { ffi::duckdb_data_chunk_get_size(chunk) } as usize);
-            self.shared.pipelines().took_input(self.place.source);
+            if !std::mem::replace(&mut self.has_input, true) {
+                self.place.may_miss_final_call |= self.shared.pipelines().first_input(self.place.source);
+            }
             self.phase = Phase::Feeding;
         }
         let deadline = Instant::now() + SLICE;
@@ -172,9 +179,16 @@ impl<S: Stream> ThreadState<S> {
             Phase::Left => return Ok(true),
             Phase::Draining => stream.drain(&mut self.local, output)?,
             _ if !stream.hand_over(&mut self.local)? => false,
+            _ if self.has_input
+                && self.shared.pipelines().has_starting_threads_only(self.place.source)
+                && self.ended_at.get_or_insert_with(Instant::now).elapsed() < WAIT_FOR_STARTS =>
+            {
+                std::thread::sleep(WAIT_FOR_STARTS / 200);
+                false
+            }
             _ => {
                 self.phase = Phase::Draining;
-                !self.shared.pipelines().input_ended(self.place.source)
+                !self.shared.pipelines().input_ended(self.place.source, self.has_input)
             }
         };
         if done {
@@ -325,6 +339,8 @@ unsafe extern "C-unwind" fn local_init<S: Stream>(info: ffi::duckdb_init_info) {
                 client: layout.interrupt.of(place.context),
                 place,
                 phase: Phase::BetweenChunks,
+                has_input: false,
+                ended_at: None,
             });
             ffi::duckdb_init_set_init_data(info, state, destroy);
             Ok(())
