@@ -173,10 +173,10 @@ def test_worker_inherits_no_handle_of_the_host():
         try:
             _winapi.PeekNamedPipe(msvcrt.get_osfhandle(reader), 0)
         except BrokenPipeError:
-            print('{"writers": 0}')
+            print("no writer")
     """
     command, env = python("-c", script)
-    assert emulated.run_sql(command, [], env) == [{"writers": 0}]
+    assert subprocess.run(command, input="", env=env, capture_output=True, text=True).stdout.strip() == "no writer"
 
 
 def test_drivers_are_found_in_the_registry(tmp_path, request):

@@ -123,6 +123,8 @@ impl Socket {
         match result {
             Ok(()) => Ok(moved as usize),
             Err(_) if woken == WAIT_TIMEOUT => Err(ErrorKind::TimedOut.into()),
+            // The worker has ended. The error of the cancelled call would pass for a timeout.
+            Err(_) if woken == WAIT_OBJECT_0 + 1 => Err(ErrorKind::BrokenPipe.into()),
             Err(error) => Err(error),
         }
     }
