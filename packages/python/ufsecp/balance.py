@@ -168,18 +168,21 @@ def _outputs_to(
     connection.execute(
         f"CREATE OR REPLACE TABLE paid AS {_PAID_HEIGHTS}", {"files": files, "first": heights[0], "last": heights[-1]}
     )
-    coins = []
     paid = {height for (height,) in connection.execute("FROM paid").fetchall()}
-    for part in wanted:
-        if paid.isdisjoint(range(part.from_height, part.height + 1)):
-            continue
-        headers = parts.headers(connection, part)
-        rows = connection.execute(_PAID_OUTPUTS, {"files": parts.patterns([part.path])}).fetchall()
-        for key, txid, vout, height, amount in rows:
-            payment = received[key]
-            time = headers[height].time
-            coins.append(Coin(txid.hex(), vout, height, time, amount, payment.label, payment.spend_tweak))
-    return coins
+    paid_parts = [part for part in wanted if not paid.isdisjoint(range(part.from_height, part.height + 1))]
+    if not paid_parts:
+        return []
+    times = {
+        height: header.time
+        for part in paid_parts
+        for height, header in parts.headers(connection, part).items()
+        if height in paid
+    }
+    rows = connection.execute(_PAID_OUTPUTS, {"files": parts.patterns([part.path for part in paid_parts])}).fetchall()
+    return [
+        Coin(txid.hex(), vout, height, times[height], amount, received[key].label, received[key].spend_tweak)
+        for key, txid, vout, height, amount in rows
+    ]
 
 
 def _mark_spent(node: Node, index: Snapshot, coins: list[Coin]) -> list[Coin]:
