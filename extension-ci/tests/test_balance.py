@@ -146,13 +146,14 @@ def test_a_wrong_key_is_named_and_never_shown(content, options, words, key_file)
 
 
 def test_a_scan_gets_no_spend_secret(key_file, monkeypatch):
-    scan_files, wallets = finding.scan_files, []
+    scan_paths, wallets = finding.scan_paths, []
 
-    def note_the_wallet(paths, wallet, cluster, progress):
+    def note_the_wallet(paths, options, cluster, progress):
+        wallet = options.wallet
         wallets.append((wallet.scan_key, wallet.spend_key, list(wallet.labels), cluster))
-        return scan_files(paths, wallet)
+        return scan_paths(paths, options, None, progress)
 
-    monkeypatch.setattr(finding, "scan_files", note_the_wallet)
+    monkeypatch.setattr(finding, "scan_paths", note_the_wallet)
     key_file.write_text(f"sp({spspend(WALLET)})?ml=1")
     run("--cluster=name")
     assert wallets == [(WALLET.scan_key, WALLET.spend_key, [1], "name")]
@@ -223,6 +224,27 @@ DAMAGE = {
 ADVICE = f"{PART} is damaged, .* from height 5. .* delete it and run `ufsecp index index --node URL`"
 
 
+SCAN_FAULTS = {
+    "is missing, so the index lacks blocks from height 5": PART.unlink,
+    "is missing, so the index lacks blocks from height 10": Path("index/000000010.parquet").unlink,
+    "is damaged": DAMAGE["output key"],
+    "Upgrade ufsecp": lambda: Path("index/ufsecp-index").write_text(json.dumps(manifest(VERSION_1) | {"version": 2})),
+}
+
+
+@pytest.mark.parametrize("words", SCAN_FAULTS)
+def test_scan_refuses_an_index_that_is_not_whole(words):
+    SCAN_FAULTS[words]()
+    for names in (["index"], ["."], ["index/*.parquet"], sorted(Path("index").glob("*.parquet"))):
+        assert words in ufsecp("scan", *names, "--key-file=key", status=1).stderr
+
+
+def test_scan_takes_some_parts_of_an_index_alone():
+    PART.unlink()
+    done = ufsecp("scan", "index/000000000.parquet", "--key-file=key", "--json")
+    assert [payment["height"] for payment in json.loads(done.stdout)] == [2]
+
+
 @pytest.mark.parametrize("is_recorded", [False, True])
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_a_damaged_file_is_named_and_the_indexer_repairs_it(node, damage, is_recorded):
@@ -261,14 +283,14 @@ def test_only_files_that_changed_since_the_indexer_ran_are_checked(node, monkeyp
 
 @pytest.mark.parametrize("is_behind", [True, False])
 def test_a_worker_with_another_copy_of_the_index_is_an_error(node, monkeypatch, is_behind):
-    def scan_the_copy(paths, wallet, cluster, progress):
-        return scan_files([Path("copy", path.name) for path in paths], wallet)
+    def scan_the_copy(paths, options, cluster, progress):
+        return scan_paths([Path("copy", path.name).absolute() for path in paths], options, None, progress)
 
-    scan_files = finding.scan_files
+    scan_paths = finding.scan_paths
     shutil.copytree("index", "copy")
     node.chain.pay((WALLET, 1, 5))
     ufsecp("index", "index" if is_behind else "copy", "--node", node.url)
-    monkeypatch.setattr(finding, "scan_files", scan_the_copy)
+    monkeypatch.setattr(finding, "scan_paths", scan_the_copy)
     read, held = (11, 12) if is_behind else (12, 11)
     assert re.search(f"read {read} rows, but the index holds {held}.* worker", run("--cluster=name", status=1).stderr)
 
@@ -293,10 +315,10 @@ def test_rows_beyond_the_manifest_do_not_count():
 @pytest.mark.parametrize("moment", ["before", "after"])
 @pytest.mark.parametrize("new", [0, 9])
 def test_a_reorganisation_during_the_scan_gives_the_new_chain(node, monkeypatch, moment, new):
-    scan_files, paid = finding.scan_files, []
+    scan_paths, paid = finding.scan_paths, []
 
     def reorganise():
-        monkeypatch.setattr(finding, "scan_files", scan_files)
+        monkeypatch.setattr(finding, "scan_paths", scan_paths)
         node.chain.cut(2)
         paid.extend(node.chain.pay((WALLET, 1, 77)))
         node.chain.grow(new)
@@ -305,12 +327,12 @@ def test_a_reorganisation_during_the_scan_gives_the_new_chain(node, monkeypatch,
     def scan(*arguments, **options):
         if moment == "before":
             reorganise()
-        result = scan_files(*arguments, **options)
+        result = scan_paths(*arguments, **options)
         if moment == "after":
             reorganise()
         return result
 
-    monkeypatch.setattr(finding, "scan_files", scan)
+    monkeypatch.setattr(finding, "scan_paths", scan)
     result = balance("index", "--key-file=key", "--node", node.url)
     assert (coins_of(result), result["height"], result["balance"]) == ([COINS[0], *paid], 3 + new, 50_077)
 

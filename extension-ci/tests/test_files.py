@@ -12,6 +12,7 @@ from support import DUCKDB_VERSIONS, run_script
 from ufsecp import readers
 from ufsecp.files import InputError
 from ufsecp.scan import Wallet as Keys
+from ufsecp.index.manifest import Manifest
 from ufsecp.scan import scan_files
 from wallets import create_table, prefix
 
@@ -123,7 +124,8 @@ def index(tmp_path):
     save(tmp_path, "0.parquet", by_duckdb("FROM rows LIMIT 0"))
     save(tmp_path, "1.parquet", by_duckdb("FROM rows WHERE height < 30"))
     save(tmp_path, "2.parquet", by_duckdb("FROM rows WHERE height = 30 UNION ALL SELECT '', 31, NULL, []"))
-    for name in ("ufsecp-index", "ufsecp-index.lock", "ufsecp-index.partial"):
+    save(tmp_path, "ufsecp-index", Manifest("regtest", None, 0, -1).text())
+    for name in ("ufsecp-index.lock", "ufsecp-index.partial"):
         save(tmp_path, name, "")
     return tmp_path
 

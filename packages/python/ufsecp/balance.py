@@ -8,15 +8,14 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from ufsecp.files import InputError
-from ufsecp.index import checksums, parts
+from ufsecp.index import checksums, parts, snapshot
 from ufsecp.index.manifest import Manifest
 from ufsecp.index.parts import Part
+from ufsecp.index.snapshot import ATTEMPTS, Snapshot
 from ufsecp.node.client import Chain, Node
 from ufsecp.node.errors import NodeError
-from ufsecp.scan import Payment, Progress, Wallet, scan_files
-
-ATTEMPTS = 10
-"""How often a search starts again because the indexer changed a file under it."""
+from ufsecp.query import Options
+from ufsecp.scan import Payment, Progress, Wallet, scan_paths
 
 # The first query reads two columns of every part, and the second all columns of a few.
 _PAID_HEIGHTS = f"""SELECT DISTINCT height FROM (SELECT height, unnest(outputs) AS key FROM {parts.READ})
@@ -41,16 +40,6 @@ class Coin:
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    """An index at one moment."""
-
-    manifest: Manifest
-    parts: list[Part]
-    hash: str
-    """Of its last block."""
-
-
-@dataclass(frozen=True)
 class Found:
     index: Snapshot
     from_height: int
@@ -70,19 +59,19 @@ def find_coins(
     folder = folder.expanduser()
     with parts.connect() as connection:
         for _ in range(ATTEMPTS):
-            manifest, stamps = Manifest.read(folder), _stamps(folder)
+            manifest, stamps = Manifest.read(folder), snapshot.stamps(folder)
             first = max(from_height, manifest.from_height)
             try:
                 changed = checksums.unchecked(folder, parts.paths_from(folder, first))
-                index = _snapshot(connection, folder, manifest, changed)
+                index = snapshot.take(connection, folder, manifest, changed)
                 if node:
                     check_node(node, index)
                 coins = _search(connection, index, wallet, first, cluster, progress)
             except (InputError, OSError, LookupError, ValueError, TypeError, duckdb.Error) as error:
-                if (manifest, stamps) != (Manifest.read(folder), _stamps(folder)):
+                if (manifest, stamps) != (Manifest.read(folder), snapshot.stamps(folder)):
                     continue
                 if suspects := _suspects(folder, error):
-                    _snapshot(connection, folder, manifest, suspects)
+                    snapshot.take(connection, folder, manifest, suspects)
                 raise
             if Manifest.read(folder).rewinds == manifest.rewinds:
                 return Found(index, first, _mark_spent(node, index, coins) if node else coins)
@@ -106,31 +95,10 @@ def check_node(node: Node, index: Snapshot) -> Chain:
     )
 
 
-def _stamps(folder: Path) -> list[tuple[Path, int]] | None:
-    try:
-        return [(path, path.stat().st_mtime_ns) for path in parts.paths_in(folder)]
-    except FileNotFoundError:
-        return None
-
-
 def _suspects(folder: Path, error: Exception) -> list[Path]:
     """The parts whose damage would explain an error. Our own errors name the file if they are about one."""
     paths = parts.paths_in(folder)
     return [path for path in paths if path.name in str(error) or not isinstance(error, InputError | OSError)]
-
-
-def _snapshot(connection: DuckDBPyConnection, folder: Path, manifest: Manifest, to_check: Sequence[Path]) -> Snapshot:
-    damaged = checksums.damaged(to_check)
-    try:
-        found = parts.read(connection, folder, manifest, damaged)
-    except parts.GapError as gap:
-        # Damage to the heights or the hash of a part looks like a fault of the next one.
-        if gap.parts and not checksums.is_sound(gap.parts[-1].path):
-            raise parts.GapError(gap.parts[-1].path, "is damaged", gap.parts[:-1]).with_advice() from None
-        raise gap.with_advice() from None
-    if not found:
-        raise InputError(f"{folder} holds no block yet. Run `ufsecp index`")
-    return Snapshot(manifest, found, parts.header(connection, found, manifest.height).hash)
 
 
 def _search(
@@ -146,7 +114,7 @@ def _search(
         return []
     wanted = [part for part in index.parts if part.height >= first]
     rows = parts.rows(connection, wanted)
-    result = scan_files([part.path for part in wanted], wallet, cluster=cluster, progress=progress)
+    result = scan_paths([part.path.absolute() for part in wanted], Options(wallet, None, True), cluster, progress)
     # The last part may have grown meanwhile.
     if result.rows_read != rows and not rows < result.rows_read <= parts.rows(connection, wanted):
         cause = "A worker's copy of the index differs from this one. Copy the folder to every worker again"

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ufsecp import cluster as dask_cluster
 from ufsecp import files, readers, scanner
+from ufsecp.index.snapshot import check_indexes
 from ufsecp.query import Options
 from ufsecp.records import Payment, Progress, Result, Wallet
 from ufsecp.terminal import complain
@@ -39,10 +40,15 @@ def scan_files(
     With `strict`, a row that cannot be read raises `InputError`; without, it is counted, with a warning on stderr.
     """
     found = files.expand([paths] if isinstance(paths, str | Path) else paths)
-    options, progress = Options(wallet, backend, strict), progress or scanner.no_progress
-    result, parts = Result(), []
+    check_indexes(found)
+    return scan_paths(found, Options(wallet, backend, strict), cluster, progress)
+
+
+def scan_paths(paths: list[Path], options: Options, cluster: str | None, progress: Progress | None) -> Result:
+    """Scans exactly these files, whose paths are absolute."""
+    result, parts, progress = Result(), [], progress or scanner.no_progress
     for part in (
-        dask_cluster.scan(cluster, found, options, progress) if cluster else _in_process(found, options, progress)
+        dask_cluster.scan(cluster, paths, options, progress) if cluster else _in_process(paths, options, progress)
     ):
         for warning in part.result.warnings:
             complain(f"ufsecp: {warning}")
