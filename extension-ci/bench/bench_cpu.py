@@ -13,7 +13,7 @@ from ufsecp import measure, sample
 
 RANGE = 100_000
 """Rows that lie in one row group, and so arrive on one thread."""
-KERNELS = {"portable": 20_000, "avx2": 40_000, "ifma": RANGE}
+KERNELS = {"portable": 20_000, "avx2": 40_000, "avx512": 60_000, "ifma": RANGE}
 """The rows that each kernel scans on one thread."""
 
 
@@ -56,7 +56,7 @@ def one_thread(bench: Bench, kernels: list[str], peer: Path | None) -> None:
         baseline = peer_rate(peer, 1)
         bench.record("libsecp256k1, 1 thread", baseline, "rows/s")
         for kernel, rate in rates.items():
-            least = {"portable": 1.7, "avx2": 5, "ifma": 10}[kernel]
+            least = {"portable": 1.7, "avx2": 5, "avx512": 5, "ifma": 10}[kernel]
             bench.record(f"{kernel} against libsecp256k1, 1 thread", rate / baseline, "x", at_least=least)
 
 

@@ -119,7 +119,7 @@ impl Scanner {
         match (self.wallets.len(), simd) {
             (..=FEW_WALLETS, Simd::Ifma) => 2048,
             (..=FEW_WALLETS, _) => 1024,
-            (_, Simd::Avx2) => 208,
+            (_, Simd::Avx2 | Simd::Avx512) => 208,
             _ => 384,
         }
     }

@@ -20,19 +20,22 @@ pub enum Simd {
     Portable,
     /// Four rows at a time.
     Avx2,
+    /// Eight rows at a time, on any processor with AVX-512.
+    Avx512,
     /// Eight rows at a time, on AVX-512 IFMA.
     Ifma,
 }
 
 impl Simd {
     /// From the fewest lanes to the most.
-    pub const ALL: [Self; 3] = [Self::Portable, Self::Avx2, Self::Ifma];
+    pub const ALL: [Self; 4] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Ifma];
 
     /// The value of the setting.
     pub fn name(self) -> &'static str {
         match self {
             Self::Portable => "portable",
             Self::Avx2 => "avx2",
+            Self::Avx512 => "avx512",
             Self::Ifma => "ifma",
         }
     }
@@ -43,6 +46,8 @@ impl Simd {
             Self::Portable => true,
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => is_x86_feature_detected!("avx2"),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => is_x86_feature_detected!("avx512f"),
             #[cfg(target_arch = "x86_64")]
             Self::Ifma => is_x86_feature_detected!("avx512ifma"),
             #[cfg(not(target_arch = "x86_64"))]
@@ -79,7 +84,7 @@ impl Simd {
         match self {
             Self::Portable => 1,
             Self::Avx2 => 4,
-            Self::Ifma => 8,
+            Self::Avx512 | Self::Ifma => 8,
         }
     }
 
@@ -87,7 +92,7 @@ impl Simd {
     pub(crate) fn picoseconds(self) -> usize {
         match self {
             Self::Portable => 18_000,
-            Self::Avx2 => 10_000,
+            Self::Avx2 | Self::Avx512 => 10_000,
             Self::Ifma => 5_000,
         }
     }
@@ -98,6 +103,8 @@ impl Simd {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => task.run::<field::Avx2>(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => task.run::<field::Avx512>(),
             #[cfg(target_arch = "x86_64")]
             Self::Ifma => task.run::<field::Ifma>(),
             _ => task.run::<field::Fe>(),
@@ -129,8 +136,8 @@ mod tests {
     use super::*;
 
     /// Every third measurement of a candidate is interrupted.
-    fn choice(micros: [u64; 3], is_candidate: fn(Simd) -> bool) -> Simd {
-        let mut calls = [0; 3];
+    fn choice(micros: [u64; 4], is_candidate: fn(Simd) -> bool) -> Simd {
+        let mut calls = [0; 4];
         Simd::fastest(is_candidate, |simd| {
             calls[simd as usize] += 1;
             let interrupted = (calls[simd as usize] + simd as usize).is_multiple_of(3);
@@ -141,10 +148,11 @@ mod tests {
     #[test]
     fn the_measured_times_decide() {
         let without_ifma = |simd| simd != Simd::Ifma;
-        assert_eq!(choice([100, 60, 20], |_| true), Simd::Ifma);
-        assert_eq!(choice([100, 60, 70], |_| true), Simd::Avx2);
-        assert_eq!(choice([100, 110, 20], without_ifma), Simd::Portable);
-        assert_eq!(choice([100, 104, 20], without_ifma), Simd::Avx2);
+        assert_eq!(choice([100, 60, 45, 20], |_| true), Simd::Ifma);
+        assert_eq!(choice([100, 60, 75, 70], |_| true), Simd::Avx2);
+        assert_eq!(choice([100, 110, 120, 20], without_ifma), Simd::Portable);
+        assert_eq!(choice([100, 104, 120, 20], without_ifma), Simd::Avx2);
+        assert_eq!(choice([100, 60, 45, 20], without_ifma), Simd::Avx512);
         assert_eq!(Simd::fastest(|simd| simd == Simd::Portable, |_| unreachable!()), Simd::Portable);
         assert!(Simd::best().is_supported());
     }

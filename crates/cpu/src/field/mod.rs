@@ -29,38 +29,27 @@ macro_rules! outline_in_debug {
     }};
 }
 
-/// Methods whose bodies use the intrinsics of their vector type.
-#[cfg(target_arch = "x86_64")]
-macro_rules! intrinsics {
-    ($(fn $name:ident $parameters:tt -> $result:ty $body:block)*) => {$(
-        #[inline(always)]
-        fn $name $parameters -> $result {
-            // SAFETY: the vector fields are used only after their instructions were detected, and these
-            // intrinsics touch no memory.
-            unsafe { $body }
-        }
-    )*};
-}
-
-#[cfg(target_arch = "x86_64")]
-mod avx2;
-#[cfg(any(target_arch = "x86_64", test))]
-mod ifma;
 mod inverse;
 #[cfg(any(target_arch = "x86_64", test))]
 mod limbs;
 #[cfg(test)]
 mod model;
 mod portable;
+#[cfg(target_arch = "x86_64")]
+mod radix29;
+#[cfg(any(target_arch = "x86_64", test))]
+mod radix52;
 #[cfg(test)]
 mod tests;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 #[cfg(test)]
 pub(crate) use model::IfmaModel;
 pub use portable::Fe;
 pub(crate) use portable::{add_limbs, halve};
 #[cfg(target_arch = "x86_64")]
-pub(crate) use {avx2::Avx2, ifma::native::Ifma};
+pub(crate) use x86::{Avx2, Avx512, Ifma};
 
 /// Several field elements that go through the same operations.
 ///

@@ -3,7 +3,7 @@
 use std::array::from_fn;
 
 use super::Fe;
-use super::ifma::{Multiplier, Radix52};
+use super::radix52::{Multiplier52, Radix52};
 use super::limbs::{Words, mask};
 
 pub(crate) type IfmaModel = Radix52<[u64; 8]>;
@@ -12,7 +12,7 @@ fn product(a: u64, b: u64) -> u128 {
     u128::from(a & mask(52)) * u128::from(b & mask(52))
 }
 
-impl Multiplier for [u64; 8] {
+impl Multiplier52 for [u64; 8] {
     #[inline(never)]
     fn run<R>(work: impl FnOnce() -> R) -> R {
         work()

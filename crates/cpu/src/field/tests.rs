@@ -104,14 +104,18 @@ fn check_extremes<F: Field, W: limbs::Words, const N: usize>(new: fn([W; N]) -> 
 
 #[test]
 fn limbs_at_their_bounds() {
-    check_extremes::<IfmaModel, _, 5>(ifma::Radix52, ifma::TIGHT);
+    check_extremes::<IfmaModel, _, 5>(radix52::Radix52, radix52::TIGHT);
     #[cfg(target_arch = "x86_64")]
     if crate::Simd::Avx2.is_supported() {
-        check_extremes(Avx2, avx2::TIGHT);
+        check_extremes::<Avx2, _, 9>(radix29::Radix29, radix29::TIGHT);
+    }
+    #[cfg(target_arch = "x86_64")]
+    if crate::Simd::Avx512.is_supported() {
+        check_extremes::<Avx512, _, 9>(radix29::Radix29, radix29::TIGHT);
     }
     #[cfg(target_arch = "x86_64")]
     if crate::Simd::Ifma.is_supported() {
-        check_extremes::<Ifma, _, 5>(ifma::Radix52, ifma::TIGHT);
+        check_extremes::<Ifma, _, 5>(radix52::Radix52, radix52::TIGHT);
     }
 }
 

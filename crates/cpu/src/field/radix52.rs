@@ -15,7 +15,7 @@ const LOOSE: (u64, u64) = (1 << BITS, 1 << 51);
 const BIAS: [u64; 5] = bias(BITS, 4);
 
 /// Eight words with IFMA's two instructions: the processor's, or a model of them.
-pub(crate) trait Multiplier: Words<Array<Fe> = [Fe; 8]> + bytemuck::Zeroable {
+pub(crate) trait Multiplier52: Words<Array<Fe> = [Fe; 8]> + bytemuck::Zeroable {
     /// See [`Field::run`].
     fn run<R>(work: impl FnOnce() -> R) -> R;
     /// Adds the low 52 bits of the product of the low 52 bits of a and b.
@@ -27,15 +27,15 @@ pub(crate) trait Multiplier: Words<Array<Fe> = [Fe; 8]> + bytemuck::Zeroable {
 #[derive(Clone, Copy)]
 pub(crate) struct Radix52<W>(pub(super) [W; 5]);
 
-impl<W: Multiplier> Default for Radix52<W> {
+impl<W: Multiplier52> Default for Radix52<W> {
     fn default() -> Self {
         Self([W::zeroed(); 5])
     }
 }
 
-impl<W: Multiplier> zeroize::DefaultIsZeroes for Radix52<W> {}
+impl<W: Multiplier52> zeroize::DefaultIsZeroes for Radix52<W> {}
 
-impl<W: Multiplier> Field for Radix52<W> {
+impl<W: Multiplier52> Field for Radix52<W> {
     const LANES: usize = 8;
     type Lanes = [Fe; 8];
 
@@ -97,12 +97,12 @@ impl<W: Multiplier> Field for Radix52<W> {
 
 /// Adds a b at column `at`.
 #[inline(always)]
-fn accumulate<W: Multiplier>(columns: &mut [W; 10], at: usize, a: W, b: W) {
+fn accumulate<W: Multiplier52>(columns: &mut [W; 10], at: usize, a: W, b: W) {
     columns[at + 1] = columns[at + 1].add_high(a, b);
     columns[at] = columns[at].add_low(a, b);
 }
 
-impl<W: Multiplier> Radix52<W> {
+impl<W: Multiplier52> Radix52<W> {
     #[inline(always)]
     fn tight(&self) -> &[W; 5] {
         debug_assert_below(&self.0, TIGHT);
@@ -139,61 +139,5 @@ impl<W: Multiplier> Radix52<W> {
         // Column 4 is below 11 * 2^52, so what lies past 2^256 folds into 41 bits.
         let first = c[0].add_low(c[4].shr(LAST_BITS), W::splat(FOLD));
         Self::carried([first, c[1], c[2], c[3], c[4].and(W::splat(mask(LAST_BITS)))])
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-pub(super) mod native {
-    use std::arch::x86_64::*;
-
-    use super::{Fe, Multiplier, Radix52, Words};
-
-    /// Only [`Simd::run`](crate::Simd) names this type, after it has detected IFMA.
-    pub(crate) type Ifma = Radix52<Zmm>;
-
-    #[derive(Clone, Copy)]
-    pub(crate) struct Zmm(__m512i);
-
-    // SAFETY: any bits are a vector of integers.
-    unsafe impl bytemuck::Zeroable for Zmm {}
-
-    impl Multiplier for Zmm {
-        #[inline(always)]
-        fn run<R>(work: impl FnOnce() -> R) -> R {
-            #[target_feature(enable = "avx512ifma")]
-            #[inline(never)]
-            fn enabled<R>(work: impl FnOnce() -> R) -> R {
-                work()
-            }
-            // SAFETY: this type is used only after IFMA was detected.
-            unsafe { enabled(work) }
-        }
-
-        intrinsics! {
-            fn add_low(self, a: Self, b: Self) -> Self { Self(_mm512_madd52lo_epu64(self.0, a.0, b.0)) }
-            fn add_high(self, a: Self, b: Self) -> Self { Self(_mm512_madd52hi_epu64(self.0, a.0, b.0)) }
-        }
-    }
-
-    impl Words for Zmm {
-        type Array<T: Copy + Default> = [T; 8];
-
-        intrinsics! {
-            fn splat(word: u64) -> Self { Self(_mm512_set1_epi64(word as i64)) }
-            fn add(self, other: Self) -> Self { Self(_mm512_add_epi64(self.0, other.0)) }
-            fn sub(self, other: Self) -> Self { Self(_mm512_sub_epi64(self.0, other.0)) }
-            fn and(self, other: Self) -> Self { Self(_mm512_and_si512(self.0, other.0)) }
-            fn shl(self, bits: usize) -> Self { Self(_mm512_sllv_epi64(self.0, Self::splat(bits as u64).0)) }
-            fn shr(self, bits: usize) -> Self { Self(_mm512_srlv_epi64(self.0, Self::splat(bits as u64).0)) }
-            fn to_array(self) -> [u64; 8] { std::mem::transmute(self.0) }
-            fn transpose(numbers: &[Fe; 8]) -> [Self; 4] {
-                // Both halves are transposed as for AVX2, which every processor with AVX-512 has.
-                let halves = numbers.as_chunks().0;
-                let (low, high) = (__m256i::transpose(&halves[0]), __m256i::transpose(&halves[1]));
-                let mut words = [Self::splat(0); 4];
-                unroll!(i in 0..4 => words[i] = Self(_mm512_inserti64x4(_mm512_castsi256_si512(low[i]), high[i], 1)));
-                words
-            }
-        }
     }
 }
