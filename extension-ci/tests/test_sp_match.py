@@ -62,6 +62,18 @@ def test_an_invalid_row_warns():
     assert "sp_match: a row has an invalid tweak: it has a wrong length" in run_script(script).stderr
 
 
+@pytest.mark.parametrize("calls", [["('0102', ['00']), ($3, ['zz'])"], ["('0102', ['00'])", "($3, ['zz'])"]], ids=len)
+def test_one_kind_of_warning_does_not_hide_another(calls):
+    script = f"""
+        con, wallet = connect(), Wallet()
+        for rows in {calls!r}:
+            sql = f"SELECT sp_match(tweak, outputs, $1, $2), $3 FROM (VALUES {{rows}}) v(tweak, outputs)"
+            con.execute(sql, [wallet.scan_key, wallet.spend_key, raw(tweak_of(0)).hex()]).fetchall()
+    """
+    warnings = run_script(script).stderr
+    assert "such rows give NULL" in warnings and "the rest of such a row is scanned" in warnings
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -8,7 +8,7 @@ use libduckdb_sys as ffi;
 const API_VERSION: &CStr = c"v1.2.0";
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum ApiError {
     #[error("this DuckDB does not offer the C API v1.2.0")]
     NoApi,
     #[error(
@@ -33,12 +33,12 @@ static LIBRARY: OnceLock<Library> = OnceLock::new();
 pub unsafe fn adopt(
     info: ffi::duckdb_extension_info,
     access: &ffi::duckdb_extension_access,
-) -> Result<*const ffi::duckdb_ext_api_v1, Refusal> {
+) -> Result<*const ffi::duckdb_ext_api_v1, ApiError> {
     // SAFETY: the caller's promise. A table that is not null has every function of the version asked for.
     unsafe {
-        let table = access.get_api.ok_or(Refusal::NoApi)?(info, API_VERSION.as_ptr()).cast::<ffi::duckdb_ext_api_v1>();
-        let throwing = Throwing::read(table).ok_or(Refusal::NoApi)?;
-        let library_version = (*table).duckdb_library_version.ok_or(Refusal::NoApi)?;
+        let table = access.get_api.ok_or(ApiError::NoApi)?(info, API_VERSION.as_ptr()).cast::<ffi::duckdb_ext_api_v1>();
+        let throwing = Throwing::read(table).ok_or(ApiError::NoApi)?;
+        let library_version = (*table).duckdb_library_version.ok_or(ApiError::NoApi)?;
         let address = library_version as usize;
         let version = CStr::from_ptr(library_version()).to_string_lossy().into_owned();
         let first = LIBRARY.get_or_init(|| {
@@ -47,7 +47,7 @@ pub unsafe fn adopt(
             Library { address, version: version.clone(), throwing }
         });
         if (first.address, &first.version) != (address, &version) {
-            return Err(Refusal::SecondLibrary { first: first.version.clone(), second: version });
+            return Err(ApiError::SecondLibrary { first: first.version.clone(), second: version });
         }
         Ok(table)
     }

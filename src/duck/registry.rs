@@ -6,7 +6,7 @@ use super::callback::Result;
 use super::layout::{Database, Findings};
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum RegistryError {
     #[error("could not connect to the database")]
     Connect,
     #[error("could not register {0}; does another extension define it?")]
@@ -28,7 +28,7 @@ impl Registry {
         // SAFETY: the caller's promise. DuckDB refuses a null database.
         unsafe {
             if ffi::duckdb_connect(database, &mut connection) != ffi::DuckDBSuccess {
-                return Err(Failure::Connect.into());
+                return Err(RegistryError::Connect.into());
             }
             let database = findings.threads.as_ref().map(|threads| threads.of(database)).unwrap_or_default();
             Ok(Self { connection, database, findings })
@@ -36,7 +36,7 @@ impl Registry {
     }
 
     pub(super) fn check(state: ffi::duckdb_state, name: &'static str) -> Result<()> {
-        if state == ffi::DuckDBSuccess { Ok(()) } else { Err(Failure::Register(name).into()) }
+        if state == ffi::DuckDBSuccess { Ok(()) } else { Err(RegistryError::Register(name).into()) }
     }
 }
 

@@ -21,7 +21,7 @@ const SLICE: Duration = Duration::from_millis(2);
 const WAIT_FOR_STARTS: Duration = Duration::from_millis(20);
 
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+enum StreamError {
     #[error(
         "a subquery argument is not available on this DuckDB ({version}): {0}. The scalar function sp_match gives the \
          same answers on any version",
@@ -245,8 +245,8 @@ struct Context {
 }
 
 impl Context {
-    fn layout(&self) -> Result<Layout, Refusal> {
-        self.layout.clone().map_err(Refusal::Unavailable)
+    fn layout(&self) -> Result<Layout, StreamError> {
+        self.layout.clone().map_err(StreamError::Unavailable)
     }
 }
 
@@ -288,7 +288,7 @@ unsafe extern "C-unwind" fn bind<S: Stream>(info: ffi::duckdb_bind_info) {
             let mut arguments = table.bind(info)?;
             // Given a column in the subquery's place, DuckDB 2.0 makes all the arguments the input.
             if input.is_empty() || arguments.positional.is_empty() {
-                return Err(Refusal::NoSubquery.into());
+                return Err(StreamError::NoSubquery.into());
             }
             arguments.positional.remove(0);
             guard(|| S::check(&arguments, &input))?;
@@ -327,9 +327,9 @@ unsafe extern "C-unwind" fn local_init<S: Stream>(info: ffi::duckdb_init_info) {
         let shared = &*start.init_data::<Arc<Shared<S>>>();
         let body = || {
             let layout = context.layout()?;
-            let place = layout.plans.place(start).ok_or(Refusal::NoPipeline)?;
+            let place = layout.plans.place(start).ok_or(StreamError::NoPipeline)?;
             if place.is_correlated {
-                return Err(Refusal::Correlated.into());
+                return Err(StreamError::Correlated.into());
             }
             shared.pipelines().enter(&place);
             let (state, destroy) = give(ThreadState {

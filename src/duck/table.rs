@@ -14,7 +14,7 @@ use super::value::{Raw, Value};
 use super::writer::Writer;
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+enum TableError {
     #[error("{0} holds text with a NUL character")]
     Nul(String),
     #[error("cancelled")]
@@ -131,7 +131,7 @@ pub struct Arguments {
 impl Arguments {
     /// Not for bind: DuckDB adds the query's text to its errors, and the argument may be a key.
     pub(super) fn check_whole(&self) -> Result<()> {
-        self.cut.clone().map_or(Ok(()), |name| Err(Failure::Nul(name).into()))
+        self.cut.clone().map_or(Ok(()), |name| Err(TableError::Nul(name).into()))
     }
 
     /// [`Value::Null`] when the call left it out.
@@ -168,7 +168,7 @@ impl Query {
     pub fn wait(&self, mut ready: impl FnMut(Duration) -> bool) -> Result<()> {
         while !ready(Duration::from_millis(10)) {
             if self.is_cancelled() {
-                return Err(Failure::Cancelled.into());
+                return Err(TableError::Cancelled.into());
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use ufsecp_engine::ops::diagnostics::{SUITES, Speed, Suite, Trial};
 use ufsecp_engine::ops::{scan, shared};
 
 #[derive(Debug, thiserror::Error)]
-enum Refusal {
+enum DiagnosticError {
     #[error("variant must be one of {names}, got '{name}'")]
     UnknownVariant { names: String, name: String },
     #[error("no device is selected: {0}. See gpu_info()")]
@@ -66,14 +66,14 @@ fn run<T>(arguments: &Arguments, query: &Query, function: Function<T>) -> Result
         let names = variants.iter().map(|variant| variant.name).collect::<Vec<_>>().join(", ");
         variants.retain(|variant| variant.name.eq_ignore_ascii_case(name.trim()));
         if variants.is_empty() {
-            return Err(Refusal::UnknownVariant { names, name: name.into() }.into());
+            return Err(DiagnosticError::UnknownVariant { names, name: name.into() }.into());
         }
     }
     query.wait(|slice| device::start(&scan::PROGRAM, slice))?;
     let mut devices = device::reports(&scan::PROGRAM);
     devices.retain(|report| report.id.is_some() && !matches!(report.state, State::NotSelected | State::Unsupported));
     if devices.is_empty() {
-        return Err(Refusal::NoDevice(device::summary(&scan::PROGRAM)).into());
+        return Err(DiagnosticError::NoDevice(device::summary(&scan::PROGRAM)).into());
     }
 
     let (sender, receiver) = mpsc::sync_channel(0);
@@ -84,7 +84,7 @@ fn run<T>(arguments: &Arguments, query: &Query, function: Function<T>) -> Result
         .wait(|slice| receiver.recv_timeout(slice).map(|row| rows.push(row)) == Err(RecvTimeoutError::Disconnected))?;
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     // No rows would look like no failures.
-    if rows.is_empty() { Err(Refusal::NotOffered.into()) } else { Ok(rows) }
+    if rows.is_empty() { Err(DiagnosticError::NotOffered.into()) } else { Ok(rows) }
 }
 
 /// `None` once nobody waits for the rows.

@@ -132,8 +132,7 @@ pub fn key_column<'a>(vector: &Vector<'a>) -> Result<impl Fn(usize) -> Option<Pa
 
 /// The message does not quote the name, which may be a key in the wrong place.
 pub fn network(name: &[u8]) -> Result<Network> {
-    let expected = "network must be 'mainnet', 'testnet', 'signet' or 'regtest', or the prefix 'sp', 'tsp' or 'sprt'";
-    Network::named(name).ok_or_else(|| expected.into())
+    Ok(Network::named(name).ok_or(ArgumentError::Network)?)
 }
 
 fn label_list(value: &Value) -> Result<Vec<u32>> {

@@ -1,5 +1,7 @@
 //! Why a wallet function refuses an argument. No message holds any part of a key.
 
+use ufsecp_cpu::hex::NotHex;
+
 /// The fields of one wallet among many.
 pub const FIELDS: [&str; 4] = ["name", "scan_key", "spend_key", "labels"];
 
@@ -12,6 +14,14 @@ pub enum ArgumentError {
     KeyType { name: &'static str, got: &'static str },
     #[error("spend_tweak is not below the order of the curve, or cancels the spend key")]
     SpendTweak,
+    #[error("spend_tweak {0}")]
+    SpendTweakText(NotHex),
+    #[error("spend_tweak must be 32 bytes, got {0}")]
+    SpendTweakLength(usize),
+    #[error("network must be 'mainnet', 'testnet', 'signet' or 'regtest', or the prefix 'sp', 'tsp' or 'sprt'")]
+    Network,
+    #[error("script {position} {cause}, and is no valid Bitcoin address")]
+    Script { position: usize, cause: NotHex },
 
     #[error("labels must be a list of integers, got {0}")]
     LabelsType(&'static str),

@@ -54,8 +54,8 @@ fn output_descriptor(args: &Chunk, out: &mut Writer) -> Result<()> {
             continue;
         };
         let export = last.parse(wallet)?;
-        let tweak = tweak.map_err(|cause| format!("spend_tweak {cause}"))?;
-        let tweak = tweak.try_into().map_err(|_| format!("spend_tweak must be 32 bytes, got {}", tweak.len()))?;
+        let tweak = tweak.map_err(ArgumentError::SpendTweakText)?;
+        let tweak = tweak.try_into().map_err(|_| ArgumentError::SpendTweakLength(tweak.len()))?;
         let network = name.flatten().map_or(Ok(export.network()), network)?;
         let descriptor = export.output_descriptor(tweak, network);
         out.set(row, &**descriptor.ok_or(ArgumentError::SpendTweak)?);

@@ -1,8 +1,9 @@
 //! Columns of output scripts, and `sp_outputs`.
 
 use ufsecp_bip352::{Output, script};
-use ufsecp_cpu::hex::NotHex;
+use ufsecp_cpu::hex::{self, NotHex};
 
+use super::error::ArgumentError;
 use crate::duck::{Bytes, Chunk, Registry, Result, Scalar, Type, Vector, Writer};
 use crate::sql::binary::Binary;
 
@@ -43,12 +44,23 @@ fn outputs(args: &Chunk, out: &mut Writer) -> Result<()> {
         prefixes.clear();
         prefixes.try_reserve(list.len())?;
         for (position, element) in (1..).zip(list) {
-            let unreadable = |cause| format!("script {position} {cause}, and is no valid Bitcoin address");
-            let bytes = scripts.get(element).transpose().map_err(unreadable)?;
-            let key = bytes.map(script::without_length).and_then(script::taproot_key);
-            prefixes.extend(key.map(|&key| Output::Key(key).prefix().cast_signed()));
+            let bytes = scripts.get(element).transpose().map_err(|cause| ArgumentError::Script { position, cause })?;
+            prefixes.extend(bytes.and_then(|bytes| taproot_prefix(bytes).or_else(|| spelled_prefix(bytes))));
         }
         out.set_list(row, &prefixes);
     }
     Ok(())
+}
+
+fn taproot_prefix(script: &[u8]) -> Option<i64> {
+    script::taproot_key(script::without_length(script)).map(|&key| Output::Key(key).prefix().cast_signed())
+}
+
+/// A BLOB that holds hex text, as DuckDB makes of text in a list that also holds a BLOB.
+fn spelled_prefix(bytes: &[u8]) -> Option<i64> {
+    // A taproot script's digits, with or without `0x` and a length byte.
+    let text = Some(bytes.trim_ascii()).filter(|text| (68..=72).contains(&text.len()))?;
+    let mut script = Vec::new();
+    hex::decode(text, &mut script).ok()?;
+    taproot_prefix(&script)
 }

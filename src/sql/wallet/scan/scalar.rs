@@ -45,10 +45,10 @@ fn sp_match(args: &Chunk, out: &mut Writer) -> Result<()> {
     let expects_keys = outputs::can_hold_keys(args[1].ty())
         .map_err(|_| args[1].mismatch("a list of BIGINT, of BLOB or of hex text"))?;
     let reader = RowReader::new(&args[0], &args[1], None)?;
-    let mut call = Call { args, results: (0..args.rows()).map(|_| None).collect(), warning: None };
+    let mut call = Call { args, results: (0..args.rows()).map(|_| None).collect(), warnings: Vec::new() };
     for (keys, rows) in rows_by_wallet(args, expects_keys)? {
         if keys.labels.is_none() && args.get(4).is_some() {
-            call.complain(&rows, NULL_LABELS, NULL_LABELS_CONSEQUENCE)?;
+            call.complain(&rows, "labels", NULL_LABELS, NULL_LABELS_CONSEQUENCE)?;
         }
         let filter = keys.filter(args, expects_keys)?;
         let mut rest = &rows[..];
@@ -58,7 +58,7 @@ fn sp_match(args: &Chunk, out: &mut Writer) -> Result<()> {
             call.scan(&filter, &reader, batch, rest.split_off(..count).expect("they were counted"))?;
         }
     }
-    if let Some(warning) = call.warning.filter(|_| is_time_to_warn()) {
+    for (_, warning) in call.warnings.iter().filter(|(topic, _)| is_time_to_warn(topic)) {
         tracing::warn!(target: "ufsecp::engine", "sp_match: {warning}");
     }
     out.fill(call.results.iter().map(|found| found.as_deref().map(List)));
@@ -70,7 +70,8 @@ struct Call<'c, 'a> {
     args: &'c Chunk<'a>,
     /// `None` for a row whose tweak is NULL or invalid.
     results: Vec<Option<Vec<Found>>>,
-    warning: Option<String>,
+    /// The first of each topic.
+    warnings: Vec<(&'static str, String)>,
 }
 
 /// A payment, with its output's position in the list.
@@ -91,7 +92,7 @@ impl Call<'_, '_> {
             self.complain_of_tweak(*row, tweak)?;
         }
         for &(cell, row) in &tally.flaws {
-            self.complain(&[row], &diagnose::unreadable("a row", cell), "the rest of such a row is scanned")?;
+            self.complain(&[row], cell, &diagnose::unreadable("a row", cell), "the rest of such a row is scanned")?;
         }
         if batch.rows.is_empty() {
             batch.recycle();
@@ -117,26 +118,28 @@ impl Call<'_, '_> {
     }
 
     fn complain_of_tweak(&mut self, row: usize, tweak: &[u8]) -> Result<()> {
-        self.complain(&[row], &diagnose::invalid_tweak("a row", tweak), "such rows give NULL")
+        self.complain(&[row], "tweak", &diagnose::invalid_tweak("a row", tweak), "such rows give NULL")
     }
 
     /// A warning, or an error if one of these rows is strict.
-    fn complain(&mut self, rows: &[usize], problem: &str, consequence: &str) -> Result<()> {
+    fn complain(&mut self, rows: &[usize], topic: &'static str, problem: &str, consequence: &str) -> Result<()> {
         let strict = self.args.get(5).map(Vector::booleans).transpose()?;
         if strict.is_some_and(|strict| rows.iter().any(|&row| strict.get(row) == Some(true))) {
             return Err(ScanError::Strict(problem.into()).into());
         }
-        self.warning.get_or_insert_with(|| format!("{problem}; {consequence}"));
+        if self.warnings.iter().all(|(given, _)| *given != topic) {
+            self.warnings.push((topic, format!("{problem}; {consequence}")));
+        }
         Ok(())
     }
 }
 
-fn is_time_to_warn() -> bool {
-    static LAST: PerProcess<Mutex<Option<Instant>>> = PerProcess::new();
-    let mut last = lock(LAST.get());
-    last.take_if(|last| last.elapsed() >= WARNING_INTERVAL);
-    let is_time = last.is_none();
-    last.get_or_insert_with(Instant::now);
+fn is_time_to_warn(topic: &'static str) -> bool {
+    static RECENT: PerProcess<Mutex<HashMap<&str, Instant>>> = PerProcess::new();
+    let mut recent = lock(RECENT.get());
+    recent.retain(|_, given| given.elapsed() < WARNING_INTERVAL);
+    let is_time = !recent.contains_key(topic);
+    recent.entry(topic).or_insert_with(Instant::now);
     is_time
 }
 
