@@ -68,7 +68,9 @@ def test_scan_takes_a_wallet_as_it_is_exported(key, arguments, folder):
 def test_a_bare_scan_key_needs_the_spend_key_and_no_misplaced_key_is_shown(folder):
     assert "--spend-key" in run([*COMMAND, "scan", "a.csv", "--key-file=key"], status=2).stderr
     said = run([*COMMAND, "scan", "a.csv", "--key", "key", "--wallet", f"sp({SPSPEND})", WIF], status=2).stderr
-    assert "--wallet sp(<a key>) <a key>" in said
+    assert "arguments: --wallet. " in said and SPSPEND not in said and WIF not in said
+    said = run([*COMMAND, "scan", f"sp({SPSPEND})", "--key-file=key", f"--labels={SPSCAN},{WIF}"], status=2).stderr
+    assert "<a key>" in said and SPSCAN not in said and WIF not in said
 
 
 def test_skip_invalid_counts_the_rows_it_skips(folder):
@@ -95,6 +97,17 @@ def test_mistakes_are_named_and_the_key_is_never_shown(arguments, status, words,
     done = run([*SCAN, *arguments], status=status)
     assert words in done.stderr and "Traceback" not in done.stderr
     assert WALLET.scan_key.hex() not in (done.stdout + done.stderr).lower()
+
+
+@pytest.mark.parametrize("extra", ["--password hunter2", "--rpcpassword=hunter2", "-phunter2", "hunter2"])
+def test_a_password_among_the_arguments_is_never_shown(extra, folder):
+    done = run([*COMMAND, "index", "index", "--node=http://127.0.0.1:1", *extra.split()], status=2)
+    assert "user:password in --cookie-file" in done.stderr and "hunter2" not in done.stdout + done.stderr
+
+
+def test_a_closed_stderr_changes_no_result(folder):
+    arguments = [*SCAN, "a.csv", "--key-file", "key"]
+    assert run(["sh", "-c", 'exec "$@" 2>&-', "sh", *arguments]).stdout == run(arguments).stdout
 
 
 def test_on_a_terminal_it_asks_for_the_key_shows_progress_and_stops_at_ctrl_c(folder):

@@ -1,5 +1,9 @@
 """Find Silent Payments in a Bitcoin node's chain or in files, check this machine's devices, and measure it."""
 
+import os
+import re
+import sys
+
 import duckdb
 
 from ufsecp import measure
@@ -20,8 +24,21 @@ def parser() -> Parser:
     return top
 
 
+def unrecognized(arguments: list[str]) -> str:
+    """Names only the options, since a value may be a password or a key."""
+    names = [name[0] for argument in arguments if (name := re.match("--[a-z-]+|-[a-zA-Z]", argument))]
+    return (
+        f"unrecognized arguments: {' '.join(names) or f'{len(arguments)} too many'}. "
+        "A key goes in --key-file, and a node's user:password in --cookie-file"
+    )
+
+
 def main() -> int:
-    options = parser().parse_args()
+    # Python has no `sys.stderr` in a process that was started with it closed.
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+    options, unknown = parser().parse_known_args()
+    if unknown:
+        parser().error(unrecognized(unknown))
     try:
         options.run(options)
     except (InputError, NodeError, OSError, duckdb.Error, measure.WrongResultError) as error:
