@@ -47,7 +47,7 @@ debug:
 	$(FOOTER) $(FOOTER_OPTIONS) $(BUILT)/debug build/debug/$(EXTENSION)
 	$(COLLECT)
 
-# The demo and the benchmarks need DuckDB alone, so they do not wait for the tests' packages.
+# The demo and the benchmarks need little but DuckDB, so they do not wait for the tests' packages.
 # They take the oldest tested DuckDB, or from Python 3.15, for which only the newest has a wheel, that one.
 IS_NEW_PYTHON := $(filter True,$(shell $(PYTHON) -c 'import sys; print(sys.version_info >= (3, 15))'))
 DEMO_DUCKDB := .venv/duckdb/$(if $(IS_NEW_PYTHON),$(lastword $(DUCKDB_VERSIONS)),$(firstword $(DUCKDB_VERSIONS)))
@@ -57,7 +57,10 @@ RUN := $(WITH_DUCKDB) UFSECP_EXTENSION=build/release/$(EXTENSION) $(BIN)/python
 demo: release $(DEMO_DUCKDB)
 	@$(RUN) extension-ci/demo.py
 
+# The `node` family runs the command, which has dependencies of its own, against a real node.
 bench: release $(DEMO_DUCKDB)
+	$(BIN)/pip install -q tqdm 'backports.zstd; python_version < "3.14"'
+	-$(if $(filter node,$(or $(BENCH),node)),$(MAKE) bitcoind)
 	cargo build --release --locked --workspace --examples
 	$(RUN) extension-ci/bench/run.py $(BENCH)
 	$(RUN) extension-ci/bench/chart.py build/bench.json build/bench.svg
