@@ -16,13 +16,13 @@ SCANS = [
     "sp_scan(({}), getvariable('scan'), getvariable('spend'))",
     "sp_scan_wallets(({}), [{{name: 'a', scan_key: getvariable('scan'), spend_key: getvariable('spend')}}])",
 ]
+# DuckDB 1.4 moves a join's filter below a LIMIT, and then its own answers are wrong.
+NO_PUSHDOWN = "SET disabled_optimizers = 'join_filter_pushdown'"
 
 
 def prepare(folder: Path) -> duckdb.DuckDBPyConnection:
     """Small row groups give every thread some input. Most tweaks are NULL, which keeps it quick."""
     con, wallet = connect(), Wallet()
-    # DuckDB 1.4 moves a join's filter below a LIMIT, and then its own answers are wrong.
-    con.execute("SET disabled_optimizers = 'join_filter_pushdown'")
     create_table(con, ROWS, [(height, wallet) for height in PAID], distinct=16)
     con.execute(f"ATTACH '{folder / 'rows.db'}' AS stored (ROW_GROUP_SIZE 2048)")
     con.execute("CREATE TABLE paid AS SELECT unnest(?) AS height", [PAID])
@@ -131,9 +131,11 @@ def compare(seeds: range, folder: str) -> int:
     for seed in seeds:
         rng = random.Random(seed)
         with_scans, with_joins = query(rng, rng.randrange(3))
-        con.execute("SET threads = 1")
+        con.execute(f"SET threads = 1; {NO_PUSHDOWN}")
         expected = sorted(con.execute(with_joins).fetchall())
         con.execute(f"SET threads = {rng.randint(1, 8)}")
+        if "LIMIT" not in with_scans:
+            con.execute("RESET disabled_optimizers")
         try:
             found = sorted(through_sink(con, rng, with_scans, Path(folder)))
         except duckdb.Error as error:

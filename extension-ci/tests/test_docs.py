@@ -1,6 +1,6 @@
 """Runs every ```sql block of the README and the manual.
 
-A page runs from top to bottom in one new database, in a folder that holds the vectors and `build`.
+A page runs from top to bottom in one new database, in a folder that holds the vectors that it names and `build`.
 `<!-- setup: SQL -->` runs without being shown. After a statement, `-- => text` gives its result (values joined
 by ", ", rows by "; ", blobs as hex) and `-- error: words` a part of its error.
 """
@@ -14,10 +14,11 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from support import ROOT, connect, run_script
+from support import ROOT, VECTORS, connect, need, run_script
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^[ \t]*```sql\n(.*?)^[ \t]*```|<!-- setup:(.*?)-->", re.DOTALL | re.MULTILINE)
+VECTOR = re.compile(r"'(signet(?=/)|bip352\.json)")
 EXPECTATION = re.compile(r"-- (=>|error:) ?(.*)")
 
 
@@ -63,9 +64,9 @@ def run_page(page, folder):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda p: p.name)
-def test_sql_examples(page, vectors, tmp_path):
-    for entry in vectors.iterdir():
-        (tmp_path / entry.name).symlink_to(entry)
+def test_sql_examples(page, tmp_path):
+    for name in set(VECTOR.findall(page.read_text())):
+        (tmp_path / name).symlink_to(need(VECTORS / name))
     (tmp_path / "build").symlink_to(ROOT / "build")
     run_script(
         f"import test_docs; test_docs.run_page({str(page)!r}, {str(tmp_path)!r})",

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from random_plans import SCANS
 from support import DUCKDB_VERSIONS, ROOT, duckdb_folder, run_script
 
 CPU_ONLY = {"UFSECP_BACKEND": "cpu", "UFSECP_DEVICES": "none"}
@@ -42,6 +43,19 @@ def test_a_failed_step_costs_only_the_scans(index, step):
         assert f"use sp_match: {findings['subquery scans']}" in done.stderr
     else:
         assert findings["subquery scans"] in scan and "sp_match" in scan
+
+
+@pytest.mark.parametrize("scan", SCANS, ids=lambda scan: scan.split("(")[0])
+def test_each_scan_points_to_sp_match_without_the_layout(scan):
+    script = f"""
+        import pathlib, random_plans, tempfile
+        with tempfile.TemporaryDirectory() as folder, random_plans.prepare(pathlib.Path(folder)) as con:
+            try:
+                con.execute("FROM " + {scan.format("FROM tweak")!r})
+            except Exception as error:
+                report(str(error))
+    """
+    assert "sp_match" in run_script(script, {**CPU_ONLY, "UFSECP_FAIL_LAYOUT_STEP": "proof"}).value
 
 
 @pytest.mark.parametrize(("step", "finding"), [("threads", "threads setting"), ("can_fail", "can-fail mark")])
@@ -153,6 +167,26 @@ def test_waiting_for_a_device_can_be_cancelled(cache_dir, duckdb_version):
     """
     env = {"UFSECP_CACHE_DIR": cache_dir, "POCL_KERNEL_CACHE": "0", "UFSECP_BACKEND": "gpu"}
     assert run_script(script, env, duckdb_version).value == [["InterruptException"] * 2, [0]]
+
+
+@pytest.mark.every_release
+def test_a_running_scan_can_be_cancelled(duckdb_version):
+    script = """
+        import threading, time
+        con, keys = connect(), Wallet().raw_keys()
+        create_table(con, 100, [(5, Wallet())])
+        def cancel(watcher):
+            while not any(scan["rows_cpu"] for scan in dicts(watcher, "FROM ufsecp_scans()")):
+                time.sleep(0.01)
+            con.interrupt()
+        threading.Thread(target=cancel, args=[con.cursor()], daemon=True).start()
+        endless = "SELECT txid, height, tweak_key, outputs FROM range(1_000_000_000), tweak"
+        try:
+            con.execute(f"SELECT count(*) FROM ufsecp_scan(({endless}), ?, ?, ?)", keys).fetchall()
+        except Exception as error:
+            report([type(error).__name__, con.execute(SCAN_HEIGHTS, keys).fetchall()])
+    """
+    assert run_script(script, CPU_ONLY, duckdb_version).value == ["InterruptException", [[5]]]
 
 
 @pytest.mark.every_release

@@ -11,8 +11,8 @@ from exports import KEYS, PAID, ROWS, WALLET, as_csv, by_duckdb, found, save
 from support import DUCKDB_VERSIONS, run_script
 from ufsecp import readers
 from ufsecp.files import InputError
-from ufsecp.scan import Wallet as Keys
 from ufsecp.index.manifest import Manifest
+from ufsecp.scan import Wallet as Keys
 from ufsecp.scan import scan_files
 from wallets import create_table, prefix
 

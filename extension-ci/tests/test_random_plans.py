@@ -38,6 +38,7 @@ def test_a_limit_at_which_duckdb_makes_no_final_call(duckdb_version):
     assert run_script(script, {"UFSECP_BACKEND": "cpu"}, duckdb_version).value == [7] * 7
 
 
+@pytest.mark.every_release
 def test_threads_that_start_late_do_not_upset_an_ordered_sink(duckdb_version, tmp_path):
     """More threads than cores, and few row groups, so that some start after the others have ended."""
     script = f"""

@@ -3,8 +3,8 @@
 use std::array::from_fn;
 
 use super::Fe;
-use super::radix52::{Multiplier52, Radix52};
 use super::limbs::{Words, mask};
+use super::radix52::{Multiplier52, Radix52};
 
 pub(crate) type IfmaModel = Radix52<[u64; 8]>;
 
