@@ -69,7 +69,7 @@ def test_a_bare_scan_key_needs_the_spend_key_and_no_misplaced_key_is_shown(folde
     assert "--spend-key" in run([*COMMAND, "scan", "a.csv", "--key-file=key"], status=2).stderr
     said = run([*COMMAND, "scan", "a.csv", "--key", "key", "--wallet", f"sp({SPSPEND})", WIF], status=2).stderr
     assert "arguments: --wallet. " in said and SPSPEND not in said and WIF not in said
-    said = run([*COMMAND, "scan", f"sp({SPSPEND})", "--key-file=key", f"--labels={SPSCAN},{WIF}"], status=2).stderr
+    said = run([*COMMAND, "scan", f"sp({SPSPEND})", "--key-file=key", f"--backend={SPSCAN},{WIF}"], status=2).stderr
     assert "<a key>" in said and SPSCAN not in said and WIF not in said
 
 
