@@ -45,15 +45,15 @@ def balance(bench: Bench, backend: str, folder: Path) -> None:
     sql = "SELECT height FROM sp_scan((FROM read_parquet(?)), ?, ?) ORDER BY height"
     parameters = [parts.patterns(parts.paths_in(folder)), *wallet.keys()]
     with bench.settings(backend=backend):
-        peer = bench.seconds(sql, parameters, [(height,) for height in heights])
-        times = []
+        peers, times = [], []
         for _ in range(bench.runs):
+            peers.append(bench.seconds(sql, parameters, [(height,) for height in heights], runs=1))
             start = time.perf_counter()
             coins = find_coins(folder, Wallet(wallet.keys()[0], wallet.keys()[1])).coins
             times.append(time.perf_counter() - start)
             if [coin.height for coin in coins] != heights:
                 raise measure.WrongResultError(f"balance found {len(coins)} coins, not {len(heights)}")
-    seconds = statistics.median(times)
+    peer, seconds = statistics.median(peers), statistics.median(times)
     name = f"balance / sp_scan on the same files, {backend.upper()}"
     bench.record(name, peer / seconds, "x", 0.9, rows=rows, rows_per_second=rows / seconds)
 
