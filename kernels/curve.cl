@@ -48,7 +48,7 @@ KERNEL(curve_multiples) {
         fe yy = fe_add_short(fe_mul(fe_square(p.x), p.x), U256(7));
         p = affine_of(fe_mul(p.x, yy), fe_square(yy));
     }
-    jacobian twice = point_double(jacobian_of(p.x, p.y, U256(1)));
+    jacobian twice = point_double(jacobian_of(p.x, p.y, U256(1)), EXACT);
     affine last = affine_of(twice.x, twice.y);
     p = affine_scale(p, twice.z);
     // Meloni's addition of two points with one z: it multiplies z by `run`, and brings p along.
@@ -73,25 +73,33 @@ KERNEL(curve_multiples) {
     PROVE();
 }
 
-// The product with the halves of k that the bits of `wanted` select. Windows are fixed, so that all rows double and
+// The product with those halves of a scalar that the bits of `wanted` select. Windows are fixed, so that all rows double and
 // add together.
-HELPER jacobian multiply(__global const uint *multiples, u256 k, uint wanted) {
-    uint halves[10];
-    glv_split(halves, halves + 5, k);
+#define PRODUCT_PARAMETERS __global const uint *multiples, const uint *halves, uint wanted
+#define PRODUCT_ARGUMENTS multiples, halves, wanted
+HELPER jacobian add_digits(PRODUCT_PARAMETERS, uint *risk) {
     jacobian sum = INFINITY_POINT;
     ROLLED for (uint turn = 2 * GLV_DIGITS; turn-- > 0;) {
         uint position = turn / 2, second = turn % 2;
         int digit = (int)(halves[5 * second + position / 8] >> (position % 8 * 4) & 15) - 8;
         if (digit != 0 && (wanted >> second & 1)) {
             affine entry = affine_load(multiples, abs(digit) - 1);
-            if (second) entry.x = fe_mul(entry.x, FE_BETA);
-            if (digit < 0) entry.y = fe_negate(entry.y);
-            sum = point_add(sum, entry);
+            if (second) entry.x = MUL(entry.x, FE_BETA);
+            if (digit < 0) entry.y = NEGATIVE(entry.y);
+            sum = point_add(sum, entry, risk);
         }
-        ROLLED for (uint n = second || position == 0 ? 0 : 4; n > 0; n--) sum = point_double(sum);
+        ROLLED for (uint n = second || position == 0 ? 0 : 4; n > 0; n--) sum = point_double(sum, risk);
     }
     return sum;
 }
+
+QUICK_OR_EXACT(multiply, add_digits, PRODUCT_PARAMETERS, PRODUCT_ARGUMENTS)
+
+#define SHIFT_PARAMETERS u256 k, __global const uint *table, uint bits
+#define SHIFT_ARGUMENTS k, table, bits
+HELPER jacobian add_windows(SHIFT_PARAMETERS, uint *risk) { return generator_add(INFINITY_POINT, SHIFT_ARGUMENTS, risk); }
+
+QUICK_OR_EXACT(times_generator, add_windows, SHIFT_PARAMETERS, SHIFT_ARGUMENTS)
 
 // The work-items form equal runs of whole groups, one run for each part that the formula has: the products, which take
 // longest, then the check of the points, then the multiples of G. A formula with bases has at most one term a row.
@@ -110,10 +118,11 @@ KERNEL(curve_parts) {
         u256 k = u256_swap_bytes(u256_load(input + (part < products ? SCALARS : BASES), i));
         if (DIVISORS != ABSENT) k = divide_var(k, u256_swap_bytes(u256_load(input + DIVISORS, i)), GROUP_ORDER);
         if (part < products) {
-            uint wanted = SPLIT == 1 ? 3 : 1 << part;
-            jacobian_store(PRODUCTS, i * SPLIT + part, multiply(TABLES + i * MULTIPLES * 16, k, wanted));
+            uint halves[10], wanted = SPLIT == 1 ? 3 : 1 << part;
+            glv_split(halves, halves + 5, k);
+            jacobian_store(PRODUCTS, i * SPLIT + part, multiply(TABLES + i * MULTIPLES * 16, halves, wanted));
         } else {
-            jacobian_store(SHIFTS, i, generator_add(INFINITY_POINT, k, table, WINDOW_BITS));
+            jacobian_store(SHIFTS, i, times_generator(k, table, WINDOW_BITS));
         }
     }
     PROVE();
@@ -137,7 +146,7 @@ KERNEL(curve_finish) {
         if (fe_is_zero(term.z)) continue;
         // Move to the isomorphic curve where the term is affine, and back.
         affine moved = affine_scale(affine_of(sum.x, sum.y), term.z);
-        sum = point_add(jacobian_of(moved.x, moved.y, sum.z), affine_of(term.x, term.y));
+        sum = point_add(jacobian_of(moved.x, moved.y, sum.z), affine_of(term.x, term.y), EXACT);
         sum.z = fe_mul(sum.z, term.z);
     }
 

@@ -41,14 +41,21 @@ HELPER fe fe_add_short(fe a, fe b) {
     return (fe)(low.s012, a.s3, a.hi);
 }
 
-HELPER fe fe_add(fe a, fe b) {
+// Inlined, these two would make up a third of NVIDIA's build time. Its hot loops have quick.cl.
+#ifdef USE_PTX
+#define ADDITION CALLED
+#else
+#define ADDITION HELPER
+#endif
+
+ADDITION fe fe_add(fe a, fe b) {
     uint carry;
     a = u256_add(a, b, &carry);
     return fe_add_short(a, (fe)(-carry & C_LOW, carry, 0, 0, 0, 0, 0, 0));
 }
 
 // A difference that wraps twice is at least 2^256 - C, so taking C from it changes two limbs at most.
-HELPER fe fe_sub(fe a, fe b) {
+ADDITION fe fe_sub(fe a, fe b) {
     uint wrapped, borrow;
     a = u256_sub(a, b, &wrapped);
     fe low = u256_sub((fe)(a.s01, 0, 0, 0, 0, 0, 0), FE_C & wrapped, &borrow);
@@ -69,26 +76,27 @@ HELPER fe fe_half(fe a) {
     return u256_shift_right(a, carry, 1);
 }
 
+// top * C for top < 2^33, which is below 2^66.
+HELPER fe times_c(uint2 top) {
+    ulong first = (ulong)top.x * C_LOW, second = (first >> 32) + (-top.y & C_LOW) + upsample(top.y, top.x);
+    return (fe)((uint)first, (uint)second, (uint)(second >> 32), 0, 0, 0, 0, 0);
+}
+
 // Accepts any 512-bit integer.
 HELPER fe fe_reduce(u512 a) {
     uint2 top;
     fe low = u512_fold(a, C_LOW, &top);
-    // top * C, which is below 2^66.
-    ulong first = (ulong)top.x * C_LOW, second = (first >> 32) + (-top.y & C_LOW) + upsample(top.y, top.x);
-    return fe_add_short(low, (fe)((uint)first, (uint)second, (uint)(second >> 32), 0, 0, 0, 0, 0));
+    return fe_add_short(low, times_c(top));
 }
 
 CALLED fe fe_mul(fe a, fe b) { return fe_reduce(u256_mul(a, b)); }
 CALLED fe fe_square(fe a) { return fe_reduce(u256_square(a)); }
 
-// Inlined if `hot`, a constant. That is for the hottest loops alone, since each copy adds to NVIDIA's build time, and
-// only the PTX forms are short enough to repeat at all.
+// Only the PTX form is short enough to repeat.
 #ifdef USE_PTX
-#define fe_mul_if(hot, a, b) ((hot) ? fe_reduce(u256_mul(a, b)) : fe_mul(a, b))
-#define fe_square_if(hot, a) ((hot) ? fe_reduce(u256_square(a)) : fe_square(a))
+#define fe_square_inlined(a) fe_reduce(u256_square(a))
 #else
-#define fe_mul_if(hot, a, b) fe_mul(a, b)
-#define fe_square_if(hot, a) fe_square(a)
+#define fe_square_inlined fe_square
 #endif
 
 // An addition chain for (p + 1) / 4, whose bits are 223 ones, a zero, 22 ones and 00001100. A step squares so many
@@ -104,7 +112,7 @@ HELPER fe fe_sqrt(fe a) {
     ROLLED for (uint i = 0; i < 18; i++) {
         uint link = ROOT_CHAIN[i];
         fe factor = link & BY_SELF ? r : link & BY_22 ? ones22 : a;
-        ROLLED for (uint n = link & 0xff; n > 0; n--) r = fe_square_if(true, r);
+        ROLLED for (uint n = link & 0xff; n > 0; n--) r = fe_square_inlined(r);
         if (i < 17) r = fe_mul(r, factor);
         if (i == 5) ones22 = r;
     }

@@ -12,14 +12,14 @@ TABLE_KERNEL(generator_fill) {
     affine base = affine_load(input + args.s0, window * bits);
     jacobian sum = jacobian_of(base.x, base.y, U256(1));
     ROLLED for (uint bit = 1; bit < bits; bit++) {
-        if (2 * i >> bit & 1) sum = point_add_distinct(sum, affine_load(input + args.s0, window * bits + bit), false);
+        if (2 * i >> bit & 1) sum = point_add_distinct(sum, affine_load(input + args.s0, window * bits + bit), EXACT);
     }
     affine_store(table, (window << (bits - 1)) + i, affine_scale(affine_of(sum.x, sum.y), fe_invert(sum.z)));
     PROVE();
 }
 
 // start + k * G, for every point and every 256-bit k. One addition for each window.
-HELPER jacobian generator_add(const jacobian start, u256 k, __global const uint *table, uint bits) {
+HELPER jacobian generator_add(const jacobian start, u256 k, __global const uint *table, uint bits, uint *risk) {
     // An even k gives way to k - n, which is odd.
     uint flip = 0;
     if (!(k.s0 & 1)) {
@@ -34,8 +34,8 @@ HELPER jacobian generator_add(const jacobian start, u256 k, __global const uint 
     ROLLED for (uint window = 0; window * bits < 256; window++) {
         bool positive = k.s0 & entries;
         affine entry = affine_load(table, window * entries + ((positive ? k.s0 : ~k.s0) & (entries - 1)));
-        if (positive == (flip != 0)) entry.y = fe_negate(entry.y);
-        sum = point_add(sum, entry);
+        if (positive == (flip != 0)) entry.y = NEGATIVE(entry.y);
+        sum = point_add(sum, entry, risk);
         k = u256_shift_right(k, 0, bits);
     }
     return sum;

@@ -22,6 +22,15 @@ HELPER u256 u256_sub(u256 a, u256 b, uint *borrow) {
     return JOIN(x);
 }
 
+// a - b mod 2^512. The borrow is 0 or all ones.
+HELPER u512 u512_sub(u512 a, u512 b, uint *borrow) {
+    uint x[9] = LIMBS(a.hi), y[9] = LIMBS(b.hi);
+    u256 low = u256_sub(a.lo, b.lo, borrow);
+    SUB9_BORROW(x, y, *borrow)
+    *borrow = x[8];
+    return (u512)(low, JOIN(x));
+}
+
 // In each row the first chain ends in a fresh pair, so it has no carry, and the second chain's carry joins that pair.
 // No sum exceeds the product so far, so that addition has no carry either.
 #define ODD_ROW(i) MAD4(even + i + 1, x + 1, y[i], none) MAD4(odd + i - 1, x, y[i], even[i + 8])

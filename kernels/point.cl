@@ -43,45 +43,52 @@ HELPER bool affine_decode(affine *p, uint form) {
 }
 
 // (x * s^2, y * s^3). With s = 1 / z, this makes a Jacobian point affine.
-HELPER affine affine_scale(const affine p, fe s) {
-    fe ss = fe_square(s);
-    return affine_of(fe_mul(p.x, ss), fe_mul(p.y, fe_mul(ss, s)));
+HELPER affine affine_scaled(const affine p, fe s, uint *risk) {
+    fe ss = SQUARE(s), sss = MUL(ss, s);
+    return affine_of(MUL(p.x, ss), MUL(p.y, sss));
 }
+
+HELPER affine affine_scale(const affine p, fe s) { return affine_scaled(p, s, EXACT); }
 
 // Right for every point. 3M + 4S.
-HELPER jacobian point_doubled(const jacobian p, bool hot) {
-    fe xx = fe_square_if(hot, p.x), yy = fe_square_if(hot, p.y), z = fe_mul_if(hot, p.y, p.z);
-    fe slope = fe_add(xx, fe_half(xx)), v = fe_mul_if(hot, p.x, yy);
-    fe x = fe_sub(fe_sub(fe_square_if(hot, slope), v), v);
-    return jacobian_of(x, fe_sub(fe_mul_if(hot, slope, fe_sub(v, x)), fe_square_if(hot, yy)), z);
+HELPER jacobian point_double(const jacobian p, uint *risk) {
+    fe xx = SQUARE(p.x), yy = SQUARE(p.y), z = MUL(p.y, p.z), slope = ADD(xx, fe_half(xx)), v = MUL(p.x, yy);
+    fe x = SQUARE(slope);
+    x = SUB(x, v);
+    x = SUB(x, v);
+    v = SUB(v, x);
+    return jacobian_of(x, MUL_LESS_SQUARE(slope, v, yy), z);
 }
 
-HELPER jacobian point_double(const jacobian p) { return point_doubled(p, true); }
-
 // The sum of p and a point on the line through p of slope rise / (run * p.z). That point's x is p's own if `tangent`.
-HELPER jacobian point_along(const jacobian p, fe rise, fe run, bool tangent, bool hot) {
-    fe z = fe_mul_if(hot, p.z, run), run2 = fe_square_if(hot, run);
-    fe run3 = fe_mul_if(hot, run2, run), v = fe_mul_if(hot, p.x, run2);
-    fe x = fe_sub(fe_sub(fe_sub(fe_square_if(hot, rise), tangent ? U256(0) : run3), v), v);
-    return jacobian_of(x, fe_sub(fe_mul_if(hot, rise, fe_sub(v, x)), fe_mul_if(hot, p.y, run3)), z);
+HELPER jacobian point_along(const jacobian p, fe rise, fe run, bool tangent, uint *risk) {
+    fe z = MUL(p.z, run), run2 = SQUARE(run), run3 = MUL(run2, run), v = MUL(p.x, run2), x = SQUARE(rise);
+    x = SUB(x, tangent ? U256(0) : run3);
+    x = SUB(x, v);
+    x = SUB(x, v);
+    v = SUB(v, x);
+    return jacobian_of(x, MUL_LESS_MUL(rise, v, p.y, run3), z);
 }
 
 // p + q, where p is neither q nor infinity; in those cases z is zero. 8M + 3S.
-HELPER jacobian point_add_distinct(const jacobian p, const affine q, bool hot) {
-    affine scaled = affine_scale(q, p.z);
-    return point_along(p, fe_sub(scaled.y, p.y), fe_sub(scaled.x, p.x), false, hot);
+HELPER jacobian point_add_distinct(const jacobian p, const affine q, uint *risk) {
+    affine scaled = affine_scaled(q, p.z, risk);
+    return point_along(p, SUB(scaled.y, p.y), SUB(scaled.x, p.x), false, risk);
 }
 
-// Right for every p and q, at nearly the same cost.
-HELPER jacobian point_add(const jacobian p, const affine q) {
+// Right for every p and q, at nearly the same cost. The quick form leaves a doubling to the exact one.
+HELPER jacobian point_add(const jacobian p, const affine q, uint *risk) {
     if (fe_is_zero(p.z)) return jacobian_of(q.x, q.y, U256(1));
-    affine scaled = affine_scale(q, p.z);
-    fe rise = fe_sub(scaled.y, p.y), run = fe_sub(scaled.x, p.x);
+    affine scaled = affine_scaled(q, p.z, risk);
+    fe rise = SUB(scaled.y, p.y), run = SUB(scaled.x, p.x);
     bool tangent = fe_is_zero(run) && fe_is_zero(rise);
-    if (tangent) {
+    if (IS_QUICK(risk)) {
+        *risk |= 0 - (uint)tangent;
+        tangent = false;
+    } else if (tangent) {
         fe xx = fe_square(p.x);
         rise = fe_add(xx, fe_half(xx));
         run = p.y;
     }
-    return point_along(p, rise, run, tangent, true);
+    return point_along(p, rise, run, tangent, risk);
 }

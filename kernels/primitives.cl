@@ -30,17 +30,50 @@ KERNEL(try_field) {
     PRIMITIVE_RESULT
 }
 
+#define ROW_PARAMETERS __global const uint *row, __global const uint *table, uint16 args
+#define ROW_ARGUMENTS row, table, args
+HELPER jacobian point_primitive(ROW_PARAMETERS, uint *risk) {
+    jacobian p = jacobian_of(u256_load(row, 0), u256_load(row, 1), u256_load(row, 2));
+    if (args.s0 == 0) return point_double(p, risk);
+    return point_add(p, affine_of(u256_load(row, 3), u256_load(row, 4)), risk);
+}
+
+QUICK_OR_EXACT(point_result, point_primitive, ROW_PARAMETERS, ROW_ARGUMENTS)
+
 KERNEL(try_point) {
     PRIMITIVE_ROW
-    affine q = affine_of(u256_load(input, 5 * row + 3), u256_load(input, 5 * row + 4));
-    r = jacobian_of(a, b, c);
-    r = args.s0 == 0 ? point_double(r) : point_add(r, q);
+    r = point_result(input + 40 * row, table, args);
     PRIMITIVE_RESULT
 }
 
+HELPER jacobian generator_primitive(ROW_PARAMETERS, uint *risk) {
+    jacobian p = jacobian_of(u256_load(row, 0), u256_load(row, 1), u256_load(row, 2));
+    return generator_add(p, u256_load(row, 3), table, args.s1, risk);
+}
+
+QUICK_OR_EXACT(generator_result, generator_primitive, ROW_PARAMETERS, ROW_ARGUMENTS)
+
 KERNEL(try_generator) {
     PRIMITIVE_ROW
-    r = generator_add(jacobian_of(a, b, c), u256_load(input, 5 * row + 3), table, args.s1);
+    r = generator_result(input + 40 * row, table, args);
+    PRIMITIVE_RESULT
+}
+
+// The operations of quick.cl, each with the exact one behind it, in x. The last takes four integers.
+HELPER jacobian quick_primitive(ROW_PARAMETERS, uint *risk) {
+    fe a = u256_load(row, 0), b = u256_load(row, 1), c = u256_load(row, 2), d = u256_load(row, 3), r;
+    if (args.s0 == 0) r = ADD(a, b);
+    else if (args.s0 == 1) r = SUB(a, b);
+    else if (args.s0 == 2) r = MUL(a, b);
+    else r = MUL_LESS_MUL(a, b, c, d);
+    return jacobian_of(r, U256(0), U256(0));
+}
+
+QUICK_OR_EXACT(quick_result, quick_primitive, ROW_PARAMETERS, ROW_ARGUMENTS)
+
+KERNEL(try_quick) {
+    PRIMITIVE_ROW
+    r = quick_result(input + 40 * row, table, args);
     PRIMITIVE_RESULT
 }
 

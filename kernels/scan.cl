@@ -21,7 +21,10 @@
 #define ENTRY(entry, part) ((3 * (entry) + (part)) * rows + row)
 
 // 1 + beta + beta^2 = 0.
-HELPER fe third_root(fe x, fe beta_x) { return fe_negate(fe_add(x, beta_x)); }
+HELPER fe third_root(fe x, fe beta_x, uint *risk) {
+    x = ADD(x, beta_x);
+    return NEGATIVE(x);
+}
 
 HELPER jacobian pair_load(__global const uint *scratch, __global const layout *at, uint pair) {
     return jacobian_of(u256_load(scratch + at->x, pair), u256_load(scratch + at->y, pair),
@@ -66,7 +69,7 @@ HELPER void build_tables(__global const uint *input, __global uint *scratch, __g
         } else {
             jacobian next = jacobian_of(base.x, base.y, U256(1));
             uint doublings = at->span * (entry == first ? builder * parts : 1);
-            ROLLED for (; doublings > 0; doublings--) next = point_doubled(next, false);
+            ROLLED for (; doublings > 0; doublings--) next = point_double(next, EXACT);
             last = base = affine_of(next.x, next.y);
             ratio = next.z;
         }
@@ -80,7 +83,7 @@ HELPER void build_tables(__global const uint *input, __global uint *scratch, __g
         uint turn = input[at->turns + (entry & last_step)];
         if (turn & ROTATION) {
             fe beta_x = fe_mul(base.x, FE_BETA);
-            base.x = turn & 1 ? beta_x : third_root(base.x, beta_x);
+            base.x = turn & 1 ? beta_x : third_root(base.x, beta_x, EXACT);
         }
         if (turn & NEGATE) base.y = fe_negate(base.y);
     }
@@ -123,30 +126,44 @@ KERNEL(scan_multiples) {
 #define PAIR_ROW ((pair - at->first_pair) % at->rows)
 #define PAIR_WALLET ((pair - at->first_pair) / at->rows)
 
-HELPER affine multiple(__global const uint *multiples, uint rows, uint row, uint step) {
+#define PAIR_PARAMETERS                                                                                         \
+    __global const uint *input, __global const uint *scratch, __global const uint *table,                       \
+        __global const layout *at, uint pair
+#define PAIR_ARGUMENTS input, scratch, table, at, pair
+
+HELPER affine multiple(__global const uint *multiples, uint rows, uint row, uint step, uint *risk) {
     uint entry = STEP_ENTRY(step);
     fe x = u256_load(multiples, ENTRY(entry, step & 1)), y = u256_load(multiples, ENTRY(entry, 2));
-    if (step & 2) x = third_root(x, u256_load(multiples, ENTRY(entry, 1)));
-    if (step & NEGATE) y = fe_negate(y);
+    if (step & 2) x = third_root(x, u256_load(multiples, ENTRY(entry, 1)), risk);
+    if (step & NEGATE) y = NEGATIVE(y);
     return affine_of(x, y);
 }
 
-// Each pair's shared secret, scan_key * tweak. The first wallet's work-item also starts the row's answer.
-KERNEL(scan_multiply) {
-    SCAN_ITEM(pair, first_pair)
+// scan_key * tweak, on the curve of the row's tables.
+HELPER jacobian follow_schedule(PAIR_PARAMETERS, uint *risk) {
     uint rows = at->transactions, row = at->first_row + PAIR_ROW;
-    if (PAIR_WALLET == 0) output[at->first_answer + PAIR_ROW] = output[at->validity + row];
     __global const uint *multiples = scratch + at->multiples;
     __global const uint *schedule = input + at->schedules + PAIR_WALLET * SCHEDULE_WORDS;
 
-    affine first = multiple(multiples, rows, row, schedule[0]);
+    affine first = multiple(multiples, rows, row, schedule[0], risk);
     jacobian sum = jacobian_of(first.x, first.y, U256(1));
     ROLLED for (uint i = 1; i < SCHEDULE_WORDS; i++) {
         uint next = schedule[i];
-        ROLLED for (uint n = STEP_DOUBLINGS(next); n > 0; n--) sum = point_double(sum);
+        ROLLED for (uint n = STEP_DOUBLINGS(next); n > 0; n--) sum = point_double(sum, risk);
         if (next & STEP_STOP) break;
-        sum = point_add_distinct(sum, multiple(multiples, rows, row, next), true);
+        sum = point_add_distinct(sum, multiple(multiples, rows, row, next, risk), risk);
     }
+    return sum;
+}
+
+QUICK_OR_EXACT(shared_secret, follow_schedule, PAIR_PARAMETERS, PAIR_ARGUMENTS)
+
+// Each pair's shared secret. The first wallet's work-item also starts the row's answer.
+KERNEL(scan_multiply) {
+    SCAN_ITEM(pair, first_pair)
+    uint row = at->first_row + PAIR_ROW;
+    if (PAIR_WALLET == 0) output[at->first_answer + PAIR_ROW] = output[at->validity + row];
+    jacobian sum = shared_secret(PAIR_ARGUMENTS);
     sum.z = fe_mul(sum.z, u256_load(scratch + at->table_z, row));
     pair_store(scratch, at, pair, sum);
     PROVE();
@@ -156,10 +173,19 @@ KERNEL(scan_multiply) {
 #define SHARED_SECRET_STATE                                                                             \
     ((uint8)(0x88831537, 0x5127079b, 0x69c2137b, 0xab0303e6, 0x98fa21fa, 0x4a888523, 0xbd99daab, 0xf25e5e0a))
 
+// spend_key + hash * G, where the hash is in the place of the pair's x.
+HELPER jacobian add_to_spend_key(PAIR_PARAMETERS, uint *risk) {
+    affine spend_key = affine_load(input + at->spend_keys, PAIR_WALLET);
+    u256 hash = u256_load(scratch + at->x, pair);
+    return generator_add(jacobian_of(spend_key.x, spend_key.y, U256(1)), hash, table, at->window_bits, risk);
+}
+
+QUICK_OR_EXACT(output_point, add_to_spend_key, PAIR_PARAMETERS, PAIR_ARGUMENTS)
+
 // Each pair's output point, from its shared secret.
 KERNEL(scan_output_point) {
     SCAN_ITEM(pair, first_pair)
-    affine secret = pair_affine(scratch, at, pair), spend_key = affine_load(input + at->spend_keys, PAIR_WALLET);
+    affine secret = pair_affine(scratch, at, pair);
     // An addition in the schedule met equal x. As a hit, the row goes to the CPU.
     if (fe_is_zero(u256_load(scratch + at->z, pair)))
         atomic_or(output + at->first_answer + PAIR_ROW, 1u << PAIR_WALLET);
@@ -168,9 +194,8 @@ KERNEL(scan_output_point) {
     fe x = fe_canonical(secret.x);
     uint8 head = u256_shift_right(x, FORM_EVEN_Y + fe_is_odd(secret.y), 8).s76543210;
     uint8 tail = (uint8)(x.s0 << 24, 0x00800000, 0, 0, 0, 0, 0, (64 + 37) * 8);
-    u256 hash = sha256_compress(SHARED_SECRET_STATE, (uint16)(head, tail)).s76543210;
+    u256_store(scratch + at->x, pair, sha256_compress(SHARED_SECRET_STATE, (uint16)(head, tail)).s76543210);
 
-    jacobian start = jacobian_of(spend_key.x, spend_key.y, U256(1));
-    pair_store(scratch, at, pair, generator_add(start, hash, table, at->window_bits));
+    pair_store(scratch, at, pair, output_point(PAIR_ARGUMENTS));
     PROVE();
 }

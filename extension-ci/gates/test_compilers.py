@@ -56,6 +56,11 @@ def edited(file, folder, edit):
     return copy
 
 
+def replaced(text, old, new):
+    assert old in text
+    return text.replace(old, new)
+
+
 def devices(output):
     return re.findall(r"built on (.*) in ", output.stdout)
 
@@ -90,11 +95,24 @@ def test_the_benchmark_times_every_step(pocl):
         assert row["rows_per_second"] == pytest.approx(1000 * row["launch_rows"] / milliseconds, rel=0.01)
 
 
+def on_ptx_model(tool, file, folder, status=0, edit=lambda text: text):
+    model = edited(file, folder, lambda text: "// options: -cl-std=CL1.2\n" + edit(translate(text)))
+    return run([tool, "check", model], status, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW)
+
+
 def test_the_ptx_carry_chains_are_right_on_a_model_of_their_instructions(tool, sources, tmp_path):
-    [file] = [file for file in sources("nvidia-ptx") if file.name.startswith("primitives.")]
-    model = edited(file, tmp_path, translate)
-    output = run([tool, "check", model], OCL_ICD_VENDORS=need(POCL_ICD), **SLOW)
-    assert "field multiply: 16384 cases" in output.stdout
+    output = "".join(on_ptx_model(tool, file, tmp_path).stdout for file in sources("nvidia-ptx"))
+    assert "quick multiply: 16384 cases" in output and "many wallets: " in output and "every formula: " in output
+
+
+def test_the_exact_forms_behind_the_quick_ones_are_right_and_needed(tool, sources, tmp_path):
+    curve, primitives, scan = sources("nvidia-ptx")
+    # Random rows are too seldom risky to reach the exact forms, so here each is, and its quick result is wrong.
+    always = "result.x = U256(5); if (true)"
+    for file in curve, scan:
+        on_ptx_model(tool, file, tmp_path, edit=lambda text: replaced(text, "if (RARELY(risk >= RISKY))", always))
+    never = on_ptx_model(tool, primitives, tmp_path, 1, lambda text: replaced(text, "risk >= RISKY", "false"))
+    assert "quick add: " in never.stderr
 
 
 def test_a_wrong_carry_fails_the_checks(tool, sources, tmp_path):

@@ -29,6 +29,10 @@ pub const CHECKS: &[Trial<usize>] = &[
     ("field multiply", |slot| field(slot, 3, |a, b| a * b)),
     ("field square", |slot| field(slot, 4, |a, _| a.square())),
     ("field reduce", |slot| field(slot, 5, |low, high| low + high * FieldElement::from_u64((1 << 32) + 977))),
+    ("quick add", |slot| quick(slot, 0, |[a, b, ..]| a + b)),
+    ("quick subtract", |slot| quick(slot, 1, |[a, b, ..]| a - b)),
+    ("quick multiply", |slot| quick(slot, 2, |[a, b, ..]| a * b)),
+    ("quick difference of products", |slot| quick(slot, 3, |[a, b, c, d, _]| a * b - c * d)),
     ("field canonical form", canonical),
     ("field invert", |slot| compare(slot, FEW, integers, step("try_field", 7), is_inverse)),
     ("shared inversion", shared_inversion),
@@ -109,6 +113,12 @@ fn value(element: FieldElement) -> U256 {
 fn field(slot: &mut Slot, primitive: u32, f: fn(FieldElement, FieldElement) -> FieldElement) -> Result<usize, Fault> {
     compare(slot, MANY, integers, step("try_field", primitive), |input, output| {
         value(element(output[0])) == value(f(element(input[0]), element(input[1])))
+    })
+}
+
+fn quick(slot: &mut Slot, primitive: u32, f: fn([FieldElement; 5]) -> FieldElement) -> Result<usize, Fault> {
+    compare(slot, MANY, integers, step("try_quick", primitive), |input, output| {
+        value(element(output[0])) == value(f(input.map(element)))
     })
 }
 

@@ -11,7 +11,8 @@ pub const VARIANTS: &[Variant] = &[
     Variant {
         name: "nvidia-ptx",
         defines: "#define USE_PTX",
-        options: "-cl-std=CL1.2",
+        // Four groups then fit a compute unit.
+        options: "-cl-std=CL1.2 -cl-nv-maxrregcount=128",
         needs: Some("cl_nv_device_attribute_query"),
     },
     Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None },
@@ -28,6 +29,7 @@ pub const LAYERS: &str = concat!(
     include_str!("../../../../kernels/limbs_ptx.cl"),
     include_str!("../../../../kernels/divide.cl"),
     include_str!("../../../../kernels/field.cl"),
+    include_str!("../../../../kernels/quick.cl"),
     include_str!("../../../../kernels/point.cl"),
     include_str!("../../../../kernels/sha256.cl"),
     include_str!("../../../../kernels/invert.cl"),
