@@ -9,6 +9,9 @@ use super::callback::{Error, Result};
 use super::layout::Database;
 use super::types::{Logical, Type};
 
+/// A string of up to this many bytes is stored in place of its pointer.
+pub(super) const INLINED_BYTES: usize = 12;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{name} must be {expected}, got {got}")]
 struct Mismatch {
@@ -235,12 +238,28 @@ impl<'a> Bytes<'a> {
     #[inline]
     pub fn get(&self, row: usize) -> Option<&'a [u8]> {
         let string = &self.0.get(row)?.value;
-        // SAFETY: a string that is not NULL holds up to 12 bytes in place, or points to bytes that the vector keeps.
+        // SAFETY: a string that is not NULL holds its bytes in place, or points to bytes that the vector keeps.
         unsafe {
             let length = string.inlined.length as usize;
-            let start = if length <= 12 { string.inlined.inlined.as_ptr() } else { string.pointer.ptr };
+            let start = if length <= INLINED_BYTES { string.inlined.inlined.as_ptr() } else { string.pointer.ptr };
             Some(std::slice::from_raw_parts(start.cast(), length))
         }
+    }
+
+    /// These rows, if none is NULL and each has `N` bytes. Copying them then takes no branch.
+    #[inline]
+    pub fn of_length<const N: usize>(
+        self,
+        rows: impl ExactSizeIterator<Item = usize> + Clone,
+    ) -> Option<impl ExactSizeIterator<Item = &'a [u8; N]> + Clone> {
+        const { assert!(N > INLINED_BYTES) };
+        let values = self.0.values;
+        // SAFETY: every string starts with its length.
+        let has_length = |string: &ffi::duckdb_string_t| unsafe { string.value.pointer.length } as usize == N;
+        rows.clone().all(|row| self.0.get(row).is_some_and(has_length)).then(|| {
+            // SAFETY: a string of this length points to bytes that the vector keeps.
+            rows.map(move |row| unsafe { &*values[row].value.pointer.ptr.cast::<[u8; N]>() })
+        })
     }
 }
 

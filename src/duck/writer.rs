@@ -4,6 +4,7 @@
 //! results here, and the callback stores them once that code has returned.
 
 use std::collections::TryReserveError;
+use std::ffi::c_char;
 use std::ops::Range;
 
 use libduckdb_sys as ffi;
@@ -12,8 +13,11 @@ use super::api::throwing;
 use super::callback::{OutOfMemory, Result};
 use super::types::Type;
 use super::value::Value;
+use super::vector::INLINED_BYTES;
 
 const LONGEST_KEY: usize = 65;
+/// The most bytes that DuckDB is asked to allocate at once for several strings.
+const JOINED_BYTES: usize = 1 << 20;
 
 /// One result column. Each row is set once. A value of another type than the column's is a bug, and panics.
 pub struct Writer<'a> {
@@ -163,6 +167,25 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
+    /// Gives the vector all strings' bytes as one string, so that rows can point into it without a call each. Returns
+    /// where it keeps them, or null if they are too few or too many for that. The row that it uses is then set again.
+    ///
+    /// # Safety
+    /// As for [`Self::store`], and `strings` is the vector's data.
+    unsafe fn store_bytes(&self, vector: ffi::duckdb_vector, strings: *mut ffi::duckdb_string_t) -> *mut c_char {
+        let bytes = &self.bytes.0;
+        let first = self.cells.iter().find(|(_, cell)| matches!(cell, Cell::String(_)));
+        let Some(&(row, _)) = first.filter(|_| (INLINED_BYTES + 1..=JOINED_BYTES).contains(&bytes.len())) else {
+            return std::ptr::null_mut();
+        };
+        // SAFETY: the row is a string's. DuckDB copies the bytes, and a string of this length points to the copy.
+        unsafe {
+            let (start, length) = (bytes.as_ptr().cast(), bytes.len() as u64);
+            (throwing().duckdb_vector_assign_string_element_len)(vector, row as u64, start, length);
+            (*strings.add(row)).value.pointer.ptr
+        }
+    }
+
     /// # Safety
     /// As for [`Self::store`].
     unsafe fn store_cells(&self, vector: ffi::duckdb_vector) {
@@ -171,6 +194,7 @@ impl<'a> Writer<'a> {
         unsafe {
             let has_data = !self.cells.is_empty() && !matches!(self.ty, Type::Struct(_));
             let data = if has_data { ffi::duckdb_vector_get_data(vector) } else { std::ptr::null_mut() };
+            let kept = self.store_bytes(vector, data.cast());
             for &(row, ref cell) in &self.cells {
                 match cell {
                     Cell::Null => {
@@ -180,6 +204,11 @@ impl<'a> Writer<'a> {
                     Cell::Bits8(bits) => data.cast::<u8>().add(row).write(*bits),
                     Cell::Bits32(bits) => data.cast::<u32>().add(row).write(*bits),
                     Cell::Bits64(bits) => data.cast::<u64>().add(row).write(*bits),
+                    Cell::String(span) if !kept.is_null() && span.len() > INLINED_BYTES => {
+                        let (length, ptr) = (span.len() as u32, kept.add(span.start));
+                        let string = &mut (*data.cast::<ffi::duckdb_string_t>().add(row)).value.pointer;
+                        (string.length, string.prefix, string.ptr) = (length, ptr.cast::<[_; 4]>().read(), ptr);
+                    }
                     Cell::String(span) => {
                         let start = self.bytes.0.as_ptr().add(span.start).cast();
                         (api.duckdb_vector_assign_string_element_len)(vector, row as u64, start, span.len() as u64);

@@ -52,8 +52,9 @@ pub fn x_only(bytes: &[u8], y: Form) -> Option<Unchecked> {
     (bytes.len() == 32).then(|| (raw(bytes, &[]), y))
 }
 
+/// The raw form of big-endian coordinates. One that does not have 32 bytes is 0.
 #[inline]
-fn raw(x: &[u8], y: &[u8]) -> RawPoint {
+pub fn raw(x: &[u8], y: &[u8]) -> RawPoint {
     let mut raw = [0; 64];
     for (from, to) in [x, y].into_iter().zip(raw.chunks_exact_mut(32)) {
         if let Ok(from) = from.try_into() {

@@ -28,6 +28,7 @@ mod jacobian;
 mod labels;
 mod many_keys;
 mod one_key;
+mod prefetch;
 pub mod recode;
 pub mod reference;
 mod rows;
@@ -42,6 +43,7 @@ mod wallet;
 
 pub use affine::{Affine, Point};
 pub use field::Fe;
+pub use prefetch::Prefetcher;
 pub use rows::{Form, RawPoint, Rows};
 pub use scanner::Scanner;
 pub use simd::Simd;

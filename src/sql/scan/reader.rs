@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ufsecp_cpu::{Form, RawPoint, encoding};
+use ufsecp_cpu::{Form, Prefetcher, RawPoint, Rows, encoding};
 
 use super::batch::{Batch, Detail, OUTPUT_BYTES, PREFIX_BYTES, ROW_BYTES};
 use super::error::ScanError;
@@ -84,7 +84,8 @@ impl<'v, 'a> RowReader<'v, 'a> {
         let first = batch.rows.len();
         let mut tally = Tally { outputs, ..self.read_tweaks(batch, rows)? };
         if let Some((passed, _)) = &self.passed {
-            read_passed(passed, &mut batch.txids, &mut batch.details[first..], &mut tally)?;
+            read_heights(passed, &mut batch.details[first..], &tally.kept)?;
+            read_txids(passed.txids, &mut batch.txids, &mut batch.details[first..], &mut tally)?;
         }
         match self.has_only_prefixes().then(|| self.elements().integers()).transpose()?.and_then(|all| all.as_bigints())
         {
@@ -119,7 +120,11 @@ impl<'v, 'a> RowReader<'v, 'a> {
     }
 
     /// Starts a row of the batch for each tweak that is well-formed.
-    fn read_tweaks(&self, batch: &mut Batch, rows: impl ExactSizeIterator<Item = usize>) -> Result<Tally> {
+    fn read_tweaks(&self, batch: &mut Batch, rows: impl ExactSizeIterator<Item = usize> + Clone) -> Result<Tally> {
+        if self.tweaks.blobs().is_ok_and(|blobs| copy_usual_tweaks(blobs, &mut batch.rows, rows.clone())) {
+            batch.details.resize_with(batch.rows.len(), Detail::default);
+            return Ok(Tally { kept: rows.collect(), ..Tally::default() });
+        }
         let (mut tweaks, blank_is_null) = (Binary::new(self.tweaks)?, *self.tweaks.ty() == Type::Varchar);
         let mut tally = Tally { kept: Vec::with_capacity(rows.len()), ..Tally::default() };
         for row in rows {
@@ -128,16 +133,12 @@ impl<'v, 'a> RowReader<'v, 'a> {
                 Some(Ok([])) if blank_is_null => continue,
                 Some(cell) => cell.unwrap_or_default(),
             };
-            if let Ok(raw) = <&RawPoint>::try_from(cell) {
-                batch.rows.tweaks.push(*raw);
-                batch.rows.forms.push(Form::Full);
-            } else if let Some((point, form)) = encoding::point(cell) {
-                batch.rows.tweaks.push(point);
-                batch.rows.forms.push(form);
-            } else {
+            let Some((point, form)) = encoding::point(cell) else {
                 tally.malformed.push((cell[..cell.len().min(EXAMPLE_BYTES)].to_vec(), row));
                 continue;
-            }
+            };
+            batch.rows.tweaks.push(point);
+            batch.rows.forms.push(form);
             batch.details.push(Detail { is_uncompressed: cell.len() == 65, ..Detail::default() });
             tally.kept.push(row);
         }
@@ -149,46 +150,77 @@ impl<'v, 'a> RowReader<'v, 'a> {
         let (copied, mut pending) = (&mut batch.rows.prefixes, 0..0);
         let mut copy = |range: Range<usize>| copied.extend(prefixes[range].iter().map(|prefix| prefix.cast_unsigned()));
         let mut end = batch.rows.ends.last().copied().unwrap_or(0);
-        for &row in rows {
+        batch.rows.ends.extend(rows.iter().map(|&row| {
             let list = self.outputs(row);
             end += list.len() as u32;
-            batch.rows.ends.push(end);
             if list.start == pending.end {
                 pending.end = list.end;
             } else if !list.is_empty() {
                 copy(std::mem::replace(&mut pending, list));
             }
-        }
+            end
+        }));
         copy(pending);
     }
 }
 
-fn read_passed(passed: &Passed, bytes: &mut Vec<u8>, details: &mut [Detail], tally: &mut Tally) -> Result<()> {
-    let (mut txids, heights) = (Binary::new(passed.txids)?, passed.heights.integers()?);
+/// Copies the tweaks if all are raw or all are compressed, and returns whether it did.
+fn copy_usual_tweaks(tweaks: Bytes, to: &mut Rows, rows: impl ExactSizeIterator<Item = usize> + Clone) -> bool {
+    let mut prefetcher = Prefetcher::after(&to.tweaks);
+    if let Some(raw) = tweaks.of_length::<64>(rows.clone()) {
+        to.tweaks.extend(raw.inspect(move |_| prefetcher.advance(size_of::<RawPoint>())));
+        to.forms.resize(to.tweaks.len(), Form::Full);
+    } else if let Some(keys) = tweaks.of_length::<33>(rows).filter(|keys| keys.clone().all(|key| key[0] | 1 == 3)) {
+        to.forms.extend(keys.clone().map(|key| if key[0] == 2 { Form::EvenY } else { Form::OddY }));
+        to.tweaks.extend(
+            keys.inspect(move |_| prefetcher.advance(size_of::<RawPoint>())).map(|key| encoding::raw(&key[1..], &[])),
+        );
+    } else {
+        return false;
+    }
+    true
+}
+
+fn read_txids(txids: &Vector, bytes: &mut Vec<u8>, details: &mut [Detail], tally: &mut Tally) -> Result<()> {
+    if let Some(usual) = txids.blobs().ok().and_then(|blobs| blobs.of_length::<32>(tally.kept.iter().copied())) {
+        for (detail, end) in details.iter_mut().zip((bytes.len() + 32..).step_by(32)) {
+            (detail.has_txid, detail.txid_end) = (true, end as u32);
+        }
+        let mut prefetcher = Prefetcher::after(bytes);
+        for txid in usual {
+            prefetcher.advance(txid.len());
+            bytes.extend_from_slice(txid);
+        }
+        return Ok(());
+    }
+    let mut txids = Binary::new(txids)?;
+    for (detail, &row) in details.iter_mut().zip(&tally.kept) {
+        let txid = txids.get(row);
+        detail.has_txid = matches!(txid, Some(Ok(_)));
+        if matches!(txid, Some(Err(_))) {
+            detail.is_flawed = true;
+            tally.flaws.push(("a txid", row));
+        }
+        bytes.extend_from_slice(txid.and_then(Result::ok).unwrap_or_default());
+        detail.txid_end = bytes.len() as u32;
+    }
+    Ok(())
+}
+
+fn read_heights(passed: &Passed, details: &mut [Detail], rows: &[usize]) -> Result<()> {
+    let heights = passed.heights.integers()?;
     let (bounds, height_type) = match passed.takes_bigint {
         true => (i64::MIN.into()..=i64::MAX.into(), "BIGINT"),
         false => (i32::MIN.into()..=i32::MAX.into(), "INTEGER"),
     };
-    for (detail, &row) in details.iter_mut().zip(&tally.kept) {
-        let (txid, height) = (txids.get(row), heights.get(row));
+    for (detail, &row) in details.iter_mut().zip(rows) {
+        let height = heights.get(row);
         if let Some(height) = height.filter(|height| !bounds.contains(height)) {
             return Err(
                 ScanError::HeightRange { given: passed.heights.ty().clone(), height, wanted: height_type }.into()
             );
         }
         (detail.height, detail.has_height) = (height.unwrap_or(0) as i64, height.is_some());
-        detail.has_txid = matches!(txid, Some(Ok(_)));
-        if matches!(txid, Some(Err(_))) {
-            detail.is_flawed = true;
-            tally.flaws.push(("a txid", row));
-        }
-        let txid = txid.and_then(Result::ok).unwrap_or_default();
-        match <&[u8; 32]>::try_from(txid) {
-            // A copy of known length needs no call.
-            Ok(usual) => bytes.extend_from_slice(usual),
-            Err(_) => bytes.extend_from_slice(txid),
-        }
-        detail.txid_end = bytes.len() as u32;
     }
     Ok(())
 }

@@ -48,7 +48,7 @@ impl<T, const BYTES: usize> Vector<T, BYTES> {
         Self { operation, sums: operation.formula.batch(rows), notes: Vec::with_capacity(rows) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, operands: Operands, note: T) {
         if let Some(point) = operands.point {
             self.sums.push_point(point);
