@@ -57,6 +57,8 @@ const BUILD: u32 = 1;
 const RESCALE: u32 = 2;
 pub const CONSTANTS: &[(&str, u32)] = &[("BUILD", BUILD), ("RESCALE", RESCALE)];
 
+/// The work-items that a GPU runs in step.
+const WARP: usize = 32;
 /// No buffer has more regions than this, beside the groups', each of which is padded.
 const REGIONS: usize = 12;
 /// One work-item reads a row's whole list, which must end within llvmpipe's 65,535 loop iterations.
@@ -285,7 +287,11 @@ fn reserve(wallets: &Wallets, items: Items, layout: Layout, launch: &mut Launch)
 /// Writes each group once, then the runs' layouts, and returns where those start.
 fn write_runs(wallets: &Wallets, runs: &[Run], common: Layout, launch: &mut Launch) -> u32 {
     let (mut written, mut before, mut layouts) = (HashMap::new(), Items::default(), Vec::with_capacity(runs.len()));
-    for run in runs {
+    let first_answers = runs.iter().scan(0, |end, run| Some(std::mem::replace(end, *end + run.rows.len())));
+    let mut runs: Vec<_> = runs.iter().zip(first_answers).collect();
+    // A warp that holds two wallets follows both schedules, so runs of whole warps get their work-items first.
+    runs.sort_by_key(|(run, _)| !run.rows.len().is_multiple_of(WARP));
+    for (run, first_answer) in runs {
         let group = &wallets.groups[run.group];
         let start = *written.entry(run.group).or_insert_with(|| launch.copy([group.packed(&wallets.sharing)]) as usize);
         let offsets = group.offsets();
@@ -296,7 +302,7 @@ fn write_runs(wallets: &Wallets, runs: &[Run], common: Layout, launch: &mut Laun
             has_keys: group.uses_keys().into(),
             first_row: run.rows.start,
             first_output: run.outputs.start,
-            first_answer: before.answers,
+            first_answer,
             first_pair: before.pairs,
             first_key: before.keys,
             first_candidate: before.candidates,
