@@ -1,7 +1,6 @@
 """Scans of files in the page cache, beside DuckDB's own rate for reading the same four columns."""
 
 import statistics
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -54,9 +53,5 @@ def seconds(
     times = []
     for _ in range(runs):
         with open_database() as con:
-            start = time.perf_counter()
-            rows = con.execute(sql, parameters).fetchall()
-            times.append(time.perf_counter() - start)
-        if rows != expect:
-            raise measure.WrongResultError(f"got {len(rows)} rows, and expected {len(expect)}")
+            times.append(measure.once(con, sql, parameters, expect))
     return statistics.median(times)

@@ -25,18 +25,21 @@ def dicts(connection: DuckDBPyConnection, sql: str) -> list[dict[str, Any]]:
     return [dict(zip(result.columns, row, strict=True)) for row in result.fetchall()]
 
 
+def once(connection: DuckDBPyConnection, sql: str, parameters: Sequence[object], expect: list[Row]) -> float:
+    """The wall time of one execution, which must return `expect`."""
+    start = time.perf_counter()
+    rows = connection.execute(sql, parameters).fetchall()
+    taken = time.perf_counter() - start
+    if rows != expect:
+        raise WrongResultError(f"got {len(rows)} rows, {rows[:3]}...; expected {len(expect)}, {expect[:3]}...")
+    return taken
+
+
 def seconds(
     connection: DuckDBPyConnection, sql: str, parameters: Sequence[object], expect: list[Row], runs: int = 3
 ) -> float:
     """The median wall time of `runs` executions that follow an untimed one. Each must return `expect`."""
-    times = []
-    for _ in range(1 + runs):
-        start = time.perf_counter()
-        rows = connection.execute(sql, parameters).fetchall()
-        times.append(time.perf_counter() - start)
-        if rows != expect:
-            raise WrongResultError(f"got {len(rows)} rows, {rows[:3]}...; expected {len(expect)}, {expect[:3]}...")
-    return statistics.median(times[1:])
+    return statistics.median([once(connection, sql, parameters, expect) for _ in range(1 + runs)][1:])
 
 
 def check_last_scan(connection: DuckDBPyConnection, backend: str) -> None:
