@@ -329,9 +329,10 @@ impl<'a> BringUp<'a> {
         let answer =
             running.worker.request(&Request::Table { words: table_words as u32 }, "allocating buffers", deadline)?;
         answer.map_err(|failure| Fault::from_failure(&failure, Kind::Unusable))?;
-        // In service two full launches share the device. A timed slot stands for both.
-        let is_doubled = timed && count > 2 && 8 * room.scratch.max(room.input) as u64 <= running.limits.max_allocation;
-        let room = if is_doubled { room.map(|words| 2 * words) } else { room };
+        // In service several full launches share the device. A timed slot stands for three.
+        let is_tripled =
+            timed && count > 2 && 12 * room.scratch.max(room.input) as u64 <= running.limits.max_allocation;
+        let room = if is_tripled { room.map(|words| 3 * words) } else { room };
         let slots = (0..if timed { 1 } else { count }).map(|_| Slot::new(running, room, timed, deadline));
         let mut slots = slots.collect::<Result<Vec<_>, _>>()?;
         self.log_time("allocating buffers");

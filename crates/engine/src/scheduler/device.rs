@@ -8,10 +8,14 @@ use super::queue::Piece;
 use super::work::{MeterKey, Traits};
 use crate::device::{Program, Size};
 
-/// A launch waits while those on the device add up to this many full ones. With fewer, a GPU idles during transfers.
-/// But it shares its time among its queues, so launches that are all let in also finish together, and it then idles
-/// while all are packed again.
-const FULL_DEVICE: f64 = 2.5;
+/// A launch waits while those on the device add up to this many full ones. A GPU gives its queues a kernel each in
+/// turn, so launches end together, and it then idles until the next is sent. So many should run, and two stay packed.
+const FULL_DEVICE: f64 = 4.5;
+/// A launch need not wait if its packing took under this share of its time on the device, since the next will be
+/// packed as quickly,
+const QUICK_PACKING: f64 = 0.25;
+/// unless those on the device would take this long.
+const LONG_QUEUE_SECONDS: f64 = 0.05;
 /// With this many full launches packed or running, a device has work enough.
 const BUSY_DEVICE: f64 = 1.5;
 /// About how long a wipe takes.
@@ -121,7 +125,7 @@ impl DeviceLoad {
     }
 
     /// Gives the slot a launch of these pieces, or with none a wipe.
-    pub fn begin(&mut self, slot: usize, pieces: Vec<Piece>, size: Size, now: Instant) {
+    pub fn begin(&mut self, slot: usize, pieces: Vec<Piece>, size: Size, is_first: bool, now: Instant) {
         let traits = pieces.first().map(|piece| *piece.work.traits());
         let work = pieces.iter().map(Piece::cost).sum();
         let mut rows = 0;
@@ -138,7 +142,7 @@ impl DeviceLoad {
             slot,
             pieces,
             meter: traits.map(|traits| traits.meter),
-            sample: Sample { rows, work, device_seconds: 0.0, round_trip: 0.0 },
+            sample: Sample { rows, work, device_seconds: 0.0, round_trip: 0.0, first_checks: is_first.then_some(0.0) },
             fullness,
             expected_seconds,
             stage: Stage::Packing,
@@ -152,11 +156,15 @@ impl DeviceLoad {
 
     pub fn has_turn(&self, slot: usize) -> bool {
         let waiting = self.launches.iter().filter(|launch| launch.stage == Stage::Waiting);
-        let has_room = match self.description.is_serial {
-            true => self.running().next().is_none(),
-            false => self.running().map(|launch| launch.fullness).sum::<f64>() < FULL_DEVICE,
+        let Some(next) = waiting.min_by_key(|launch| launch.stage_began).filter(|launch| launch.slot == slot) else {
+            return false;
         };
-        has_room && waiting.min_by_key(|launch| launch.stage_began).is_some_and(|launch| launch.slot == slot)
+        if self.description.is_serial {
+            return self.running().next().is_none();
+        }
+        self.running().map(|launch| launch.fullness).sum::<f64>() < FULL_DEVICE
+            || next.sample.round_trip < QUICK_PACKING * next.expected_seconds
+                && self.running().map(|launch| launch.expected_seconds).sum::<f64>() < LONG_QUEUE_SECONDS
     }
 
     /// The slot's launch is packed. Returns whether it has its turn, and so runs from now.
@@ -208,8 +216,11 @@ impl DeviceLoad {
                 launch.sample.device_seconds += share;
             }
             if launch.slot == slot {
-                if launch.is_running() || launch.stage == Stage::Packing {
-                    launch.sample.round_trip += now.duration_since(launch.stage_began).as_secs_f64();
+                let seconds = now.duration_since(launch.stage_began).as_secs_f64();
+                match launch.stage {
+                    Stage::Packing | Stage::Running { .. } => launch.sample.round_trip += seconds,
+                    Stage::Waiting => {}
+                    Stage::Checking => launch.sample.first_checks.iter_mut().for_each(|checks| *checks += seconds),
                 }
                 (launch.stage, launch.stage_began) = (stage, now);
             }

@@ -118,6 +118,10 @@ impl Feeder for SlotId {
         scheduler().stop(*self, Instant::now());
     }
 
+    fn is_auto(&self) -> bool {
+        scheduler().wanted_by(*self).is_some_and(|plan| plan.backend == Backend::Auto)
+    }
+
     /// The rechecks are a job of their own, on the cores of a job that the launch serves.
     fn recheck(&self, batches: Vec<Arc<dyn Work>>) -> Option<Vec<Vec<Part>>> {
         let mut answers: Vec<_> = batches.iter().map(|_| Vec::new()).collect();

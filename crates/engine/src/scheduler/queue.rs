@@ -5,12 +5,10 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::meter::SLICE_WORK;
 use super::plan::{Origin, Plan};
 use super::work::{Answers, Part, Traits, Work};
 use crate::settings::Backend;
-
-/// A CPU slice is not cut to less work than this to share it out: it would lose what rows have in common.
-const SMALLEST_SHARE: f64 = 128.0;
 
 /// Rows of one batch that have no answer yet. Each is in one queue, one CPU slice or one launch.
 pub struct Piece {
@@ -99,6 +97,7 @@ pub struct Queue {
     pub plan: Plan,
     /// Why the CPU did work that a device should have done. The first reason stands.
     pub fallback: Option<String>,
+    pub has_launched: bool,
     /// Rows that either side may take.
     open: Line,
     /// Rows that no device can take, and rows that one failed on.
@@ -119,6 +118,7 @@ impl Queue {
             id,
             plan,
             fallback: None,
+            has_launched: false,
             open,
             cpu_only,
             to_redo,
@@ -194,7 +194,7 @@ impl Queue {
             _ => (&mut self.open, Origin::Cpu),
         };
         let Piece { work, rows, .. } = &line.pieces[0];
-        let most = share.max((SMALLEST_SHARE / work.traits().cost.max(1.0)).ceil() as usize);
+        let most = share.max((SLICE_WORK / work.traits().cost.max(1.0)).ceil() as usize);
         (line.take(0, work.cpu_slice(rows.clone()).min(most)), origin)
     }
 

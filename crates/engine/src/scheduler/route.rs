@@ -3,11 +3,12 @@
 use std::time::Instant;
 
 use super::device::DeviceLoad;
+use super::meter::CpuMeter;
 use super::queue::Queue;
 use super::work::Traits;
 use crate::settings::Backend;
 
-/// Under `auto` the CPU leaves a job to a device that is this many times as fast. What it could add is less than it
+/// Under `auto` the CPU shares no job with a device that is this many times as fast. What it could add is less than it
 /// would cost the threads that read the input, and its last slice would hold up the end.
 const DOMINANCE: f64 = 4.0;
 /// A caller that does the CPU's share itself has nothing else to do, so it need only pick the faster side.
@@ -21,8 +22,7 @@ pub struct Route<'a> {
     /// Of its next open rows.
     pub traits: &'a Traits,
     pub devices: &'a [DeviceLoad],
-    /// The work a second of all the job's CPU threads, once it has been measured.
-    pub cpu_rate: Option<f64>,
+    pub cpu: CpuMeter,
     /// The open work of all jobs with this kind of operation.
     pub backlog: f64,
     pub now: Instant,
@@ -63,13 +63,19 @@ impl Route<'_> {
             .filter(|device| self.traits.runs_on(device.description.program) && !device.is_late(self.now))
     }
 
-    /// Judged on all that the job has submitted, since a device that keeps up leaves little waiting.
+    /// The work a second of all the job's CPU threads, once it has been measured.
+    fn cpu_rate(&self) -> Option<f64> {
+        self.cpu.rate().map(|rate| rate * self.queue.plan.threads() as f64)
+    }
+
+    /// Whether the device is too fast to share with, and would end the job before the CPU could. Judged on all that the
+    /// job has submitted, since a device that keeps up leaves little waiting.
     fn dominates(&self, device: &DeviceLoad) -> bool {
-        let total = self.queue.total_cost();
-        let times =
-            device.meter(self.traits).seconds(total.max(self.backlog)).zip(self.cpu_rate.map(|rate| total / rate));
-        let dominance = if self.queue.plan.cores.is_some() { DOMINANCE } else { CALLER_DOMINANCE };
-        times.is_some_and(|(device, cpu)| dominance * device < cpu)
+        let (meter, plan, total) = (device.meter(self.traits), self.queue.plan, self.queue.total_cost());
+        let dominance = if plan.cores.is_some() { DOMINANCE } else { CALLER_DOMINANCE };
+        let times = meter.job_seconds(total.max(self.backlog)).zip(self.cpu.job_seconds(total, plan.threads()));
+        meter.rate().zip(self.cpu_rate()).is_some_and(|(device, cpu)| device > dominance * cpu)
+            && times.is_some_and(|(device, cpu)| device < cpu)
     }
 
     /// Devices and the CPU share what waits by their speed, so that a slow one does not finish long after a fast one.
@@ -84,9 +90,9 @@ impl Route<'_> {
 
     /// Half the device's share, or a launch that measures it, if that ends well before the CPU could finish alone.
     fn beside_cpu(&self, device: &DeviceLoad) -> Option<usize> {
-        let (cpu_rate, meter) = (self.cpu_rate?, device.meter(self.traits));
+        let (cpu_rate, meter) = (self.cpu_rate()?, device.meter(self.traits));
         let rows = (self.share(device, cpu_rate) / 2).max(1);
-        let shared = meter.seconds(rows as f64 * self.traits.cost).map(|seconds| (rows, seconds));
+        let shared = meter.job_seconds(rows as f64 * self.traits.cost).map(|seconds| (rows, seconds));
         let most = meter.most_rows(self.traits.cost).min(self.queue.plan.batch_size);
         let probe = meter.probe(self.now).map(|(rows, seconds)| (rows.min(most), seconds));
         let is_worthwhile = |(_, seconds): &(usize, f64)| MARGIN * seconds < self.queue.open().cost() / cpu_rate;

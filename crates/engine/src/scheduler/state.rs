@@ -58,7 +58,7 @@ pub struct Slice {
 pub enum Outcome {
     /// One checked answer a row.
     Answered(Answers),
-    /// It was a wipe, or nobody wanted its rows.
+    /// It was a wipe, nobody wanted its rows, or the CPU would have had to confirm nearly all of them.
     NoAnswers,
     /// A smaller one may work.
     OutOfMemory,
@@ -241,14 +241,16 @@ impl Scheduler {
         }
         let spans: Vec<_> = filling.pieces.iter().map(|piece| (piece.work.clone(), piece.rows.clone())).collect();
         if !spans.is_empty() {
-            self.device_mut(slot.device).begin(slot.index, filling.pieces, filling.used, now);
+            let queue = self.queue_mut(filling.pieces[0].job).expect("it made an offer");
+            let is_first = !std::mem::replace(&mut queue.has_launched, true);
+            self.device_mut(slot.device).begin(slot.index, filling.pieces, filling.used, is_first, now);
         }
         spans
     }
 
     /// A wipe takes its turn like any launch, and a driver can hang in it too.
     pub fn take_wipe(&mut self, slot: SlotId, now: Instant) {
-        self.device_mut(slot.device).begin(slot.index, Vec::new(), Size::default(), now);
+        self.device_mut(slot.device).begin(slot.index, Vec::new(), Size::default(), false, now);
     }
 
     pub fn has_turn(&self, slot: SlotId) -> bool {
@@ -322,13 +324,12 @@ impl Scheduler {
     /// `None` for a job with no open rows.
     fn route<'a>(&'a self, queue: &'a Queue, now: Instant) -> Option<Route<'a>> {
         let traits = queue.next()?;
-        let thread_rate = self.cpu_meters.get(&traits.meter).and_then(CpuMeter::rate);
         let alike = self.jobs.iter().filter(|other| other.next().is_some_and(|next| next.meter == traits.meter));
         Some(Route {
             queue,
             traits,
             devices: &self.devices,
-            cpu_rate: thread_rate.map(|rate| rate * queue.plan.threads() as f64),
+            cpu: self.cpu_meters.get(&traits.meter).copied().unwrap_or_default(),
             backlog: alike.map(|other| other.open().cost()).sum(),
             now,
         })

@@ -195,8 +195,13 @@ impl<'a, O: Operation> Suspects<'a, O> {
         suspects
     }
 
+    /// How many are not yet taken.
+    pub fn len(&self) -> usize {
+        self.rows.len() - self.taken
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.taken == self.rows.len()
+        self.len() == 0
     }
 
     /// The next rows as new batches, and for each batch what the device answered. One transaction can be a suspect for

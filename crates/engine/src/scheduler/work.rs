@@ -10,6 +10,11 @@ use super::plan::Origin;
 use super::verify;
 use crate::device::{Fault, Program, Size, Slot};
 
+/// Where more than this share of a launch must be rechecked, the CPU is quicker to compute all its rows where they are.
+const MOST_RECHECKED: f64 = 0.85;
+/// Up to this much work is rechecked all the same, so that the scheduler learns what such small jobs take.
+const SHORT_RECHECK: f64 = 4096.0;
+
 /// Operations with one key take about the same time for a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MeterKey {
@@ -65,6 +70,8 @@ pub trait Feeder {
     fn wait_for_turn(&self);
     /// The device is done with the launch.
     fn end_turn(&self);
+    /// Whether the launch's rows may go to the CPU where that is faster.
+    fn is_auto(&self) -> bool;
     /// The CPU's answers for each of these batches. `None` if the launch's rows are no longer wanted.
     fn recheck(&self, batches: Vec<Arc<dyn Work>>) -> Option<Vec<Vec<Part>>>;
 }
@@ -80,7 +87,7 @@ pub trait Work: Any + Send + Sync {
     /// What a launch needs beside its rows, known answers included.
     fn overhead(&self) -> Size;
     fn run_on_cpu(&self, rows: Range<usize>) -> Answers;
-    /// One checked launch. All spans share this batch's operation. `None` if they are no longer wanted.
+    /// One checked launch. All spans share this batch's operation. `None` if its answers are of no use.
     fn run_on_device(&self, spans: &[Span], slot: &mut Slot, feeder: &dyn Feeder) -> Result<Option<Answers>, Fault>;
 }
 
@@ -105,7 +112,8 @@ impl<O: Operation> Submitted<O> {
         Segment { batch: &submitted.batch, rows: rows.clone() }
     }
 
-    /// Has the CPU compute again, in batches, every row whose answer the operation does not take on trust.
+    /// Has the CPU compute again, in batches, every row whose answer the operation does not take on trust. `None` if
+    /// the rows are no longer wanted, or are better left to the CPU.
     fn recheck(
         &self,
         segments: &[Segment<O>],
@@ -113,6 +121,10 @@ impl<O: Operation> Submitted<O> {
         feeder: &dyn Feeder,
     ) -> Option<Result<(), Fault>> {
         let mut suspects = verify::Suspects::new(&*self.op, segments, answers);
+        let (count, rows) = (suspects.len() as f64, answers.len() as f64);
+        if count > MOST_RECHECKED * rows && count * self.traits.cost > SHORT_RECHECK && feeder.is_auto() {
+            return None;
+        }
         while !suspects.is_empty() {
             let (batches, claimed) = suspects.take_round();
             let submit = |batch| -> Arc<dyn Work> { Self::new(&self.op, batch) };
@@ -163,5 +175,55 @@ impl<O: Operation> Work for Submitted<O> {
             verify::checked_launch(&*self.op, &segments, slot, || feeder.wait_for_turn(), || feeder.end_turn())?;
         let verdict = self.recheck(&segments, &answers, feeder).transpose()?;
         Ok(verdict.map(|()| Arc::new(answers) as Answers))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::curve::Formula;
+
+    /// Computes rechecks on the spot.
+    struct Direct {
+        is_auto: bool,
+    }
+
+    impl Feeder for Direct {
+        fn wait_for_turn(&self) {}
+
+        fn end_turn(&self) {}
+
+        fn is_auto(&self) -> bool {
+            self.is_auto
+        }
+
+        fn recheck(&self, batches: Vec<Arc<dyn Work>>) -> Option<Vec<Vec<Part>>> {
+            let whole = |batch: &Arc<dyn Work>| {
+                let rows = 0..batch.rows();
+                vec![Part { answers: batch.run_on_cpu(rows.clone()), rows, origin: Origin::Cpu, first: 0 }]
+            };
+            Some(batches.iter().map(whole).collect())
+        }
+    }
+
+    #[test]
+    fn only_auto_leaves_a_long_launch_of_nearly_all_suspects_to_the_cpu() {
+        let cases =
+            [(true, 9000, 9000, false), (false, 9000, 9000, true), (true, 9000, 7000, true), (true, 99, 99, true)];
+        for (is_auto, rows, invalid, is_accepted) in cases {
+            let mut sums = Formula::Decode.batch(rows);
+            for row in 0..rows {
+                // x = 5 is on no point, and x = 1 is.
+                let x = if row < invalid { 5 } else { 1 };
+                sums.push_point((std::array::from_fn(|i| if i == 0 { x } else { 0 }), ufsecp_cpu::Form::EvenY));
+                sums.end_row();
+            }
+            let work = Submitted::new(Formula::Decode.operation(), sums);
+            let answers = work.run_on_cpu(0..rows);
+            let (segments, answers) =
+                ([Segment { batch: &work.batch, rows: 0..rows }], answers.downcast_ref::<Vec<_>>());
+            let verdict = work.recheck(&segments, answers.unwrap(), &Direct { is_auto });
+            assert_eq!(verdict.map(|verdict| verdict.is_ok()), is_accepted.then_some(true), "{invalid} of {rows}");
+        }
     }
 }

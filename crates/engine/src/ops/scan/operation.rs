@@ -184,9 +184,9 @@ pub static PROGRAM: Program = Program {
         include_str!("../../../../../kernels/scan_match.cl"),
     ],
     variants: shared::VARIANTS,
-    // Three launches of about 155,000 rows are on a large GPU while two are packed or checked, within 1 GB.
-    slots: 5,
-    slot_size: Size { input: 6 << 20, scratch: 133 << 18, output: 1 << 18 },
+    // Five launches of about 109,000 rows are on a large GPU while two are packed or checked, within 1 GB.
+    slots: 7,
+    slot_size: Size { input: 9 << 19, scratch: 93 << 18, output: 1 << 18 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
     self_test,

@@ -350,6 +350,18 @@ fn auto_is_about_as_fast_as_the_better_side() {
 }
 
 #[test]
+fn a_small_job_goes_whole_to_the_side_that_ends_it_first() {
+    // The CPU takes 0.02 ms for the first and 2.5 ms for the second, and the device 1 ms for either.
+    for (total, on_device) in [(1, 0), (500, 500)] {
+        let mut host = Host::new();
+        for backend in [Backend::Gpu, Backend::Cpu] {
+            run(&mut host, backend, 20_000, steady(300.0));
+        }
+        assert_eq!(run(&mut host, Backend::Auto, total, steady(300.0)).rows_on_device, on_device);
+    }
+}
+
+#[test]
 fn a_fast_device_gets_full_launches_and_bounded_memory() {
     let Report { launches, most_bytes, rows_on_device, .. } =
         run(&mut Host::new(), Backend::Auto, 10_000_000, steady(300.0));
@@ -373,6 +385,20 @@ fn only_auto_takes_rows_back_from_a_late_device() {
     let [auto, gpu] = [Backend::Auto, Backend::Gpu].map(|backend| run(&mut Host::new(), backend, 400_000, hangs));
     assert!(auto.seconds < 4.0 && auto.rows_on_device < 400_000);
     assert!(gpu.seconds > 100.0 && gpu.rows_on_device == 400_000);
+}
+
+#[test]
+fn launches_that_are_slow_to_pack_leave_two_slots_packed() {
+    for (packing, expected) in [(Duration::from_millis(3), 5), (Duration::from_micros(100), 7)] {
+        let (mut scheduler, now) = (Scheduler::default(), Instant::now());
+        let mut host = Host { free: add_device(&mut scheduler, 1, 7, false, now), scheduler, now };
+        run(&mut host, Backend::Gpu, 1_000_000, steady(300.0));
+        let Host { mut scheduler, now, free } = host;
+        scheduler.open_job(1, plan(Backend::Gpu));
+        scheduler.submit(1, numbers(0, 1, 7 * ROOM.scratch, usize::MAX), Box::new(()), 0);
+        free.iter().for_each(|&slot| assert!(take_launch(&mut scheduler, slot, now).is_some()));
+        assert_eq!(free.iter().filter(|&&slot| scheduler.try_start(slot, now + packing)).count(), expected);
+    }
 }
 
 #[test]
