@@ -73,8 +73,8 @@ KERNEL(curve_multiples) {
     PROVE();
 }
 
-// The product with those halves of a scalar that the bits of `wanted` select. Windows are fixed, so that all rows double and
-// add together.
+// The product with those halves of a scalar that the bits of `wanted` select. Windows are fixed, so that all rows
+// double and add together.
 #define PRODUCT_PARAMETERS __global const uint *multiples, const uint *halves, uint wanted
 #define PRODUCT_ARGUMENTS multiples, halves, wanted
 HELPER jacobian add_digits(PRODUCT_PARAMETERS, uint *risk) {
