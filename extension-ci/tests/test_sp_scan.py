@@ -8,7 +8,7 @@ import time
 import duckdb
 import pytest
 
-from support import last_scan
+from support import last_scan, need_device
 from wallets import Wallet, create_table, prefix, raw, tweak_of
 
 WALLET = Wallet(7)
@@ -264,3 +264,19 @@ def test_rechecks_that_take_several_rounds(backend):
     parameters = {"tweak": raw(tweak_of(0)), "paid": paid.prefix, "wallets": wallets}
     assert backend.scan(f"SELECT wallet, height FROM sp_scan_wallets(({rows}), $wallets)", parameters) == [("129", 20)]
     assert last_scan(backend.con)["rows_invalid"] == 20
+
+
+@pytest.mark.parametrize(
+    ("wallets", "labels", "outputs", "fits"),
+    [(16, 10_000, 1, True), (17, 10_000, 1, False), (1, 1, 32_768, True), (1, 1, 32_769, False)],
+)
+def test_a_row_that_fits_no_launch_is_scanned_with_a_warning(con, wallets, labels, outputs, fits):
+    need_device(con)
+    value = f"[{{name: i, scan_key: $scan, spend_key: $spend, labels: range({labels})}} FOR i IN range({wallets})]"
+    con.execute(f"SET VARIABLE wallets = {value}", {"scan": WALLET.scan_key, "spend": WALLET.spend_key})
+    row = f"SELECT '', 0, $tweak, range(1, {outputs}) || [$paid]"
+    sql = f"SELECT count(*) FROM sp_scan_wallets(({row}), getvariable('wallets'), backend := 'gpu')"
+    parameters = {"tweak": raw(tweak_of(0)), "paid": WALLET.output(tweak_of(0)).prefix}
+    assert con.execute(sql, parameters).fetchall() == [(wallets,)]
+    scan = last_scan(con)
+    assert (scan["rows_gpu"], "do not fit a launch" in (scan["warning"] or "")) == (fits, not fits)

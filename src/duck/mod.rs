@@ -27,5 +27,5 @@ pub use stream::{Output, Stream};
 pub use table::{Arguments, Query, Row, Table};
 pub use types::Type;
 pub use value::Value;
-pub use vector::{Bytes, Chunk, Integers, Lists, Structs, Vector};
+pub use vector::{Bytes, Chunk, Integers, Lists, RowNumbers, Structs, Vector};
 pub use writer::{Fields, List, Put, Writer};

@@ -231,6 +231,16 @@ impl<'a, T> Cells<'a, T> {
     }
 }
 
+/// Some rows of a vector.
+///
+/// # Safety
+/// A clone must give the same rows, since they are checked in one pass and read in another.
+pub unsafe trait RowNumbers: ExactSizeIterator<Item = usize> + Clone {}
+// SAFETY: its state is two numbers.
+unsafe impl RowNumbers for Range<usize> {}
+// SAFETY: the slice is borrowed, so it does not change.
+unsafe impl RowNumbers for std::iter::Copied<std::slice::Iter<'_, usize>> {}
+
 #[derive(Clone, Copy)]
 pub struct Bytes<'a>(Cells<'a, ffi::duckdb_string_t>);
 
@@ -250,7 +260,7 @@ impl<'a> Bytes<'a> {
     #[inline]
     pub fn of_length<const N: usize>(
         self,
-        rows: impl ExactSizeIterator<Item = usize> + Clone,
+        rows: impl RowNumbers,
     ) -> Option<impl ExactSizeIterator<Item = &'a [u8; N]> + Clone> {
         const { assert!(N > INLINED_BYTES) };
         let values = self.0.values;

@@ -6,7 +6,7 @@ use ufsecp_cpu::{Form, Prefetcher, RawPoint, Rows, encoding};
 
 use super::batch::{Batch, Detail, OUTPUT_BYTES, PREFIX_BYTES, ROW_BYTES};
 use super::error::ScanError;
-use crate::duck::{Bytes, Lists, Result, Type, Vector};
+use crate::duck::{Bytes, Lists, Result, RowNumbers, Type, Vector};
 use crate::sql::binary::Binary;
 
 /// How much of a malformed tweak is kept to say what is wrong with it.
@@ -73,7 +73,7 @@ impl<'v, 'a> RowReader<'v, 'a> {
     pub fn read(
         &self,
         batch: &mut Batch,
-        rows: impl ExactSizeIterator<Item = usize> + Clone,
+        rows: impl RowNumbers,
         mut read_list: impl FnMut(Range<usize>, &mut Batch) -> Result<bool>,
     ) -> Result<Tally> {
         let add = |(txids, outputs), row| (txids + self.txid_bytes(row), outputs + self.outputs(row).len());
@@ -120,7 +120,7 @@ impl<'v, 'a> RowReader<'v, 'a> {
     }
 
     /// Starts a row of the batch for each tweak that is well-formed.
-    fn read_tweaks(&self, batch: &mut Batch, rows: impl ExactSizeIterator<Item = usize> + Clone) -> Result<Tally> {
+    fn read_tweaks(&self, batch: &mut Batch, rows: impl RowNumbers) -> Result<Tally> {
         if self.tweaks.blobs().is_ok_and(|blobs| copy_usual_tweaks(blobs, &mut batch.rows, rows.clone())) {
             batch.details.resize_with(batch.rows.len(), Detail::default);
             return Ok(Tally { kept: rows.collect(), ..Tally::default() });
@@ -165,7 +165,7 @@ impl<'v, 'a> RowReader<'v, 'a> {
 }
 
 /// Copies the tweaks if all are raw or all are compressed, and returns whether it did.
-fn copy_usual_tweaks(tweaks: Bytes, to: &mut Rows, rows: impl ExactSizeIterator<Item = usize> + Clone) -> bool {
+fn copy_usual_tweaks(tweaks: Bytes, to: &mut Rows, rows: impl RowNumbers) -> bool {
     let mut prefetcher = Prefetcher::after(&to.tweaks);
     if let Some(raw) = tweaks.of_length::<64>(rows.clone()) {
         to.tweaks.extend(raw.inspect(move |_| prefetcher.advance(size_of::<RawPoint>())));

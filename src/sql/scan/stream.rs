@@ -233,5 +233,9 @@ impl<S: Scanning> ScanStream<S> {
         if let Some(reason) = self.job.fallback() {
             self.account.entry.warn("fallback", reason);
         }
+        if self.job.has_oversized_rows() {
+            let text = "some rows were scanned on the CPU: their outputs, or the wallets' labels, do not fit a launch";
+            self.account.entry.warn("oversized", text.into());
+        }
     }
 }

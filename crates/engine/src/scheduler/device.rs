@@ -8,14 +8,15 @@ use super::queue::Piece;
 use super::work::{MeterKey, Traits};
 use crate::device::{Program, Size};
 
-/// A launch waits while those on the device add up to this many full ones. A GPU gives its queues a kernel each in
-/// turn, so launches end together, and it then idles until the next is sent. So many should run, and two stay packed.
-const FULL_DEVICE: f64 = 4.5;
-/// A launch need not wait if its packing took under this share of its time on the device, since the next will be
-/// packed as quickly,
+/// A launch waits while those on the device add up to this many full ones. With fewer, a GPU idles during transfers.
+const FULL_DEVICE: f64 = 2.5;
+/// A GPU gives its queues a kernel each in turn, so launches end together, and it then idles until the next is sent.
+/// That counts where they all take less than this,
+const SHORT_QUEUE_SECONDS: f64 = 0.05;
+/// so then this many may run, which leaves two slots packed,
+const FULL_FAST_DEVICE: f64 = 4.5;
+/// or any number, if packing takes under this share of a launch's time on the device.
 const QUICK_PACKING: f64 = 0.25;
-/// unless those on the device would take this long.
-const LONG_QUEUE_SECONDS: f64 = 0.05;
 /// With this many full launches packed or running, a device has work enough.
 const BUSY_DEVICE: f64 = 1.5;
 /// About how long a wipe takes.
@@ -162,9 +163,10 @@ impl DeviceLoad {
         if self.description.is_serial {
             return self.running().next().is_none();
         }
-        self.running().map(|launch| launch.fullness).sum::<f64>() < FULL_DEVICE
-            || next.sample.round_trip < QUICK_PACKING * next.expected_seconds
-                && self.running().map(|launch| launch.expected_seconds).sum::<f64>() < LONG_QUEUE_SECONDS
+        let fullness: f64 = self.running().map(|launch| launch.fullness).sum();
+        let was_quick = next.sample.round_trip < QUICK_PACKING * next.expected_seconds;
+        fullness < FULL_DEVICE
+            || self.expected_seconds() < SHORT_QUEUE_SECONDS && (fullness < FULL_FAST_DEVICE || was_quick)
     }
 
     /// The slot's launch is packed. Returns whether it has its turn, and so runs from now.
@@ -175,9 +177,14 @@ impl DeviceLoad {
         if !self.has_turn(slot) {
             return false;
         }
-        let expected: f64 = self.running().chain(self.launch(slot)).map(|launch| launch.expected_seconds).sum();
-        let late_at = now + Duration::from_secs_f64((3.0 * expected + 0.02).min(1.0));
-        self.advance(slot, Stage::Running { late_at }, now);
+        self.advance(slot, Stage::Running { late_at: now }, now);
+        // It may wait for those before it, or slow them down.
+        let allowed = Duration::from_secs_f64((3.0 * self.expected_seconds() + 0.02).min(1.0));
+        for launch in &mut self.launches {
+            if let Stage::Running { late_at } = &mut launch.stage {
+                *late_at = (launch.stage_began + allowed).max(*late_at);
+            }
+        }
         true
     }
 
@@ -205,6 +212,11 @@ impl DeviceLoad {
 
     fn running(&self) -> impl Iterator<Item = &SlotWork> {
         self.launches.iter().filter(|launch| launch.is_running())
+    }
+
+    /// Of all running launches together.
+    fn expected_seconds(&self) -> f64 {
+        self.running().map(|launch| launch.expected_seconds).sum()
     }
 
     /// Moves the slot's launch to its next stage, and keeps the times of all launches up to date.

@@ -119,7 +119,7 @@ impl Feeder for SlotId {
     }
 
     fn is_auto(&self) -> bool {
-        scheduler().wanted_by(*self).is_some_and(|plan| plan.backend == Backend::Auto)
+        scheduler().is_auto(*self)
     }
 
     /// The rechecks are a job of their own, on the cores of a job that the launch serves.

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use super::feeder;
 use super::operation::Operation;
 use super::plan::{Origin, Plan};
+use super::queue::Queue;
 pub use super::threads::Next;
 use super::threads::{LOOK_AGAIN, OpenJob, scheduler};
 use super::work::{Part, Submitted, Work};
@@ -100,6 +101,12 @@ impl<O: Operation, T: Send + 'static> Job<O, T> {
     /// Why the CPU did work that a device should have done, if it did.
     pub fn fallback(&self) -> Option<String> {
         scheduler().queue(self.open.id)?.fallback.clone()
+    }
+
+    /// Whether the job asked for a device, and the CPU took rows that fit no launch.
+    pub fn has_oversized_rows(&self) -> bool {
+        let is_affected = |queue: &Queue| queue.has_oversized_rows && queue.plan.backend == Backend::Gpu;
+        scheduler().queue(self.open.id).is_some_and(is_affected)
     }
 
     /// Now and then, with `program` or else the one that was given before.

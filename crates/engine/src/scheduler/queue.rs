@@ -97,6 +97,8 @@ pub struct Queue {
     pub plan: Plan,
     /// Why the CPU did work that a device should have done. The first reason stands.
     pub fallback: Option<String>,
+    /// Whether the CPU got rows because they fit no launch.
+    pub has_oversized_rows: bool,
     pub has_launched: bool,
     /// Rows that either side may take.
     open: Line,
@@ -118,6 +120,7 @@ impl Queue {
             id,
             plan,
             fallback: None,
+            has_oversized_rows: false,
             has_launched: false,
             open,
             cpu_only,
@@ -237,8 +240,12 @@ impl Queue {
 
     /// Removes every batch. They are returned so that their memory is not freed under the scheduler's lock.
     pub fn clear(&mut self) -> Self {
-        let empty =
-            Self { fallback: self.fallback.take(), last_batch: self.last_batch, ..Self::new(self.id, self.plan) };
+        let empty = Self {
+            fallback: self.fallback.take(),
+            has_oversized_rows: self.has_oversized_rows,
+            last_batch: self.last_batch,
+            ..Self::new(self.id, self.plan)
+        };
         std::mem::replace(self, empty)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::device::{Description, DeviceLoad, SlotId};
-use super::meter::CpuMeter;
+use super::meter::{CpuMeter, Sample};
 use super::plan::{Origin, Plan};
 use super::queue::{Piece, Queue, Queued};
 use super::route::Route;
@@ -273,14 +273,24 @@ impl Scheduler {
         self.queue(piece.job).map(|queue| queue.plan)
     }
 
+    /// Whether every job that still wants rows of the launch is under `auto`.
+    pub fn is_auto(&self, slot: SlotId) -> bool {
+        let launch = self.device(slot.device).and_then(|device| device.launch(slot.index));
+        let mut jobs = launch.iter().flat_map(|launch| &launch.pieces).filter_map(|(piece, _)| self.queue(piece.job));
+        jobs.all(|queue| queue.plan.backend == Backend::Auto)
+    }
+
     /// Learns from the launch and settles its rows. Returns how many of them now have its answers.
     pub fn finish_launch(&mut self, slot: SlotId, outcome: Outcome, now: Instant) -> usize {
         // A launch whose rows were taken back was late, and the device has all the more reason to rest.
-        let is_auto = self.wanted_by(slot).is_none_or(|plan| plan.backend == Backend::Auto);
+        let is_auto = self.is_auto(slot);
         let device = self.device_mut(slot.device);
         let Some(launch) = device.end(slot.index, now) else { return 0 };
         match (&outcome, launch.meter) {
             (Outcome::Answered(_), Some(key)) => device.meter_mut(key).record(launch.sample, now),
+            (Outcome::NoAnswers, Some(key)) => {
+                device.meter_mut(key).record(Sample { first_checks: None, ..launch.sample }, now);
+            }
             (Outcome::OutOfMemory, Some(key)) => device.meter_mut(key).ran_out_of_memory(launch.sample.work),
             _ => {}
         }
@@ -382,6 +392,7 @@ impl Filling {
             } else if let oversized @ 1.. = rows.clone().take(OVERSIZED_ROWS).take_while(is_oversized).count() {
                 let piece = queue.take_open(position, oversized);
                 queue.give_to_cpu(piece, Origin::Cpu);
+                queue.has_oversized_rows = true;
             } else {
                 self.rows_left = 0;
             }

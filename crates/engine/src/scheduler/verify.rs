@@ -69,9 +69,11 @@ pub fn longest_fit(rows: Range<usize>, fits: impl Fn(Range<usize>) -> bool) -> u
     fitting
 }
 
-/// What a [`checked_launch`] needs beside the rows it is given. Each known row may also cut a segment in two.
+/// What a [`checked_launch`] needs beside the rows it is given. Each known row may also cut a segment in two, which
+/// takes up to a row's input and output again.
 pub fn overhead<O: Operation>(kernels: &dyn Kernels<O>) -> Size {
-    kernels.overhead() + kernels.largest_known_row().map(|words| words.saturating_mul(2 * KNOWN_ROWS))
+    let known = kernels.largest_known_row().map(|words| words.saturating_mul(KNOWN_ROWS));
+    kernels.overhead() + known + Size { scratch: 0, ..known }
 }
 
 /// The answers to these rows, if the known rows among them and a sample are right. The launch goes to the device once

@@ -387,17 +387,37 @@ fn only_auto_takes_rows_back_from_a_late_device() {
     assert!(gpu.seconds > 100.0 && gpu.rows_on_device == 400_000);
 }
 
+/// A measured device whose seven slots have taken all of a job's rows, in full launches.
+fn packing(backend: Backend, speed: f64) -> Host {
+    let (mut scheduler, now) = (Scheduler::default(), Instant::now());
+    let mut host = Host { free: add_device(&mut scheduler, 1, 7, false, now), scheduler, now };
+    run(&mut host, Backend::Cpu, 20_000, steady(speed));
+    run(&mut host, Backend::Gpu, 3_000_000, steady(speed));
+    host.scheduler.open_job(1, plan(backend));
+    host.scheduler.submit(1, numbers(0, 1, 7 * ROOM.scratch, usize::MAX), Box::new(()), 0);
+    host.free.iter().for_each(|&slot| assert!(take_launch(&mut host.scheduler, slot, host.now).is_some()));
+    host
+}
+
 #[test]
-fn launches_that_are_slow_to_pack_leave_two_slots_packed() {
-    for (packing, expected) in [(Duration::from_millis(3), 5), (Duration::from_micros(100), 7)] {
-        let (mut scheduler, now) = (Scheduler::default(), Instant::now());
-        let mut host = Host { free: add_device(&mut scheduler, 1, 7, false, now), scheduler, now };
-        run(&mut host, Backend::Gpu, 1_000_000, steady(300.0));
-        let Host { mut scheduler, now, free } = host;
-        scheduler.open_job(1, plan(Backend::Gpu));
-        scheduler.submit(1, numbers(0, 1, 7 * ROOM.scratch, usize::MAX), Box::new(()), 0);
-        free.iter().for_each(|&slot| assert!(take_launch(&mut scheduler, slot, now).is_some()));
-        assert_eq!(free.iter().filter(|&&slot| scheduler.try_start(slot, now + packing)).count(), expected);
+fn more_launches_run_at_once_if_they_are_short_and_quick_to_pack() {
+    for (speed, microseconds, expected) in [(20.0, 100, 3), (300.0, 3000, 5), (300.0, 100, 7)] {
+        let Host { mut scheduler, now, free } = packing(Backend::Gpu, speed);
+        let now = now + Duration::from_micros(microseconds);
+        assert_eq!(free.iter().filter(|&&slot| scheduler.try_start(slot, now)).count(), expected);
+    }
+}
+
+#[test]
+fn launches_that_share_a_device_and_end_together_are_not_late() {
+    for speed in [20.0, 100.0, 300.0] {
+        let Host { mut scheduler, now, free } = packing(Backend::Auto, speed);
+        let running = free.iter().filter(|&&slot| scheduler.try_start(slot, now)).count();
+        let together = Duration::from_secs_f64(running as f64 * steady(speed)(0, ROOM.scratch));
+        for (after, is_late) in [(together, false), (10 * together, true)] {
+            scheduler.reclaim(1, now + after);
+            assert_eq!(scheduler.has_slice(CpuThread::Pool, now + after), is_late, "at {speed} times the CPU");
+        }
     }
 }
 
