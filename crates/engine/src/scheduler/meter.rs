@@ -39,11 +39,10 @@ impl CpuMeter {
         (self.work > 0.0 && self.seconds > 0.0).then(|| self.work / self.seconds)
     }
 
-    /// How long this many idle threads take for a whole job.
-    pub fn job_seconds(&self, work: f64, threads: usize) -> Option<f64> {
+    /// How long this many idle threads take for a whole job, if the busiest gets `imbalance` times its share.
+    pub fn job_seconds(&self, work: f64, threads: usize, imbalance: f64) -> Option<f64> {
         let used = (work / SLICE_WORK).ceil().clamp(1.0, threads as f64);
-        // Slices end where batches and groups of wallets do, so one thread gets half as much again as its share.
-        let longest = (1.5 * work / used).min(work);
+        let longest = (imbalance * work / used).min(work);
         self.rate().map(|rate| used * WAKE_SECONDS + slice_work(longest) / rate)
     }
 }

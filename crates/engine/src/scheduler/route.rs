@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::device::DeviceLoad;
 use super::meter::CpuMeter;
-use super::queue::Queue;
+use super::queue::{Piece, Queue};
 use super::work::Traits;
 use crate::settings::Backend;
 
@@ -13,6 +13,8 @@ use crate::settings::Backend;
 const DOMINANCE: f64 = 4.0;
 /// A caller that does the CPU's share itself has nothing else to do, so it need only pick the faster side.
 const CALLER_DOMINANCE: f64 = 1.25;
+/// Slices end where batches and groups of wallets do, so one thread gets about this many times its share.
+const IMBALANCE: f64 = 1.5;
 /// A device shares a job only if the CPU alone would take this many times as long as the launch.
 const MARGIN: f64 = 2.0;
 
@@ -73,9 +75,18 @@ impl Route<'_> {
     fn dominates(&self, device: &DeviceLoad) -> bool {
         let (meter, plan, total) = (device.meter(self.traits), self.queue.plan, self.queue.total_cost());
         let dominance = if plan.cores.is_some() { DOMINANCE } else { CALLER_DOMINANCE };
-        let times = meter.job_seconds(total.max(self.backlog)).zip(self.cpu.job_seconds(total, plan.threads()));
+        let ends_first = |imbalance| {
+            let on_cpu = self.cpu.job_seconds(total, plan.threads(), imbalance);
+            meter.job_seconds(total.max(self.backlog)).zip(on_cpu).is_some_and(|(device, cpu)| device < cpu)
+        };
         meter.rate().zip(self.cpu_rate()).is_some_and(|(device, cpu)| device > dominance * cpu)
-            && times.is_some_and(|(device, cpu)| device < cpu)
+            && (ends_first(1.0) || ends_first(IMBALANCE) && !self.fits_one_slice())
+    }
+
+    /// Then the CPU's threads can share the job evenly.
+    fn fits_one_slice(&self) -> bool {
+        let slice = self.queue.open().get(0).map_or(0, |Piece { work, .. }| work.cpu_slice(0..work.rows()));
+        slice as f64 * self.traits.cost >= self.queue.total_cost()
     }
 
     /// Devices and the CPU share what waits by their speed, so that a slow one does not finish long after a fast one.

@@ -63,7 +63,7 @@ impl Formula {
     /// the work, so it is for a launch that leaves most of the device, and of the scratch, unused.
     fn splits(self, terms: usize, launch: &Launch) -> bool {
         self.has_scalars()
-            && terms <= FEW_TERMS.max(shared::lanes(launch.limits()))
+            && terms <= FEW_TERMS.max(shared::lanes(launch.limits()) / 3)
             && 2 * terms * self.scratch_of_term() + 5 * Launch::ALIGN <= launch.room().scratch
     }
 }

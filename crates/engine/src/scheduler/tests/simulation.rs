@@ -392,7 +392,10 @@ fn packing(backend: Backend, speed: f64) -> Host {
     let (mut scheduler, now) = (Scheduler::default(), Instant::now());
     let mut host = Host { free: add_device(&mut scheduler, 1, 7, false, now), scheduler, now };
     run(&mut host, Backend::Cpu, 20_000, steady(speed));
-    run(&mut host, Backend::Gpu, 3_000_000, steady(speed));
+    // The last launch has the device to itself, and so measures it exactly.
+    for total in [3_000_000, ROOM.scratch] {
+        run(&mut host, Backend::Gpu, total, steady(speed));
+    }
     host.scheduler.open_job(1, plan(backend));
     host.scheduler.submit(1, numbers(0, 1, 7 * ROOM.scratch, usize::MAX), Box::new(()), 0);
     host.free.iter().for_each(|&slot| assert!(take_launch(&mut host.scheduler, slot, host.now).is_some()));
