@@ -18,8 +18,8 @@
 #define BASES args.s8
 #define DIVISORS args.s9
 #define ENDS args.sa
-// In the scratch. Each term has MULTIPLES affine points, SPLIT Jacobian products, a factor that their z still lack,
-// and a word that says whether its point is on the curve. Each row has a Jacobian multiple of G.
+// In the scratch. Each term has SPLIT Jacobian products with MULTIPLES affine points for each, a factor that their z
+// still lack, and a word that says whether its point is on the curve. Each row has a Jacobian multiple of G.
 #define TABLES (scratch + args.sb)
 #define PRODUCTS (scratch + args.sc)
 #define FACTORS (scratch + args.sd)
@@ -36,14 +36,9 @@ HELPER void jacobian_store(__global uint *words, uint index, const jacobian p) {
     u256_store(words, 3 * index + 2, p.z);
 }
 
-// Writes P to 8P for each term. They share one z, the term's factor, so they are affine points of an isomorphic curve.
-KERNEL(curve_multiples) {
-    uint i = get_global_id(0);
-    if (i >= items) return;
-    __global uint *multiples = TABLES + i * MULTIPLES * 16;
-
-    affine p = affine_load(input + POINTS, i);
-    if (input[FORMS + i] != FORM_FULL) {
+// Writes P to 8P, and returns the z that they share. So they are affine points of an isomorphic curve.
+HELPER fe write_multiples(__global uint *multiples, affine p, uint form) {
+    if (form != FORM_FULL) {
         // (x y^2, y^4, y) is the point in Jacobian form, so only the factor has to wait for the square root.
         fe yy = fe_add_short(fe_mul(fe_square(p.x), p.x), U256(7));
         p = affine_of(fe_mul(p.x, yy), fe_square(yy));
@@ -69,8 +64,7 @@ KERNEL(curve_multiples) {
         affine_store(multiples, n, affine_scale(affine_load(multiples, n), scale));
         scale = fe_mul(scale, n > 1 ? runs[n - 2] : twice.z);
     }
-    u256_store(FACTORS, i, scale);
-    PROVE();
+    return scale;
 }
 
 // The product with those halves of a scalar that the bits of `wanted` select. Windows are fixed, so that all rows
@@ -113,14 +107,18 @@ KERNEL(curve_parts) {
         uint form = input[FORMS + i];
         VALID[i] = affine_decode(&p, form);
         if (products == 0) jacobian_store(PRODUCTS, i, jacobian_of(p.x, p.y, U256(1)));
-        else if (form != FORM_FULL) u256_store(FACTORS, i, fe_mul(u256_load(FACTORS, i), p.y));
+        else u256_store(FACTORS, i, form == FORM_FULL ? U256(1) : p.y);
     } else if (i < count) {
         u256 k = u256_swap_bytes(u256_load(input + (part < products ? SCALARS : BASES), i));
         if (DIVISORS != ABSENT) k = divide_var(k, u256_swap_bytes(u256_load(input + DIVISORS, i)), GROUP_ORDER);
         if (part < products) {
             uint halves[10], wanted = SPLIT == 1 ? 3 : 1 << part;
             glv_split(halves, halves + 5, k);
-            jacobian_store(PRODUCTS, i * SPLIT + part, multiply(TABLES + i * MULTIPLES * 16, halves, wanted));
+            __global uint *multiples = TABLES + (i * SPLIT + part) * MULTIPLES * 16;
+            fe z = write_multiples(multiples, affine_load(input + POINTS, i), input[FORMS + i]);
+            jacobian product = multiply(multiples, halves, wanted);
+            product.z = fe_mul(product.z, z);
+            jacobian_store(PRODUCTS, i * SPLIT + part, product);
         } else {
             jacobian_store(SHIFTS, i, times_generator(k, table, WINDOW_BITS));
         }

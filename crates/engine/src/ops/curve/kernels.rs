@@ -31,7 +31,7 @@ pub static PROGRAM: Program = Program {
         include_str!("../../../../../kernels/curve.cl"),
     ],
     variants: shared::VARIANTS,
-    slots: 6,
+    slots: 8,
     slot_size: Size { input: 3 << 20, scratch: 12 << 20, output: 9 << 17 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
@@ -115,6 +115,7 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
         let of_terms = |part: &Segment<Self>| part.batch.terms(part.rows.clone());
         let rows: usize = segments.iter().map(|part| part.rows.len()).sum();
         let (formula, terms) = (self.formula, segments.iter().map(|part| of_terms(part).len()).sum());
+        let split = if formula.splits(terms, launch) { 2 } else { 1 };
         let [mut points, mut forms, mut scalars, mut bases, mut divisors, mut ends] = [ABSENT; 6];
         let [mut tables, mut factors, mut shifts] = [ABSENT; 3];
         if formula.has_points() {
@@ -124,7 +125,7 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
         }
         if formula.has_scalars() {
             scalars = launch.copy(segments.iter().map(|part| &part.batch.scalars[of_terms(part)]));
-            (tables, factors) = (launch.scratch(terms * MULTIPLES * POINT), launch.scratch(terms * FE));
+            (tables, factors) = (launch.scratch(terms * split * MULTIPLES * POINT), launch.scratch(terms * FE));
         }
         if formula.has_bases() {
             bases = launch.copy(segments.iter().map(|part| &part.batch.bases[part.rows.clone()]));
@@ -142,7 +143,6 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
             });
             ends = words(launch, rows, totals);
         }
-        let split = if formula.splits(terms, launch) { 2 } else { 1 };
         let (products, valid) = (launch.scratch(terms * split * JACOBIAN), launch.scratch(terms));
         launch.output(rows * N / 4);
 
@@ -155,9 +155,6 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
         let parts = split * usize::from(formula.has_scalars())
             + usize::from(formula.has_points())
             + usize::from(formula.has_bases());
-        if formula.has_scalars() {
-            launch.step("curve_multiples", terms, GROUP, &args);
-        }
         launch.step("curve_parts", parts * terms.max(rows).next_multiple_of(GROUP), GROUP, &args);
         launch.step("curve_finish", rows, GROUP, &args);
     }
