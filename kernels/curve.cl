@@ -91,7 +91,9 @@ QUICK_OR_EXACT(multiply, add_digits, PRODUCT_PARAMETERS, PRODUCT_ARGUMENTS)
 
 #define SHIFT_PARAMETERS u256 k, __global const uint *table, uint bits
 #define SHIFT_ARGUMENTS k, table, bits
-HELPER jacobian add_windows(SHIFT_PARAMETERS, uint *risk) { return generator_add(INFINITY_POINT, SHIFT_ARGUMENTS, risk); }
+HELPER jacobian add_windows(SHIFT_PARAMETERS, uint *risk) {
+    return generator_add(INFINITY_POINT, SHIFT_ARGUMENTS, risk);
+}
 
 QUICK_OR_EXACT(times_generator, add_windows, SHIFT_PARAMETERS, SHIFT_ARGUMENTS)
 
