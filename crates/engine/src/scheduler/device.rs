@@ -55,6 +55,8 @@ pub struct SlotWork {
     fullness: f64,
     /// Infinite on a device whose speed is unknown.
     expected_seconds: f64,
+    /// How long it may run before it is late.
+    allowed: Duration,
     stage: Stage,
     stage_began: Instant,
 }
@@ -64,9 +66,7 @@ enum Stage {
     Packing,
     /// For its turn, which comes in the order of packing.
     Waiting,
-    Running {
-        late_at: Instant,
-    },
+    Running,
     Checking,
 }
 
@@ -95,7 +95,7 @@ impl DeviceLoad {
 
     /// Whether a launch has taken much longer than it should. Jobs under `auto` then stop counting on the device.
     pub fn is_late(&self, now: Instant) -> bool {
-        self.launches.iter().any(|launch| matches!(launch.stage, Stage::Running { late_at } if now > late_at))
+        self.running().any(|launch| now > launch.stage_began + launch.allowed)
     }
 
     pub fn is_resting(&self, now: Instant) -> bool {
@@ -146,6 +146,7 @@ impl DeviceLoad {
             sample: Sample { rows, work, device_seconds: 0.0, round_trip: 0.0, first_checks: is_first.then_some(0.0) },
             fullness,
             expected_seconds,
+            allowed: Duration::ZERO,
             stage: Stage::Packing,
             stage_began: now,
         });
@@ -177,13 +178,11 @@ impl DeviceLoad {
         if !self.has_turn(slot) {
             return false;
         }
-        self.advance(slot, Stage::Running { late_at: now }, now);
+        self.advance(slot, Stage::Running, now);
         // It may wait for those before it, or slow them down.
         let allowed = Duration::from_secs_f64((3.0 * self.expected_seconds() + 0.02).min(1.0));
-        for launch in &mut self.launches {
-            if let Stage::Running { late_at } = &mut launch.stage {
-                *late_at = (launch.stage_began + allowed).max(*late_at);
-            }
+        for launch in self.launches.iter_mut().filter(|launch| launch.is_running()) {
+            launch.allowed = launch.allowed.max(allowed);
         }
         true
     }
@@ -230,7 +229,7 @@ impl DeviceLoad {
             if launch.slot == slot {
                 let seconds = now.duration_since(launch.stage_began).as_secs_f64();
                 match launch.stage {
-                    Stage::Packing | Stage::Running { .. } => launch.sample.round_trip += seconds,
+                    Stage::Packing | Stage::Running => launch.sample.round_trip += seconds,
                     Stage::Waiting => {}
                     Stage::Checking => launch.sample.first_checks.iter_mut().for_each(|checks| *checks += seconds),
                 }
@@ -242,6 +241,6 @@ impl DeviceLoad {
 
 impl SlotWork {
     fn is_running(&self) -> bool {
-        matches!(self.stage, Stage::Running { .. })
+        self.stage == Stage::Running
     }
 }

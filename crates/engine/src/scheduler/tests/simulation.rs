@@ -253,7 +253,7 @@ fn every_row_is_answered_once_in_any_order_of_faults_late_answers_and_cancels() 
     }
 }
 
-/// A scheduler with one device of five slots.
+/// A scheduler with one device.
 struct Host {
     scheduler: Scheduler,
     now: Instant,
@@ -262,8 +262,12 @@ struct Host {
 
 impl Host {
     fn new() -> Self {
+        Self::with_slots(5)
+    }
+
+    fn with_slots(slots: usize) -> Self {
         let (mut scheduler, now) = (Scheduler::default(), Instant::now());
-        Self { free: add_device(&mut scheduler, 1, 5, false, now), scheduler, now }
+        Self { free: add_device(&mut scheduler, 1, slots, false, now), scheduler, now }
     }
 }
 
@@ -389,8 +393,7 @@ fn only_auto_takes_rows_back_from_a_late_device() {
 
 /// A measured device whose seven slots have taken all of a job's rows, in full launches.
 fn packing(backend: Backend, speed: f64) -> Host {
-    let (mut scheduler, now) = (Scheduler::default(), Instant::now());
-    let mut host = Host { free: add_device(&mut scheduler, 1, 7, false, now), scheduler, now };
+    let mut host = Host::with_slots(7);
     run(&mut host, Backend::Cpu, 20_000, steady(speed));
     // The last launch has the device to itself, and so measures it exactly.
     for total in [3_000_000, ROOM.scratch] {
