@@ -58,7 +58,7 @@ impl Affine {
         } else {
             return None;
         };
-        follow(&mut self, &slope, Some(&other.x));
+        follow(&mut self, &slope, &other.x);
         Some(self)
     }
 }
@@ -96,7 +96,7 @@ pub(crate) fn rotate<F: Field>(points: &[Point<F>], rotation: u8, rotated: &mut 
         return rotated.copy_from_slice(points);
     }
     in_lanes!({
-        let factor = F::splat(if rotation == 1 { Fe::BETA } else { -Fe::BETA - Fe::ONE });
+        let factor = F::splat(Fe::beta_to_the(rotation));
         for (rotated, point) in rotated.iter_mut().zip(points) {
             (rotated.x, rotated.y) = (point.x.product(&factor), point.y);
         }
@@ -136,10 +136,10 @@ pub(crate) fn decode<F: Field>(points: &[RawPoint], forms: &[Form]) -> Vec<Optio
     points.iter().zip(forms).map(point).collect()
 }
 
-/// Adds to `point` the point at `other_x`, or else itself, on the line through it with this slope.
+/// Adds to `point` the point at `other_x` on the line through it with this slope.
 #[inline(always)]
-fn follow<F: Field>(point: &mut Point<F>, slope: &F, other_x: Option<&F>) {
-    let x = slope.square_sub([&point.x, other_x.unwrap_or(&point.x)]);
+fn follow<F: Field>(point: &mut Point<F>, slope: &F, other_x: &F) {
+    let x = slope.square_sub([&point.x, other_x]);
     point.y = slope.mul_sub(&point.x.minus(&x), [&point.y]);
     point.x = x;
 }
@@ -221,23 +221,6 @@ impl<F: Field> Inverter<F> {
         });
     }
 
-    /// 5 multiplications and 2 squarings a point. No point of the curve has y = 0.
-    pub fn double(&mut self, points: &mut [Point<F>]) {
-        self.start(
-            points.len(),
-            Fe::small(3).half(),
-            #[inline(always)]
-            |i| points[i].y,
-        );
-        self.finish(
-            #[inline(always)]
-            |i, inverse| {
-                let slope = points[i].x.squared().product(inverse);
-                follow(&mut points[i], &slope, None);
-            },
-        );
-    }
-
     /// Adds `terms`, or their negatives, to `sums`: 5 multiplications and 1 squaring a point.
     /// A lane where both have the same x goes to [`Self::zeros`].
     pub fn add(&mut self, sums: &mut [Point<F>], terms: &[Point<F>], negate: bool) {
@@ -251,7 +234,7 @@ impl<F: Field> Inverter<F> {
             #[inline(always)]
             |i, inverse| {
                 let slope = chord(&sums[i], &terms[i], negate[i.min(negate.len() - 1)], inverse);
-                follow(&mut sums[i], &slope, Some(&terms[i].x));
+                follow(&mut sums[i], &slope, &terms[i].x);
             },
         );
     }
@@ -279,7 +262,7 @@ impl<F: Field> Inverter<F> {
             |i, inverse| {
                 let Point { x, y: first_slope } = &terms[i];
                 let slope = sums[i].y.mul_sub(inverse, [first_slope]);
-                follow(&mut sums[i], &slope, Some(x));
+                follow(&mut sums[i], &slope, x);
             },
         );
     }
@@ -331,13 +314,12 @@ mod tests {
                 } else {
                     inverter.add(&mut ours, &our_terms, negate);
                 }
-                inverter.double(&mut ours);
                 assert!(!inverter.zeros.is_empty() && inverter.zeros.iter().all(|&lane| lane == exceptional));
                 let mut results = vec![None; count];
                 unpack(&ours, &mut results);
                 for i in (0..count).filter(|&i| i != exceptional) {
                     let sum = if doubling { sums[i].double() } else { sums[i] };
-                    assert_eq!(results[i], affine((sum + if negate { -terms[i] } else { terms[i] }).double()));
+                    assert_eq!(results[i], affine(sum + if negate { -terms[i] } else { terms[i] }));
                 }
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! `scanner` takes a batch through four stages: decode the tweaks; multiply them by the scan keys (`one_key` or
 //! `many_keys`, on the digits of `recode`); hash and multiply G (`generator`); test the labels (`labels`). Every stage
-//! moves all its points by the same steps, so each step shares one inversion (`affine`). `docs/arithmetic.md` argues
+//! moves all its points by the same steps, so each step shares one inversion (`affine`, `doubling`). `docs/arithmetic.md` argues
 //! why the steps are right.
 
 #![deny(missing_docs)]
@@ -20,6 +20,7 @@ macro_rules! in_lanes {
 mod affine;
 pub mod chords;
 pub mod der;
+mod doubling;
 pub mod encoding;
 mod field;
 pub mod generator;

@@ -9,6 +9,7 @@ use std::cmp::Reverse;
 use zeroize::Zeroizing;
 
 use crate::affine::{Affine, Inverter, Point, Wiped, gather, pack, rotate, unpack, wiped};
+use crate::doubling::{FROM_MINUS_16, TO_MINUS_16, rescale};
 use crate::field::{Fe, Field};
 use crate::jacobian::Jacobian;
 use crate::recode::{Digit, POSITIONS, TABLE, TABLE_STEPS, Unit};
@@ -64,7 +65,7 @@ fn powers_of_few(points: &[Option<Affine>]) -> Vec<Affine> {
     powers.into_iter().zip(inverses).map(|(power, inverse)| power.to_affine(inverse)).collect()
 }
 
-/// A batch of public points times each power of two.
+/// A batch of public points times each power of two, on y^2 = x^3 - 16.
 pub(crate) struct Powers<F: Field> {
     /// `width` vectors for each position.
     vectors: Vec<Point<F>>,
@@ -85,13 +86,15 @@ impl<F: Field> Powers<F> {
                 let own = &powers[i / width * points.len()..][..points.len()];
                 *vector = gather(|lane| own[(i % width * F::LANES + lane).min(own.len() - 1)]);
             });
+            rescale(&mut vectors, TO_MINUS_16);
         } else {
             vectors.resize(width, Point::default());
             pack(points, &mut vectors);
+            rescale(&mut vectors, TO_MINUS_16);
             let mut inverter = Inverter::<F>::new(width);
             for position in 1..POSITIONS {
                 vectors.extend_from_within((position - 1) * width..);
-                inverter.double(&mut vectors[position * width..]);
+                inverter.double(&mut vectors[position * width..], 0);
             }
         }
         Self { vectors, width, count: points.len() }
@@ -132,12 +135,9 @@ impl<F: Field> Powers<F> {
         }
 
         let mut products = wiped(keys.len() * self.count);
-        for ((index, steps), sums) in keys.iter().zip(sums.chunks(width)) {
-            let products = &mut products[index * self.count..][..self.count];
-            unpack(sums, products);
-            if steps[0].unit.negate {
-                products.iter_mut().flatten().for_each(|point| point.y = -point.y);
-            }
+        for ((index, steps), sums) in keys.iter().zip(sums.chunks_mut(width)) {
+            rescale(sums, if steps[0].unit.negate { -FROM_MINUS_16 } else { FROM_MINUS_16 });
+            unpack(sums, &mut products[index * self.count..][..self.count]);
         }
         inverter.zeros.is_empty().then_some(products)
     }

@@ -1,7 +1,8 @@
 //! Multiplies a batch of points by one key. All points follow one schedule, so they stay affine throughout.
 
-use crate::affine::{Affine, Inverter, Point, Wiped, pack, rotate, unpack, wiped};
-use crate::field::Field;
+use crate::affine::{Affine, Inverter, Wiped, pack, rotate, unpack, wiped};
+use crate::doubling::{FROM_MINUS_16, TO_MINUS_16, rescale};
+use crate::field::{Fe, Field};
 use crate::recode::{Digit, TABLE, TABLE_STEPS};
 
 /// Each point times the nonzero key with these digits. The generator stands in for points that are missing.
@@ -12,6 +13,7 @@ pub(crate) fn multiply<F: Field>(points: &[Option<Affine>], digits: &[Digit]) ->
 
     let mut table = Vec::with_capacity(TABLE.len() * width);
     pack(points, &mut sums);
+    rescale(&mut sums, TO_MINUS_16);
     table.extend_from_slice(&sums);
     for unit in TABLE_STEPS {
         let next = table.len();
@@ -19,26 +21,25 @@ pub(crate) fn multiply<F: Field>(points: &[Option<Affine>], digits: &[Digit]) ->
         rotate(&sums, unit.rotation, &mut terms);
         inverter.add(&mut table[next..], &terms, unit.negate);
     }
-    let load = |digit: &Digit, points: &mut [Point<F>]| {
-        rotate(&table[usize::from(digit.entry) * width..][..width], digit.unit.rotation, points);
-    };
+    let entry = |digit: &Digit| &table[usize::from(digit.entry) * width..][..width];
 
-    // The sums are kept negated if the first digit is, which saves negating it.
-    let first = &digits[0];
-    load(first, &mut sums);
+    // The sums are kept divided by the last digit's rotation and the first one's sign, so no entry has to be changed.
+    // Digits are at least two doublings apart, and a doubling rotates for free.
+    let (first, last) = (&digits[0], &digits[digits.len() - 1]);
+    sums.copy_from_slice(entry(first));
     for (above, digit) in digits.iter().zip(&digits[1..]) {
-        (digit.position + 1..above.position).for_each(|_| inverter.double(&mut sums));
-        load(digit, &mut terms);
+        inverter.double(&mut sums, 3 + above.unit.rotation - digit.unit.rotation);
+        (digit.position + 2..above.position).for_each(|_| inverter.double(&mut sums, 0));
+        terms.copy_from_slice(entry(digit));
         inverter.double_add(&mut sums, &mut terms, digit.unit.negate != first.unit.negate);
     }
-    (0..digits[digits.len() - 1].position).for_each(|_| inverter.double(&mut sums));
+    (0..last.position).for_each(|_| inverter.double(&mut sums, 0));
     assert!(inverter.zeros.is_empty());
 
+    let back = FROM_MINUS_16 * Fe::beta_to_the(2 * last.unit.rotation);
+    rescale(&mut sums, if first.unit.negate { -back } else { back });
     let mut products = wiped(points.len());
     unpack(&sums, &mut products);
-    if first.unit.negate {
-        products.iter_mut().flatten().for_each(|point| point.y = -point.y);
-    }
     products
 }
 

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use crate::affine::{Affine, Inverter, Point, pack};
+use crate::doubling::{TO_MINUS_16, rescale};
 use crate::field::{self, Field};
 
 /// Work that is written once for every field.
@@ -123,10 +124,11 @@ impl Task for Doubling {
         let (mut points, mut inverter) =
             (vec![Point::<F>::default(); POINTS / F::LANES], Inverter::new(POINTS / F::LANES));
         pack(&vec![Some(Affine::GENERATOR); POINTS], &mut points);
+        rescale(&mut points, TO_MINUS_16);
         // This fills the caches and wakes the vector units.
-        inverter.double(&mut points);
+        inverter.double(&mut points, 0);
         let start = Instant::now();
-        inverter.double(std::hint::black_box(&mut points));
+        inverter.double(std::hint::black_box(&mut points), 0);
         start.elapsed()
     }
 }

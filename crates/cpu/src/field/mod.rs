@@ -53,8 +53,8 @@ pub(crate) use x86::{Avx2, Avx512, Ifma};
 
 /// Several field elements that go through the same operations.
 ///
-/// A value is *tight* or *loose*, and each implementation says what that means for its limbs. [`Self::plus`] and
-/// [`Self::minus`] give loose values, which may only be the `factor` of a product. Everything else is tight.
+/// A value is *tight* or *loose*, and each implementation says what that means for its limbs. Sums and
+/// differences are loose, and may only be the `factor` of a product. Everything else is tight.
 pub(crate) trait Field: zeroize::DefaultIsZeroes {
     const LANES: usize;
     /// An array of one [`Fe`] for each lane.
@@ -69,9 +69,13 @@ pub(crate) trait Field: zeroize::DefaultIsZeroes {
 
     fn plus(&self, other: &Self) -> Self;
     fn minus(&self, other: &Self) -> Self;
+    /// 4 self + other.
+    fn times_4_plus(&self, other: &Self) -> Self;
 
     /// self * factor, less up to two terms.
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self;
+    /// self * factor + term / 8.
+    fn mul_add_eighth(&self, factor: &Self, term: &Self) -> Self;
     /// self^2, less up to two terms.
     fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self;
 
@@ -130,8 +134,18 @@ impl Field for Fe {
     }
 
     #[inline(always)]
+    fn times_4_plus(&self, other: &Self) -> Self {
+        self.times(4) + *other
+    }
+
+    #[inline(always)]
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
         (*self * *factor).less(terms)
+    }
+
+    #[inline(always)]
+    fn mul_add_eighth(&self, factor: &Self, term: &Self) -> Self {
+        *self * *factor + term.eighth()
     }
 
     #[inline(always)]

@@ -5,6 +5,8 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 /// 2^256 - p.
 pub(super) const FOLD: u64 = 0x1_0000_03d1;
+/// 1 / 8 is 2^253 less this (mod p). So to divide by 8, rotate by three bits and subtract this times those bits.
+pub(super) const EIGHTH: u64 = (FOLD - 1) / 8;
 
 /// An integer modulo p = 2^256 - 2^32 - 977. **No operation is constant-time.**
 ///
@@ -22,6 +24,11 @@ impl Fe {
     pub const ONE: Self = Self::small(1);
     /// The cube root of one for which (beta x, y) is lambda (x, y).
     pub const BETA: Self = Self([0xc1396c28719501ee, 0x9cf0497512f58995, 0x6e64479eac3434e9, 0x7ae96a2b657c0710]);
+
+    /// [`Self::BETA`] to any power.
+    pub fn beta_to_the(power: u8) -> Self {
+        [Self::ONE, Self::BETA, -Self::BETA - Self::ONE][usize::from(power % 3)]
+    }
 
     /// An integer of one limb.
     pub const fn small(value: u64) -> Self {
@@ -89,6 +96,13 @@ impl Fe {
         let odd = (self.0[0] & 1).wrapping_neg();
         let (sum, carry) = add_limbs(self.0, [FOLD.wrapping_neg() & odd, odd, odd, odd]);
         Self(halve(sum, carry))
+    }
+
+    /// The value over 8, modulo p.
+    #[inline(always)]
+    pub(super) fn eighth(self) -> Self {
+        let [a, b, c, d] = self.0;
+        Self([a >> 3 | b << 61, b >> 3 | c << 61, c >> 3 | d << 61, d >> 3 | a << 61]) - Self::small((a & 7) * EIGHTH)
     }
 
     /// Multiplies by a small integer.

@@ -1,8 +1,9 @@
 //! Field elements in nine 29-bit limbs, on the 32 x 32-bit multiplier of AVX2 or AVX-512.
 //!
-//! Bounds: see [`TIGHT`] and [`LOOSE`]. A column of a product is at most 9 * 2^29 * 3 * 2^29, below 2^63.
+//! Bounds: see [`TIGHT`] and [`LOOSE`]. A column of a product is at most 8 * 2^29 * 5 * 2^29, well below 2^64.
 
 use super::limbs::{Words, bias, cut, debug_assert_below, join, mask};
+use super::portable::EIGHTH;
 use super::{Fe, Field};
 
 const BITS: usize = 29;
@@ -10,7 +11,7 @@ const BITS: usize = 29;
 const LAST_BITS: usize = 24;
 /// What the first eight limbs stay below, and what the last one does.
 pub(super) const TIGHT: (u64, u64) = (1 << BITS, (1 << LAST_BITS) + (1 << 17));
-const LOOSE: (u64, u64) = (3 << BITS, 4 << LAST_BITS);
+const LOOSE: (u64, u64) = (5 << BITS, 6 << LAST_BITS);
 /// Limb 9 has the weight 2^261, which is `LOW` + 2^8 2^29 (mod p). 2^256 is 977 + 2^3 2^29.
 const LOW: u64 = 977 << 5;
 
@@ -71,10 +72,25 @@ impl<W: Multiplier32> Field for Radix29<W> {
     }
 
     #[inline(always)]
+    fn times_4_plus(&self, other: &Self) -> Self {
+        let mut sum = *self.tight();
+        unroll!(i in 0..9 => sum[i] = sum[i].shl(2).add(other.tight()[i]));
+        Self(sum)
+    }
+
+    #[inline(always)]
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
         outline_in_debug!({
             debug_assert_below(&factor.0, LOOSE);
             reduce(Product(*self.tight(), &factor.0), terms)
+        })
+    }
+
+    #[inline(always)]
+    fn mul_add_eighth(&self, factor: &Self, term: &Self) -> Self {
+        outline_in_debug!({
+            debug_assert_below(&factor.0, LOOSE);
+            reduce(PlusEighth(Product(*self.tight(), &factor.0), term.tight()), [])
         })
     }
 
@@ -108,6 +124,25 @@ impl<W: Multiplier32> Columns<W> for Product<'_, W> {
             sum = Some(W::add_product::<j>(sum, a, self.1));
         });
         sum.expect("each column has a product")
+    }
+}
+
+/// A product plus an eighth of a term. Each of the term's limbs goes 26 bits up in the column below its own, and the
+/// first is multiplied by 2^253 - [`EIGHTH`].
+struct PlusEighth<'a, W>(Product<'a, W>, &'a [W; 9]);
+
+impl<W: Multiplier32> Columns<W> for PlusEighth<'_, W> {
+    #[inline(always)]
+    fn column<const K: usize>(&self) -> W {
+        let (column, term) = (self.0.column::<K>(), self.1);
+        let Some(&bias) = const { bias::<9>(BITS, 128) }.get(K) else { return column };
+        let above = term.get(K + 1).map_or(term[0].shl(LAST_BITS - 3), |limb| limb.shl(BITS - 3));
+        let column = column.add(above.add(W::splat(bias)));
+        match K {
+            0 => column.sub(W::mul32(term[0], W::splat(EIGHTH & mask(BITS)))),
+            1 => column.sub(term[0]),
+            _ => column,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 //! Bounds: see [`TIGHT`] and [`LOOSE`]. The multiplier reads only 52 bits, so even a loose value is fully carried.
 
 use super::limbs::{Words, bias, cut, debug_assert_below, join, mask};
-use super::portable::FOLD;
+use super::portable::{EIGHTH, FOLD};
 use super::{Fe, Field};
 
 const BITS: usize = 52;
@@ -71,12 +71,27 @@ impl<W: Multiplier52> Field for Radix52<W> {
     }
 
     #[inline(always)]
+    fn times_4_plus(&self, other: &Self) -> Self {
+        let (mut sum, other) = (*self.tight(), other.tight());
+        unroll!(i in 0..5 => sum[i] = sum[i].shl(2).add(other[i]));
+        Self::carried(sum)
+    }
+
+    #[inline(always)]
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
+        outline_in_debug!({ Self::reduce(self.columns(factor, [W::splat(0); 10]), terms) })
+    }
+
+    #[inline(always)]
+    fn mul_add_eighth(&self, factor: &Self, term: &Self) -> Self {
         outline_in_debug!({
-            debug_assert_below(&factor.0, LOOSE);
-            let (a, b, mut columns) = (self.tight(), &factor.0, [W::splat(0); 10]);
-            unroll!(i in 0..5 => unroll!(j in 0..5 => accumulate(&mut columns, 8 - i - j, a[4 - i], b[4 - j])));
-            Self::reduce(columns, terms)
+            let (term, mut eighth) = (term.tight(), [W::splat(0); 10]);
+            let lowest = term[0].and(W::splat(7));
+            unroll!(i in 0..5 => eighth[i] = W::splat(BIAS[i]).add(term[i].shr(3)));
+            unroll!(i in 0..4 => eighth[i] = eighth[i].add_low(term[i + 1], W::splat(1 << (BITS - 3))));
+            eighth[4] = eighth[4].add(lowest.shl(LAST_BITS - 3));
+            eighth[0] = eighth[0].sub(W::splat(0).add_low(lowest, W::splat(EIGHTH)));
+            Self::reduce(self.columns(factor, eighth), [])
         })
     }
 
@@ -109,6 +124,15 @@ impl<W: Multiplier52> Radix52<W> {
         &self.0
     }
 
+    /// Adds the columns of self * factor to `columns`.
+    #[inline(always)]
+    fn columns(&self, factor: &Self, mut columns: [W; 10]) -> [W; 10] {
+        debug_assert_below(&factor.0, LOOSE);
+        let (a, b) = (self.tight(), &factor.0);
+        unroll!(i in 0..5 => unroll!(j in 0..5 => accumulate(&mut columns, 8 - i - j, a[4 - i], b[4 - j])));
+        columns
+    }
+
     /// Leaves all carries in the last one.
     #[inline(always)]
     fn carried(mut limbs: [W; 5]) -> Self {
@@ -119,7 +143,7 @@ impl<W: Multiplier52> Radix52<W> {
         Self(limbs)
     }
 
-    /// Brings a product's columns, less `terms`, to a tight value. Each is below 9 * 2^52, and the last below 2^48.
+    /// Brings a product's columns, less `terms`, to a tight value. Each is below 12 * 2^52, and the last below 2^48.
     #[inline(always)]
     fn reduce<const N: usize>(mut c: [W; 10], terms: [&Self; N]) -> Self {
         // Column 5 has the weight 2^260. A column that is folded needs no mask, as the multiplier ignores its carry.
@@ -136,7 +160,7 @@ impl<W: Multiplier52> Radix52<W> {
             let term = term.tight();
             unroll!(i in 0..5 => c[i] = c[i].sub(term[i]));
         }
-        // Column 4 is below 11 * 2^52, so what lies past 2^256 folds into 41 bits.
+        // Column 4 is below 12 * 2^52, so what lies past 2^256 folds into 41 bits.
         let first = c[0].add_low(c[4].shr(LAST_BITS), W::splat(FOLD));
         Self::carried([first, c[1], c[2], c[3], c[4].and(W::splat(mask(LAST_BITS)))])
     }

@@ -1,5 +1,7 @@
 //! Every field operation against k256.
 
+use std::sync::LazyLock;
+
 use k256::elliptic_curve::bigint::Encoding;
 use k256::{FieldElement, U256};
 
@@ -61,6 +63,7 @@ fn lanes<F: Field>(vector: &F) -> Vec<FieldElement> {
 
 /// Checks every operation on these tight values, and returns results to feed back in.
 fn check_operations<F: Field>([a, b, c]: &[F; 3]) -> [F; 3] {
+    static EIGHTH: LazyLock<FieldElement> = LazyLock::new(|| FieldElement::from_u64(8).invert().unwrap());
     let results = [
         a.product(b),
         a.mul_sub(&b.minus(c), [a]),
@@ -68,14 +71,25 @@ fn check_operations<F: Field>([a, b, c]: &[F; 3]) -> [F; 3] {
         a.mul_sub(&b.plus(c), [b, c]),
         a.squared(),
         a.square_sub([c]),
+        a.mul_add_eighth(&b.times_4_plus(c), c),
+        a.mul_add_eighth(b, c),
     ];
     let (ours, a, b, c) = (results.each_ref().map(lanes), lanes(a), lanes(b), lanes(c));
     for lane in 0..F::LANES {
         let (a, b, c) = (a[lane], b[lane], c[lane]);
-        let theirs = [a * b, a * (b - c) - a, a * a - b - c, a * (b + c) - b - c, a * a, a * a - c];
+        let theirs = [
+            a * b,
+            a * (b - c) - a,
+            a * a - b - c,
+            a * (b + c) - b - c,
+            a * a,
+            a * a - c,
+            a * (b.mul_single(4) + c) + c * *EIGHTH,
+            a * b + c * *EIGHTH,
+        ];
         assert_eq!(ours.each_ref().map(|lanes| lanes[lane].to_bytes()), theirs.map(FieldElement::to_bytes));
     }
-    [results[0], results[1], results[2]]
+    [results[6], results[1], results[2]]
 }
 
 field_test! {

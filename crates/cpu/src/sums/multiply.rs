@@ -7,12 +7,13 @@ use zeroize::Zeroizing;
 
 use super::ScalarBytes;
 use crate::affine::{Inverter, Point, gather, unpack, wiped};
+use crate::doubling::{TO_MINUS_16, rescale};
 use crate::field::Field;
 use crate::jacobian::Jacobian;
 use crate::recode::{Digit, RESIDUES, TABLE, TABLE_STEPS, Unit, recode_var, split};
 use crate::{Affine, Fe};
 
-/// The multiples of one point that digits name, each with beta times its x.
+/// The multiples of one point that digits name, on y^2 = x^3 - 16, each with beta times its x.
 pub type Table = [(Affine, Fe); TABLE.len()];
 
 /// Digits at the even positions from 0 to 128.
@@ -22,6 +23,7 @@ const WINDOWS: usize = 65;
 pub fn tables(points: &[Option<Affine>]) -> Vec<Table> {
     let entry = |point: Affine| (point, point.x * Fe::BETA);
     let mut last: Vec<_> = points.iter().map(|point| point.unwrap_or(Affine::GENERATOR)).collect();
+    rescale(&mut last, TO_MINUS_16);
     let mut tables: Vec<Table> = last.iter().map(|&point| [entry(point); TABLE.len()]).collect();
     let mut inverter = Inverter::<Fe>::new(points.len());
     for (step, unit) in TABLE_STEPS.into_iter().enumerate() {
@@ -55,7 +57,13 @@ pub fn total<'a>(factors: impl Iterator<Item = (&'a Table, &'a ScalarBytes)>) ->
             sum.double();
         }
     }
-    sum
+    back_on_secp256k1(sum)
+}
+
+/// Multiplying z by a factor rescales the point by that factor's inverse.
+fn back_on_secp256k1(mut point: Jacobian) -> Jacobian {
+    point.z = point.z * TO_MINUS_16;
+    point
 }
 
 /// Each product by itself, one in each lane. There is at least one, and each scalar is below n.
@@ -81,7 +89,7 @@ pub fn each<F: Field>(tables: &[Table], scalars: &[ScalarBytes]) -> Vec<Jacobian
     let (mut inverter, mut sums, mut terms) = (Inverter::<F>::new(width), wiped(width), wiped(width));
     load(WINDOWS - 1, &mut sums);
     for window in (0..WINDOWS - 1).rev() {
-        inverter.double(&mut sums);
+        inverter.double(&mut sums, 0);
         load(window, &mut terms);
         inverter.double_add(&mut sums, &mut terms, false);
     }
@@ -90,7 +98,7 @@ pub fn each<F: Field>(tables: &[Table], scalars: &[ScalarBytes]) -> Vec<Jacobian
     let mut products = wiped(tables.len());
     unpack(&sums, &mut products);
     let whole = |((product, table), lacking): ((&Option<Affine>, &Table), bool)| {
-        product.iter().copied().chain(lacking.then_some(table[0].0)).sum()
+        back_on_secp256k1(product.iter().copied().chain(lacking.then_some(table[0].0)).sum())
     };
     products.iter().zip(tables).zip(lacking).map(whole).collect()
 }
