@@ -15,6 +15,7 @@ RANGE = 100_000
 """Rows that lie in one row group, and so arrive on one thread."""
 KERNELS = {"portable": 20_000, "avx2": 40_000, "avx512": 60_000, "ifma": RANGE}
 """The rows that each kernel scans on one thread."""
+TURNS = 10
 
 
 def run(bench: Bench) -> None:
@@ -44,16 +45,23 @@ def chosen_kernel(bench: Bench) -> str:
     return next(kernel for kernel in KERNELS if kernel in shown)
 
 
+def kernel_rate(bench: Bench, kernel: str) -> float:
+    table = bench.table(KERNELS[kernel])
+    with bench.settings(threads=1, cpu_kernel=kernel):
+        return measure.scan_rate(bench.con, table, KERNELS[kernel], "cpu", runs=1)
+
+
 def one_thread(bench: Bench, kernels: list[str], peer: Path | None) -> None:
-    rates = {}
-    for kernel in kernels:
-        with bench.settings(threads=1, cpu_kernel=kernel):
-            rates[kernel] = bench.scan_rate("cpu", KERNELS[kernel])
-        bench.record(f"{kernel}, 1 thread", rates[kernel], "rows/s", rows=KERNELS[kernel])
+    """The kernels and the peer take turns, and each keeps its best rate, so that a busy moment decides no ratio."""
+    rates, baseline = dict.fromkeys(kernels, 0.0), 0.0
+    for _ in range(TURNS):
+        rates = {kernel: max(best, kernel_rate(bench, kernel)) for kernel, best in rates.items()}
+        baseline = max(baseline, peer_rate(peer, 1) if peer else 0)
+    for kernel, rate in rates.items():
+        bench.record(f"{kernel}, 1 thread", rate, "rows/s", rows=KERNELS[kernel])
     chosen = chosen_kernel(bench)
     bench.record("auto against the best kernel", rates[chosen] / max(rates.values()), "x", at_least=0.9, chosen=chosen)
     if peer:
-        baseline = peer_rate(peer, 1)
         bench.record("libsecp256k1, 1 thread", baseline, "rows/s")
         for kernel, rate in rates.items():
             least = {"portable": 1.7, "avx2": 5, "avx512": 5, "ifma": 10}[kernel]
