@@ -1,5 +1,6 @@
 """Where the things under test are, and how to reach them from this process or from a fresh one."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -74,6 +75,15 @@ def dicts(connection, sql, parameters=None):
 
 def last_scan(connection):
     return dicts(connection, "FROM ufsecp_scans() ORDER BY id DESC LIMIT 1")[0]
+
+
+def thread_names():
+    """This process's threads, without any that ends while they are read."""
+    names = []
+    for task in os.listdir("/proc/self/task"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            names.append(Path(f"/proc/self/task/{task}/comm").read_text().strip())
+    return names
 
 
 def environment(changes=None, version=None):

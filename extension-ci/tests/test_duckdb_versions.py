@@ -192,13 +192,13 @@ def test_a_running_scan_can_be_cancelled(duckdb_version):
 @pytest.mark.every_release
 def test_the_pool_follows_duckdbs_threads(duckdb_version):
     script = """
-        from pathlib import Path
+        from support import thread_names
         con, counts = connect(), []
         create_table(con, 20_000, distinct=9)
         for threads in (1, 2):
             con.execute(f"SET threads = {threads}")
             con.execute(SCAN_HEIGHTS, Wallet().raw_keys()).fetchall()
-            counts.append(sum("ufsecp" in (task / "comm").read_text() for task in Path("/proc/self/task").iterdir()))
+            counts.append(sum("ufsecp" in name for name in thread_names()))
         report(counts)
     """
     assert run_script(script, {"UFSECP_BACKEND": "cpu"}, duckdb_version).value == [1, 2]

@@ -93,14 +93,12 @@ def test_a_bad_key_is_an_error_even_without_a_tweak(con, arguments, words):
 def test_derived_wallets_are_dropped_soon():
     script = """
         import time
-        from pathlib import Path
-        def sweeps():
-            return sum(task.read_text() == "ufsecp-wipe\\n" for task in Path("/proc/self/task").glob("*/comm"))
+        from support import thread_names
         wallet, con = Wallet(), connect()
         con.execute("SELECT sp_match(NULL, [1::BIGINT], ?, ?)", [wallet.scan_key, wallet.spend_key]).fetchall()
-        while not sweeps():
+        while "ufsecp-wipe" not in thread_names():
             time.sleep(0.01)
-        while sweeps():
+        while "ufsecp-wipe" in thread_names():
             time.sleep(0.1)
     """
     run_script(script, timeout=60)

@@ -217,7 +217,8 @@ def test_forked_child_scans_with_a_worker_of_its_own(driver):
 
 def test_thousand_cycles_leak_nothing(driver, tmp_path):
     script = f"""
-        import ctypes
+        import ctypes, gc
+        from support import thread_names
         class Heap(ctypes.Structure):
             _fields_ = [(name, ctypes.c_size_t) for name in "a b c d mapped e f used g h".split()]
         mallinfo = ctypes.CDLL(None).mallinfo2
@@ -231,13 +232,16 @@ def test_thousand_cycles_leak_nothing(driver, tmp_path):
             for cycle in range(count):
                 with connect("{tmp_path}/index.duckdb", read_only=True) as con:
                     scan(["gpu", "cpu", "auto"][cycle % 3])
-            while any("ufsecp-cpu" in path.read_text() for path in Path("/proc/self/task").glob("*/comm")):
+            while "ufsecp-cpu" in thread_names():
                 time.sleep(1)
+            gc.collect()
             heap = mallinfo()
             threads, descriptors = (len(os.listdir(f"/proc/self/{{kind}}")) for kind in ("task", "fd"))
             return [threads, descriptors, workers()], heap.used + heap.mapped
         report([cycles(150), cycles(1000)])
     """
-    (resources_before, heap_before), (resources_after, heap_after) = driver.run(script)
+    # mallinfo2 counts the freed chunks in each thread's cache as used, and those caches fill over thousands of scans.
+    no_thread_caches = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    (resources_before, heap_before), (resources_after, heap_after) = driver.run(script, env=no_thread_caches)
     assert resources_after == resources_before
-    assert heap_after - heap_before < 500_000
+    assert heap_after - heap_before < 24_000, "the smallest chunk, of 32 bytes, must show if each scan leaks one"
