@@ -118,7 +118,7 @@ def load_and_memory(backend: str) -> tuple[float, float | None]:
 
 def hundred_rows(bench: Bench) -> None:
     """In turns, so that a drift in the machine's speed falls on both."""
-    turns = [[milliseconds(bench, 100, backend, 9) for backend in ("cpu", "auto")] for _ in range(5)]
+    turns = [[milliseconds(bench, 100, backend, 3) for backend in ("cpu", "auto")] for _ in range(100)]
     cpu, auto = map(statistics.median, zip(*turns, strict=True))
     bench.record("cpu: 100 rows", cpu, "ms")
     bench.record("auto: 100 rows", auto / cpu, "x the time of cpu", at_most=1.05, milliseconds=auto)
