@@ -1,7 +1,6 @@
 """The CPU scan through SQL: each `cpu_kernel` against libsecp256k1, the use of all cores, and small scans."""
 
 import multiprocessing
-import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -10,7 +9,6 @@ import duckdb
 
 import ufsecp
 from harness import Bench
-from tables import ROW_GROUP
 from ufsecp import measure, sample
 
 RANGE = 100_000
@@ -82,17 +80,6 @@ def all_threads(bench: Bench, peer: Path | None) -> None:
         bench.scan_rate("cpu", RANGE)
         cores = (time.process_time() - busy) / (time.perf_counter() - wall)
         bench.record("cores busy during that range", cores, "cores")
-        rows = bench.threads * ROW_GROUP - RANGE
-        share = statistics.median(calling_thread_share(bench, rows) for _ in range(5))
-        bench.record("the calling thread, when one row group is short", 100 * share, "% of a core", at_most=15)
-
-
-def calling_thread_share(bench: Bench, rows: int) -> float:
-    """DuckDB lets that thread spin while it has no task, which takes a core from the scan."""
-    bench.table(rows)
-    wall, busy = time.perf_counter(), time.thread_time()
-    bench.scan_rate("cpu", rows)
-    return (time.thread_time() - busy) / (time.perf_counter() - wall)
 
 
 def prepare(connection: duckdb.DuckDBPyConnection, table: str) -> str:

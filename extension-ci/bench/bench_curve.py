@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from harness import Bench
-from tables import ROW_GROUP
 from ufsecp import measure, sample
 
+ROW_GROUP = 122_880
 PEER_ROWS = 4096
 MSM_TERMS = 4 * 2**20
 

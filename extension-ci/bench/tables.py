@@ -11,7 +11,6 @@ from duckdb import DuckDBPyConnection
 
 from ufsecp import sample
 
-ROW_GROUP = 122_880
 RANDOM_OUTPUT = {
     "prefixes": "(hash(i, j) >> 1)::BIGINT - (hash(j, i, 1) >> 1)::BIGINT",
     "keys": "unhex(sha256(i || ' ' || j))",

@@ -19,8 +19,6 @@ use super::writer::{Put, Writer};
 const SLICE: Duration = Duration::from_millis(2);
 /// How long a thread that is about to drain waits for the first rows of others, which would be slow if they came later.
 const WAIT_FOR_STARTS: Duration = Duration::from_millis(20);
-/// How long one call sleeps in [`Phase::Sleeping`].
-const SLEEP: Duration = Duration::from_millis(1);
 
 #[derive(Debug, thiserror::Error)]
 enum StreamError {
@@ -64,11 +62,6 @@ pub trait Stream: Send + Sync + Sized + 'static {
 
     /// Returns whether every result of what was handed over has been written.
     fn drain(&self, local: &mut Self::Local, output: &mut Output) -> Result<bool>;
-
-    /// Whether threads of its own have work waiting. That must end without any further call from DuckDB.
-    fn needs_all_cores(&self) -> bool {
-        false
-    }
 
     /// No thread is left. More input can still come, and then this is called again. Only [`Ending::Complete`] may fail.
     fn end(&self, ending: Ending) -> Result<()>;
@@ -119,9 +112,6 @@ enum Phase {
     /// Only where the final call may not come, or may return no rows: nothing is held back from one chunk to the next.
     DrainingChunk,
     Draining,
-    /// The thread has left, and sleeps while the stream [`needs_all_cores`](Stream::needs_all_cores). Back in DuckDB
-    /// with no task, the thread that called the query would spin until the query ends.
-    Sleeping,
     Left,
 }
 
@@ -187,7 +177,6 @@ impl<S: Stream> ThreadState<S> {
         let stream = &self.shared.stream;
         let done = match self.phase {
             Phase::Left => return Ok(true),
-            Phase::Sleeping => return Ok(self.sleep()),
             Phase::Draining => stream.drain(&mut self.local, output)?,
             _ if !stream.hand_over(&mut self.local)? => false,
             _ if self.has_input
@@ -205,16 +194,7 @@ impl<S: Stream> ThreadState<S> {
         if done {
             self.leave(Ending::Complete)?;
         }
-        Ok(done && self.sleep())
-    }
-
-    /// Returns whether the thread may go back to DuckDB.
-    fn sleep(&mut self) -> bool {
-        self.phase = if self.shared.stream.needs_all_cores() { Phase::Sleeping } else { Phase::Left };
-        if self.phase == Phase::Sleeping {
-            std::thread::sleep(SLEEP);
-        }
-        self.phase == Phase::Left
+        Ok(done)
     }
 
     fn leave(&mut self, ending: Ending) -> Result<()> {
@@ -228,7 +208,7 @@ impl<S: Stream> ThreadState<S> {
 impl<S: Stream> Drop for ThreadState<S> {
     /// Without a final call, the subquery ended itself (a LIMIT, a join with an empty side) or the query was stopped.
     fn drop(&mut self) {
-        if !matches!(self.phase, Phase::Sleeping | Phase::Left) {
+        if self.phase != Phase::Left {
             let holds_nothing =
                 self.place.may_miss_final_call || !self.shared.pipelines().needs_drain(self.place.source);
             let complete = self.phase == Phase::BetweenChunks && holds_nothing && !self.client.is_interrupted();

@@ -130,10 +130,6 @@ impl<S: Scanning> Stream for ScanStream<S> {
         Ok(false)
     }
 
-    fn needs_all_cores(&self) -> bool {
-        self.job.waits_for_pool()
-    }
-
     fn end(&self, ending: Ending) -> Result<()> {
         // A prepared statement keeps this state until it runs again, so its memory is given back now.
         self.job.cancel();

@@ -75,11 +75,6 @@ impl<O: Operation, T: Send + 'static> Job<O, T> {
         scheduler().has_room(self.open.id, Instant::now())
     }
 
-    /// Whether rows wait for a thread of the CPU pool. That ends even if nobody collects a batch.
-    pub fn waits_for_pool(&self) -> bool {
-        self.open.waits_for_pool()
-    }
-
     /// Waits up to `timeout` for any answered batch or, if `wants_room`, for room to submit another. A panic in the
     /// operation continues here.
     pub fn next(&self, wants_room: bool, timeout: Duration) -> Next<Done<O, T>> {

@@ -174,12 +174,10 @@ impl Scheduler {
             (CpuThread::Pool, Some(cores)) => self.busy.get(&cores.database).is_none_or(|&busy| busy < cores.threads),
             (CpuThread::Pool, None) => false,
         };
-        self.jobs.iter().position(|queue| is_served(queue) && self.has_rows_for_cpu(queue, now))
-    }
-
-    /// Whether rows wait that the CPU would take if it had a free thread.
-    pub fn has_rows_for_cpu(&self, queue: &Queue, now: Instant) -> bool {
-        queue.rows_for_cpu_only() > 0 || self.route(queue, now).is_some_and(|route| route.cpu_may_take())
+        let has_rows = |queue: &Queue| {
+            queue.rows_for_cpu_only() > 0 || self.route(queue, now).is_some_and(|route| route.cpu_may_take())
+        };
+        self.jobs.iter().position(|queue| is_served(queue) && has_rows(queue))
     }
 }
 

@@ -199,14 +199,6 @@ impl OpenJob {
         Self { id, plan }
     }
 
-    /// Whether rows wait for the pool. That ends without the help of any of the job's threads.
-    pub fn waits_for_pool(&self) -> bool {
-        let mut locked = scheduler();
-        self.plan.cores.is_some()
-            && !locked.guarded().pool_was_refused
-            && locked.queue(self.id).is_some_and(|queue| locked.has_rows_for_cpu(queue, Instant::now()))
-    }
-
     /// Waits up to about `timeout` for an answered batch or, if `wants_room`, for room. Meanwhile it keeps the job
     /// moving whatever the devices do. A panic in the operation continues here.
     pub fn next(&self, wants_room: bool, timeout: Duration) -> Next<Queued> {

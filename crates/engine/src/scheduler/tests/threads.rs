@@ -1,8 +1,8 @@
 //! The pool's real threads.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, RwLock};
 use std::time::Duration;
 
 use crate::scheduler::{Cores, Job, Next, Operation, Plan};
@@ -15,8 +15,6 @@ const THREADS: usize = 4;
 struct Double {
     inside: AtomicUsize,
     most_inside: AtomicUsize,
-    /// No slice ends while a test holds this.
-    gate: RwLock<()>,
 }
 
 impl Operation for Double {
@@ -33,7 +31,6 @@ impl Operation for Double {
 
     fn cpu(&self, batch: &Vec<usize>, rows: Range<usize>, answers: &mut [usize]) {
         self.most_inside.fetch_max(self.inside.fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
-        drop(self.gate.read());
         std::thread::sleep(Duration::from_millis(5));
         self.inside.fetch_sub(1, Ordering::SeqCst);
         for (answer, number) in answers.iter_mut().zip(&batch[rows]) {
@@ -66,21 +63,6 @@ fn jobs_of_one_database_share_exactly_its_threads() {
         assert!(answers(&job).into_iter().eq((2..=2000).step_by(2)));
     }
     assert_eq!(op.most_inside.load(Ordering::SeqCst), THREADS);
-}
-
-#[test]
-fn a_job_waits_for_the_pool_until_its_last_slice_begins_though_nobody_collects() {
-    let op = Arc::new(Double::default());
-    let gate = op.gate.write().unwrap();
-    let (job, cancelled) = (submit(&op, 1..1001, 3), submit(&op, 1..1001, 3));
-    assert!(job.waits_for_pool() && cancelled.waits_for_pool());
-    cancelled.cancel();
-    assert!(!cancelled.waits_for_pool());
-    drop(gate);
-    while job.waits_for_pool() {
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    assert_eq!(answers(&job).len(), 1000);
 }
 
 #[test]
