@@ -10,23 +10,13 @@ import support
 HOST = """
 import os, signal, time
 from pathlib import Path
+from support import workers
 
 def host_state():
     handlers = [line for line in open("/proc/self/status") if line.startswith(("SigCgt", "SigIgn", "SigBlk"))]
     streams = [os.readlink(f"/proc/self/fd/{descriptor}") for descriptor in range(3)]
     drivers = [line for line in open("/proc/self/maps") if any(x in line for x in ("OpenCL", "pocl", "faulty.so"))]
     return handlers, streams, drivers
-
-def workers(parent=None):
-    found = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            fields = stat.read_text().rpartition(")")[2].split()
-        except OSError:
-            continue
-        if int(fields[1]) == (parent or os.getpid()):
-            found.append(int(stat.parent.name))
-    return found
 
 def set_fault(text):
     Path(os.environ["FAULT_FILE"]).write_text(text)

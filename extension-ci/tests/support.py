@@ -86,6 +86,19 @@ def thread_names():
     return names
 
 
+def workers(parent=None):
+    """The ids of the children of `parent`, or else of this process."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            fields = stat.read_text().rpartition(")")[2].split()
+        except OSError:
+            continue
+        if int(fields[1]) == (parent or os.getpid()):
+            found.append(int(stat.parent.name))
+    return found
+
+
 def environment(changes=None, version=None):
     """This process's environment for a child that imports these helpers. A value of None removes a variable."""
     path = [duckdb_folder(version)] if version else []

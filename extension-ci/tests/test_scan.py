@@ -214,11 +214,11 @@ def test_one_list_larger_than_any_batch(backend):
 
 def test_gpu_without_a_device_fails_and_cpu_starts_no_worker():
     script = """
-        from pathlib import Path
+        from support import workers
         con, keys = connect(), Wallet().raw_keys()
         create_table(con, 5000, [(5, Wallet())], distinct=9)
         rows = con.execute("SELECT height FROM ufsecp_scan((FROM tweak), ?, ?, ?, backend := 'cpu')", keys).fetchall()
-        children = "".join((task / "children").read_text() for task in Path("/proc/self/task").iterdir())
+        children = workers()
         errors = []
         for wanted in ("true", "height % 2 = 3"):
             try:
@@ -228,7 +228,7 @@ def test_gpu_without_a_device_fails_and_cpu_starts_no_worker():
         report([rows, children, errors, last_scan(con)["state"]])
     """
     rows, children, errors, state = run_script(script, {"UFSECP_DEVICES": "gpus"}).value
-    assert (rows, children, len(errors), state) == ([[5]], "", 2, "failed")
+    assert (rows, children, len(errors), state) == ([[5]], [], 2, "failed")
     assert all("backend='gpu' requested but" in error and "not_selected" in error for error in errors)
 
 
