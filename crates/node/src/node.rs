@@ -1,0 +1,275 @@
+//! One node: chooses its interface, and repeats each request until it is answered.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use sha2::{Digest, Sha256};
+
+use crate::address::Address;
+use crate::error::{Cause, Fault, not_yet_fetched, reason_of};
+use crate::gate::lock;
+use crate::http::Http;
+use crate::rest::Rest;
+use crate::retry::{CANCEL_POLL, Pauses, Retries};
+use crate::rpc::Rpc;
+use crate::source::{Hash, NOT_DOWNLOADED, Outpoint, PRUNED, Source};
+use crate::{Block, Caller, Chain, NodeError, Options, OutputState, cookie};
+
+const HEADER_BYTES: usize = 80;
+/// The spent outputs of a block that holds only its mining reward: one transaction, which spends none.
+const NOTHING_SPENT: [u8; 2] = [1, 0];
+
+/// Any number of threads may call it at once. Each call retries what may pass, and ends soon after a cancellation.
+pub struct Node {
+    name: String,
+    cookie_file: Option<PathBuf>,
+    needs_blocks: bool,
+    retries: Retries,
+    http: Mutex<Http>,
+    source: Mutex<Arc<dyn Source>>,
+    /// Set at first and by an outage, since the node may come back with other options or as another version.
+    must_choose: AtomicBool,
+    has_logged_in: AtomicBool,
+    is_from_snapshot: AtomicBool,
+}
+
+impl Node {
+    pub fn connect(options: Options, caller: Arc<dyn Caller>) -> Result<Self, NodeError> {
+        let http = Http::new(Address::parse(&options.url)?)?;
+        let node = Self {
+            name: http.name().to_owned(),
+            cookie_file: options.cookie_file,
+            needs_blocks: options.needs_blocks,
+            retries: Retries::new(caller, options.patience),
+            http: Mutex::new(http),
+            source: Mutex::new(Arc::new(Rest)),
+            must_choose: AtomicBool::new(true),
+            has_logged_in: AtomicBool::new(false),
+            is_from_snapshot: AtomicBool::new(false),
+        };
+        // Like every request, this empty one begins by choosing the interface.
+        node.ask(|_, _| Ok(()))?;
+        Ok(node)
+    }
+
+    /// "the node at host:port"
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// "REST" or "RPC". It can change after an outage.
+    pub fn interface(&self) -> &'static str {
+        lock(&self.source).interface()
+    }
+
+    pub fn chain(&self) -> Result<Chain, NodeError> {
+        self.ask(|source, http| source.chain(http))
+    }
+
+    /// `None` above the node's tip.
+    pub fn block_hash(&self, height: u32) -> Result<Option<[u8; 32]>, NodeError> {
+        // The node refuses a height that does not fit its own type.
+        let height = height.min(i32::MAX as u32);
+        self.ask(move |source, http| source.block_hash(http, height))
+    }
+
+    /// `None` above the node's tip.
+    pub fn block(&self, height: u32) -> Result<Option<Block>, NodeError> {
+        let mut pauses = self.retries.pauses();
+        loop {
+            let Some(hash) = self.block_hash(height)? else { return Ok(None) };
+            let reason = match self.fetch(height, hash) {
+                Err(NodeError::Refused { reason, .. }) => reason,
+                block => return block.map(Some),
+            };
+            if !self.will_have_block(height, &reason)? {
+                return Err(NodeError::BlockMissing { node: self.name.clone(), height, reason });
+            }
+            if self.retries.patience.is_some() {
+                return Err(NodeError::BlockNotYetFetched { node: self.name.clone(), height });
+            }
+            pauses.wait(Cause::NotYetFetched, not_yet_fetched(&self.name, height))?;
+        }
+    }
+
+    /// The first txid of a block, which need not be on the best chain. `None` if the node does not hold the block.
+    pub fn reward_txid(&self, block: &[u8; 32]) -> Result<Option<[u8; 32]>, NodeError> {
+        let block = *block;
+        self.ask(move |source, http| source.reward_txid(http, &block))
+    }
+
+    /// The state of each txid and vout. Each state was true at some moment during the call.
+    pub fn output_states(&self, outpoints: &[([u8; 32], u32)]) -> Result<Vec<OutputState>, NodeError> {
+        let mut states = vec![OutputState::Spent; outpoints.len()];
+        let (on_chain, _) = self.split_unspent(outpoints, (0..outpoints.len()).collect(), false)?;
+        let (unspent, gone) = self.split_unspent(outpoints, on_chain, true)?;
+        // What spent these may be a block that arrived after the first request, so the chain is asked again.
+        let (pending, _) = self.split_unspent(outpoints, gone, false)?;
+        unspent.into_iter().for_each(|at| states[at] = OutputState::Unspent);
+        pending.into_iter().for_each(|at| states[at] = OutputState::Pending);
+        Ok(states)
+    }
+
+    /// Splits positions in `outpoints` into those that are unspent and the others.
+    fn split_unspent(
+        &self,
+        outpoints: &[Outpoint],
+        positions: Vec<usize>,
+        with_mempool: bool,
+    ) -> Result<(Vec<usize>, Vec<usize>), NodeError> {
+        let asked: Arc<[Outpoint]> = positions.iter().map(|&at| outpoints[at]).collect();
+        let mut answers = Vec::with_capacity(asked.len());
+        while answers.len() < asked.len() {
+            let (asked, done) = (asked.clone(), answers.len());
+            answers.extend(self.ask(move |source, http| source.unspent(http, &asked[done..], with_mempool))?);
+        }
+        let mut answers = answers.into_iter();
+        Ok(positions.into_iter().partition(|_| answers.next() == Some(true)))
+    }
+
+    fn fetch(&self, height: u32, hash: Hash) -> Result<Block, NodeError> {
+        let raw = self.ask(move |source, http| source.raw_block(http, &hash))?;
+        let has_hash = |header| Sha256::digest(Sha256::digest(header)).iter().rev().eq(&hash);
+        if !raw.get(..HEADER_BYTES).is_some_and(has_hash) {
+            return Err(NodeError::WrongBlock { node: self.name.clone(), height });
+        }
+        let spent = match raw.get(HEADER_BYTES) {
+            Some(1) => NOTHING_SPENT.to_vec(),
+            _ => self.ask(move |source, http| source.spent_outputs(http, &hash))?,
+        };
+        Ok(Block { hash, raw, spent })
+    }
+
+    /// Whether the node refused a block only because it was started from a UTXO snapshot. Such a node lacks an old
+    /// block at first, and then lacks its undo data until it has checked the block.
+    fn will_have_block(&self, height: u32, refusal: &str) -> Result<bool, NodeError> {
+        if refusal.contains(PRUNED) {
+            return Ok(false);
+        }
+        let will_have = self.is_from_snapshot.load(Relaxed)
+            || refusal.contains(NOT_DOWNLOADED)
+            || self.ask(move |source, http| source.is_behind_snapshot(http, height))?;
+        self.is_from_snapshot.fetch_or(will_have, Relaxed);
+        Ok(will_have)
+    }
+
+    /// Makes a request through the interface that the node offers now.
+    fn ask<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(&dyn Source, &Http) -> Result<T, Fault> + Clone + Send + 'static,
+    ) -> Result<T, NodeError> {
+        let mut pauses = self.retries.pauses();
+        loop {
+            let request = request.clone();
+            let answer = self
+                .current_source(&mut pauses)
+                .and_then(|source| self.repeat(&mut pauses, move |http| request(&*source, http)));
+            match answer {
+                Ok(answer) => {
+                    self.retries.note_success();
+                    return Ok(answer);
+                }
+                Err(Fault::Passing(Cause::Login, problem)) if !self.has_logged_in.load(Relaxed) => {
+                    return Err(NodeError::Login(problem));
+                }
+                Err(Fault::Passing(cause, problem)) => {
+                    self.must_choose.store(true, Relaxed);
+                    pauses.wait(cause, problem)?;
+                }
+                Err(Fault::Refused { reason, .. }) => {
+                    return Err(NodeError::Refused { node: self.name.clone(), reason });
+                }
+                Err(Fault::Final(error)) => return Err(error),
+            }
+        }
+    }
+
+    fn current_source(&self, pauses: &mut Pauses) -> Result<Arc<dyn Source>, Fault> {
+        if self.must_choose.load(Relaxed) {
+            let chosen = self.choose(pauses)?;
+            *lock(&self.source) = chosen;
+            self.must_choose.store(false, Relaxed);
+        }
+        Ok(lock(&self.source).clone())
+    }
+
+    fn choose(&self, pauses: &mut Pauses) -> Result<Arc<dyn Source>, Fault> {
+        let network = if_offered(self.repeat(pauses, |http| Rest.chain(http)))?.map(|chain| chain.network);
+        if network.is_some() && (!self.needs_blocks || self.rest_has_spent_outputs(pauses)?) {
+            return Ok(Arc::new(Rest));
+        }
+        let http = lock(&self.http).clone();
+        let rpc = Arc::new(Rpc::new(cookie::files(self.cookie_file.as_deref(), http.address(), network.as_deref())));
+        let (tried, needs_blocks) = (rpc.clone(), self.needs_blocks);
+        self.repeat(
+            pauses,
+            move |http| if needs_blocks { tried.check_version(http) } else { tried.chain(http).map(drop) },
+        )?;
+        self.has_logged_in.store(true, Relaxed);
+        Ok(rpc)
+    }
+
+    /// True from Bitcoin Core 30. Even a pruned node answers for the genesis block.
+    fn rest_has_spent_outputs(&self, pauses: &mut Pauses) -> Result<bool, Fault> {
+        let Some(genesis) = if_offered(self.repeat(pauses, |http| Rest.block_hash(http, 0)))?.flatten() else {
+            return Ok(false);
+        };
+        Ok(if_offered(self.repeat(pauses, move |http| Rest.spent_outputs(http, &genesis)))?.is_some())
+    }
+
+    /// Repeats one request for as long as its faults are of a kind that waiting alone can cure.
+    fn repeat<T: Send + 'static>(
+        &self,
+        pauses: &mut Pauses,
+        request: impl FnOnce(&Http) -> Result<T, Fault> + Clone + Send + 'static,
+    ) -> Result<T, Fault> {
+        loop {
+            match self.try_once(request.clone()) {
+                Err(Fault::Passing(Cause::Unreachable, problem))
+                    if self.retries.patience.is_some() && !lock(&self.http).has_answered() =>
+                {
+                    return Err(NodeError::Unreachable(problem).into());
+                }
+                Err(Fault::Passing(cause, problem)) if !matches!(cause, Cause::Login | Cause::RestIsOff) => {
+                    self.must_choose.fetch_or(cause != Cause::QueueFull, Relaxed);
+                    pauses.wait(cause, problem)?;
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    /// The request runs on a thread of its own, because looking up a name and connecting cannot be interrupted.
+    /// A cancellation closes the connections, which ends that thread at once in every other step.
+    fn try_once<T: Send + 'static>(
+        &self,
+        request: impl FnOnce(&Http) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        self.retries.check_cancelled()?;
+        let local = |reason| NodeError::Local { node: self.name.clone(), reason };
+        let http = lock(&self.http).clone();
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let thread = thread::Builder::new().name("ufsecp-node".to_owned());
+        thread.spawn(move || drop(sender.send(request(&http)))).map_err(|error| local(reason_of(&error)))?;
+        loop {
+            match receiver.recv_timeout(CANCEL_POLL) {
+                Ok(answer) => return answer,
+                Err(RecvTimeoutError::Timeout) => {
+                    self.retries.check_cancelled().inspect_err(|_| lock(&self.http).hang_up())?;
+                }
+                Err(RecvTimeoutError::Disconnected) => return Err(local("its thread panicked".to_owned()).into()),
+            }
+        }
+    }
+}
+
+/// `None` if the node does not offer this part of REST.
+fn if_offered<T>(answer: Result<T, Fault>) -> Result<Option<T>, Fault> {
+    match answer {
+        Err(Fault::Refused { .. } | Fault::Passing(Cause::RestIsOff, _)) => Ok(None),
+        answer => answer.map(Some),
+    }
+}

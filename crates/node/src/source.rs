@@ -1,0 +1,69 @@
+//! What REST and RPC have in common.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::Chain;
+use crate::error::Fault;
+use crate::http::Http;
+
+pub(crate) type Hash = [u8; 32];
+pub(crate) type Outpoint = (Hash, u32);
+
+/// One of the node's interfaces. Each method is one try, and may block.
+pub(crate) trait Source: Send + Sync {
+    fn interface(&self) -> &'static str;
+    fn chain(&self, http: &Http) -> Result<Chain, Fault>;
+    fn block_hash(&self, http: &Http, height: u32) -> Result<Option<Hash>, Fault>;
+    fn raw_block(&self, http: &Http, block: &Hash) -> Result<Vec<u8>, Fault>;
+    fn spent_outputs(&self, http: &Http, block: &Hash) -> Result<Vec<u8>, Fault>;
+    fn reward_txid(&self, http: &Http, block: &Hash) -> Result<Option<Hash>, Fault>;
+    /// Whether the node is still checking the blocks below a UTXO snapshot. It has just refused the one at `height`.
+    fn is_behind_snapshot(&self, http: &Http, height: u32) -> Result<bool, Fault>;
+    /// Whether each outpoint is unspent. It answers for as many of the first ones as fit in one request.
+    fn unspent(&self, http: &Http, outpoints: &[Outpoint], with_mempool: bool) -> Result<Vec<bool>, Fault>;
+}
+
+/// Bitcoin Core gives one code to every block that it lacks, so only its words say why.
+pub(crate) const PRUNED: &str = "pruned data";
+pub(crate) const NOT_DOWNLOADED: &str = "not fully downloaded";
+
+#[derive(Clone, Copy, Deserialize)]
+pub(crate) struct HexHash(#[serde(with = "hex")] pub Hash);
+
+#[derive(Deserialize)]
+pub(crate) struct ChainInfo {
+    chain: String,
+    signet_challenge: Option<String>,
+    pub blocks: u32,
+    /// It is -1 while a node that reindexes has no header yet.
+    #[serde(default)]
+    headers: i64,
+    bestblockhash: HexHash,
+    #[serde(default)]
+    initialblockdownload: bool,
+    pub backgroundvalidation: Option<IgnoredAny>,
+}
+
+impl From<ChainInfo> for Chain {
+    fn from(info: ChainInfo) -> Self {
+        Self {
+            network: info.chain,
+            signet_challenge: info.signet_challenge,
+            height: info.blocks,
+            hash: info.bestblockhash.0,
+            syncing: info.initialblockdownload || info.headers > i64::from(info.blocks),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct BlockTxids {
+    tx: Vec<HexHash>,
+}
+
+impl BlockTxids {
+    pub fn first(&self, http: &Http) -> Result<Hash, Fault> {
+        self.tx.first().map(|txid| txid.0).ok_or_else(|| http.not_bitcoin_core())
+    }
+}
