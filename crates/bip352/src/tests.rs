@@ -56,7 +56,7 @@ impl Sender {
     fn payment(&self, output: usize, k: u32, label: Option<u32>) -> Payment {
         let tweak = self.spend_tweak(k, label);
         let key = times_g(sum(self.spend, tweak)).x_only_public_key().0.serialize();
-        Payment { output, key, k, label, spend_tweak: tweak.secret_bytes() }
+        Payment { output, key, k, label, spend_tweak: tweak.secret_bytes().into() }
     }
 
     fn wallet(&self, labels: u32) -> Arc<Wallet> {
@@ -207,7 +207,7 @@ fn a_search_carries_on_across_steps() {
     let wallet = sender.wallet(9000);
     let expected = [sender.payment(600, 1, Some(8999)), sender.payment(601, 0, Some(8500))];
     let keys: Vec<_> =
-        (0..600).map(|i| tagged("other", &[], i).secret_bytes()).chain(expected.map(|p| p.key)).collect();
+        (0..600).map(|i| tagged("other", &[], i).secret_bytes()).chain(expected.iter().map(|p| p.key)).collect();
     assert_eq!(
         sender.search(&wallet, keys.iter().map(|key| Output::Prefix(Output::Key(*key).prefix())).collect()),
         expected

@@ -5,8 +5,10 @@ mod compatibility;
 
 use sha2::Digest;
 use ufsecp_cpu::encoding::{Format, tagged};
-use ufsecp_engine::ops::curve::{Points, Rows, keys, lists, secret, signatures};
+use ufsecp_cpu::sums::Sum;
+use ufsecp_engine::ops::curve::{Rows, keys, lists, secret, signatures};
 use ufsecp_engine::scheduler::Cores;
+use zeroize::Zeroizing;
 
 use self::columns::{Columns, List, POINT, SCALAR, SignatureParts, nullable};
 use crate::duck::{Chunk, Registry, Result, Scalar, Type, Writer};
@@ -21,19 +23,19 @@ fn function(name: &'static str, parameters: &[&'static str], returns: Type, body
 pub fn register(registry: &mut Registry) -> Result<()> {
     let functions = [
         function("secp256k1_ec_pubkey_create", &["seckey"], Type::Blob, |args, out| {
-            write(out, Format::Compressed, keys::create(Columns::new(args)?)?)
+            write(out, Format::Compressed, &keys::create(Columns::new(args)?)?)
         }),
         function("secp256k1_ec_pubkey_tweak_mul", &["point", "scalar"], Type::Blob, |args, out| {
-            write(out, Format::Compressed, keys::tweak_mul(Columns::new(args)?)?)
+            write(out, Format::Compressed, &keys::tweak_mul(Columns::new(args)?)?)
         }),
         function("secp256k1_ec_pubkey_tweak_add", &["point", "scalar"], Type::Blob, |args, out| {
-            write(out, Format::Compressed, keys::tweak_add(Columns::new(args)?)?)
+            write(out, Format::Compressed, &keys::tweak_add(Columns::new(args)?)?)
         }),
         function("secp256k1_ec_seckey_tweak_add", &["seckey", "tweak"], Type::Blob, seckey_tweak_add),
         function("secp256k1_ec_pubkey_combine", &["points"], Type::Blob, combine),
         function("secp256k1_ec_pubkey_serialize", &["point", "format"], Type::Blob, serialize),
         function("secp256k1_ecdh", &["point", "seckey"], Type::Blob, |args, out| {
-            write(out, Format::XOnly, secret::ecdh(Columns::new(args)?))
+            write(out, Format::XOnly, &secret::ecdh(Columns::new(args)?))
         }),
         function("secp256k1_ecdsa_verify", &["pubkey", "hash32", "sig"], Type::Boolean, ecdsa_verify)
             .optional("allow_high_s", Type::Boolean),
@@ -46,7 +48,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
             Ok(())
         }),
         function("secp256k1_taproot_output_key", &["xonly"], Type::Blob, |args, out| {
-            write(out, Format::XOnly, keys::taproot_output_key(Columns::new(args)?)?)
+            write(out, Format::XOnly, &keys::taproot_output_key(Columns::new(args)?)?)
         })
         .optional("merkle_root", Type::Any),
         function("secp256k1_msm", &["points", "scalars"], Type::Blob, msm),
@@ -54,18 +56,18 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     ];
     registry.overloads(&[
         function("secp256k1_ecdsa_recover", &["hash32", "sig65"], Type::Blob, |args, out| {
-            write(out, Format::Compressed, signatures::ecdsa_recover(Columns::new(args)?)?)
+            write(out, Format::Compressed, &signatures::ecdsa_recover(Columns::new(args)?)?)
         }),
         function("secp256k1_ecdsa_recover", &["hash32", "r", "s", "v"], Type::Blob, |args, out| {
             let (parts, v) = (SignatureParts::new(args)?, args[3].integers()?);
-            write(out, Format::Compressed, signatures::ecdsa_recover_parts(parts, |row| v.get(row))?)
+            write(out, Format::Compressed, &signatures::ecdsa_recover_parts(parts, |row| v.get(row))?)
         }),
     ])?;
     functions.into_iter().chain(compatibility::functions()).try_for_each(|scalar| registry.scalar(scalar))
 }
 
-fn write<const BYTES: usize>(out: &mut Writer, format: Format, points: Points<BYTES>) -> Result<()> {
-    let mut buffer = [0; 65];
+fn write<const BYTES: usize>(out: &mut Writer, format: Format, points: &[Sum<BYTES>]) -> Result<()> {
+    let mut buffer = Zeroizing::new([0; 65]);
     for (row, sum) in points.iter().enumerate() {
         out.set(row, sum.point().map(|point| format.write(point, &mut buffer)));
     }
@@ -101,14 +103,14 @@ fn ecdsa_verify(args: &Chunk, out: &mut Writer) -> Result<()> {
 
 fn combine(args: &Chunk, out: &mut Writer) -> Result<()> {
     let List { lists, elements } = List::new(&args[0], POINT)?;
-    write(out, Format::Compressed, lists::combine((0..args.rows()).map(|row| lists.get(row)), elements)?)
+    write(out, Format::Compressed, &lists::combine((0..args.rows()).map(|row| lists.get(row)), elements)?)
 }
 
 fn msm(args: &Chunk, out: &mut Writer) -> Result<()> {
     let (points, scalars) = (List::new(&args[0], POINT)?, List::new(&args[1], SCALAR)?);
     let pairs = (0..args.rows()).map(|row| points.lists.get(row).zip(scalars.lists.get(row)));
     let cores = Cores { database: args.database().id(), threads: args.database().threads() };
-    write(out, Format::Compressed, lists::msm(pairs, points.elements, scalars.elements, cores)?)
+    write(out, Format::Compressed, &lists::msm(pairs, points.elements, scalars.elements, cores)?)
 }
 
 fn tagged_sha256(args: &Chunk, out: &mut Writer) -> Result<()> {

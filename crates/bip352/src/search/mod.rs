@@ -17,7 +17,7 @@ use crate::outputs::Output;
 use crate::points::{self, Compressed};
 use crate::wallet::Wallet;
 use long::LongSearch;
-pub use round::Payment;
+pub use round::{Payment, SpendTweak};
 use short::ShortSearch;
 
 /// Enough rows to share an inversion, and a few milliseconds' worth.

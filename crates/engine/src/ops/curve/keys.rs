@@ -7,7 +7,7 @@ use ufsecp_cpu::encoding::{self, nonzero_scalar_bytes, public_key, public_or_x_o
 use ufsecp_cpu::{Affine, Form};
 
 use super::operation::{Formula, WHOLE};
-use super::secret;
+use super::secret::{self, SecretPoints};
 use super::vector::{Operands, Points, Rows, points};
 use crate::scheduler::NoDevice;
 use crate::settings;
@@ -23,7 +23,7 @@ pub fn create(rows: impl Rows<1>) -> Result<Points, NoDevice> {
 }
 
 /// `scalar * point`, in constant time on the CPU unless the `variable_time` setting is on.
-pub fn tweak_mul(rows: impl Rows<2>) -> Result<Points, NoDevice> {
+pub fn tweak_mul(rows: impl Rows<2>) -> Result<SecretPoints, NoDevice> {
     if !settings::current().variable_time {
         return Ok(secret::multiply(rows));
     }
@@ -34,6 +34,7 @@ pub fn tweak_mul(rows: impl Rows<2>) -> Result<Points, NoDevice> {
             ..Operands::default()
         })
     })
+    .map(SecretPoints)
 }
 
 /// `point + scalar * G`.

@@ -8,9 +8,30 @@ use k256::{AffinePoint, NonZeroScalar, ProjectivePoint, Scalar};
 use ufsecp_cpu::encoding::{ScalarBytes, Unchecked, public_key, public_or_x_only_key};
 use ufsecp_cpu::reference::{decode, encode};
 use ufsecp_cpu::sums::Sum;
-use zeroize::Zeroizing;
+use zeroize::{Zeroize, Zeroizing};
 
 use super::vector::{Points, Rows, for_each};
+
+/// Points that are themselves secrets, such as those of ECDH. They are wiped when they are dropped.
+pub struct SecretPoints(pub(super) Points);
+
+impl std::ops::Deref for SecretPoints {
+    type Target = Points;
+
+    fn deref(&self) -> &Points {
+        &self.0
+    }
+}
+
+impl Drop for SecretPoints {
+    fn drop(&mut self) {
+        for sum in &mut self.0 {
+            if let Sum::Point(point) = sum {
+                point.zeroize();
+            }
+        }
+    }
+}
 
 /// `secret * G`.
 pub fn create(rows: impl Rows<1>) -> Points {
@@ -18,13 +39,13 @@ pub fn create(rows: impl Rows<1>) -> Points {
 }
 
 /// `secret * point`.
-pub fn multiply(rows: impl Rows<2>) -> Points {
-    products(rows, |[point, secret]| product(public_key(point)?, secret))
+pub fn multiply(rows: impl Rows<2>) -> SecretPoints {
+    SecretPoints(products(rows, |[point, secret]| product(public_key(point)?, secret)))
 }
 
 /// [`multiply`] for a caller that keeps only x. That does not depend on the point's sign, so the key may be x-only.
-pub fn ecdh(rows: impl Rows<2>) -> Points {
-    products(rows, |[point, secret]| product(public_or_x_only_key(point)?, secret))
+pub fn ecdh(rows: impl Rows<2>) -> SecretPoints {
+    SecretPoints(products(rows, |[point, secret]| product(public_or_x_only_key(point)?, secret)))
 }
 
 /// `secret + tweak` modulo n. `None` for a bad secret, a tweak of n or more, or a sum of 0.
