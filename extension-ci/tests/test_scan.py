@@ -234,10 +234,10 @@ def test_gpu_without_a_device_fails_and_cpu_starts_no_worker():
 
 def test_settings_from_the_environment(tmp_path):
     script = "report({row['name']: row for row in dicts(connect(), 'FROM ufsecp_settings()')})"
-    env = {"UFSECP_CACHE_DIR": None, "SECP256K1_CACHE_DIR": tmp_path, "UFSECP_BACKEND": "CPU", "UFSECP_DEVICES": "gpu"}
+    env = {"UFSECP_CACHE_DIR": tmp_path, "UFSECP_BACKEND": "CPU", "UFSECP_DEVICES": "gpu"}
     done = run_script(script, env)
     assert [done.value[name]["value"] for name in ("backend", "devices", "cache_dir")] == ["cpu", "gpus", str(tmp_path)]
     assert "UFSECP_DEVICES is ignored: devices must be" in done.stderr
     assert "UFSECP_DEVICES is ignored" in done.value["devices"]["description"]
-    quiet = run_script(script, {**env, "UFSECP_LOG": "off", "SECP256K1_CACHE_DIR": "", "XDG_CACHE_HOME": tmp_path})
+    quiet = run_script(script, {**env, "UFSECP_LOG": "off", "UFSECP_CACHE_DIR": "", "XDG_CACHE_HOME": tmp_path})
     assert (quiet.stderr, quiet.value["cache_dir"]["value"]) == ("", str(tmp_path / "ufsecp"))

@@ -30,7 +30,7 @@ impl Registry {
             if ffi::duckdb_connect(database, &mut connection) != ffi::DuckDBSuccess {
                 return Err(RegistryError::Connect.into());
             }
-            let database = findings.threads.as_ref().map(|threads| threads.of(database)).unwrap_or_default();
+            let database = Database::new(database, findings.threads.clone().ok(), findings.connector.clone().ok());
             Ok(Self { connection, database, findings })
         }
     }

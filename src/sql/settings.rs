@@ -1,6 +1,6 @@
 //! `ufsecp_set`, `ufsecp_set_cache_dir` and `ufsecp_settings`.
 
-use crate::duck::{Chunk, Registry, Result, Scalar, Table, Type, Vector, Writer};
+use crate::duck::{Chunk, Database, Registry, Result, Scalar, Table, Type, Vector, Writer};
 use crate::row;
 use ufsecp_engine::{log, settings};
 
@@ -13,6 +13,20 @@ enum ValueError {
     Null,
     #[error("a setting's name or value may have at most 65,536 bytes or elements")]
     TooLong,
+}
+
+/// Why a database may not change a setting.
+#[derive(Debug, thiserror::Error)]
+enum Forbidden {
+    #[error("cannot change {0}, because this database has lock_configuration on; set it before the lock")]
+    Locked(&'static str),
+    #[error("cannot change cache_dir, because this database has enable_external_access off; set it before that")]
+    NoExternalAccess,
+    #[error(
+        "cannot change {0}, because lock_configuration cannot be read on this DuckDB, and ufsecp_duckdb() says why; \
+         set UFSECP_{variable} in the environment instead", variable = .0.to_uppercase()
+    )]
+    Unknown(&'static str),
 }
 
 pub fn register(registry: &mut Registry) -> Result<()> {
@@ -33,21 +47,46 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 }
 
 fn set(arguments: &Chunk, result: &mut Writer) -> Result<()> {
+    let rights = Rights::of(arguments.database());
     for row in 0..arguments.rows() {
         let name = as_text(&arguments[0], row)?.unwrap_or_else(|| "NULL".into());
         let value = as_text(&arguments[1], row)?.ok_or(ValueError::Null)?;
-        result.set(row, settings::set(&name, &value)?);
+        result.set(row, rights.set(&name, &value)?);
     }
     Ok(())
 }
 
 fn set_cache_dir(arguments: &Chunk, result: &mut Writer) -> Result<()> {
+    let rights = Rights::of(arguments.database());
     for row in 0..arguments.rows() {
         let path = as_text(&arguments[0], row)?;
-        path.as_deref().map(|path| settings::set("cache_dir", path)).transpose()?;
+        path.as_deref().map(|path| rights.set("cache_dir", path)).transpose()?;
         result.set(row, path);
     }
     Ok(())
+}
+
+/// What a database may change. Settings belong to the process, so one that is locked down must not change them for the others.
+struct Rights {
+    database: Database,
+    is_locked: bool,
+    has_external_access: bool,
+}
+
+impl Rights {
+    fn of(database: Database) -> Self {
+        let is_locked = database.is_configuration_locked();
+        Self { database, is_locked, has_external_access: database.allows_external_access() }
+    }
+
+    fn set(&self, name: &str, value: &str) -> Result<String> {
+        match settings::name(name)? {
+            name if !self.database.shows_settings() => Err(Forbidden::Unknown(name).into()),
+            name if self.is_locked => Err(Forbidden::Locked(name).into()),
+            "cache_dir" if !self.has_external_access => Err(Forbidden::NoExternalAccess.into()),
+            name => Ok(settings::set(name, value)?),
+        }
+    }
 }
 
 /// A value as it would be written in the environment.

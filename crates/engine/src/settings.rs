@@ -117,13 +117,11 @@ impl Settings {
             ignored: Vec::new(),
         };
         for entry in &ENTRIES {
-            let older_name = (entry.name == "cache_dir").then(|| "SECP256K1_CACHE_DIR".to_owned());
-            for variable in older_name.into_iter().chain([format!("UFSECP_{}", entry.name.to_uppercase())]) {
-                let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) else { continue };
-                let text = value.to_str().ok_or(Error::NotUtf8);
-                if let Err(cause) = text.and_then(|text| (entry.set)(&mut settings, text)) {
-                    settings.ignored.push((entry.name, format!("{variable} is ignored: {cause}")));
-                }
+            let variable = format!("UFSECP_{}", entry.name.to_uppercase());
+            let Some(value) = std::env::var_os(&variable).filter(|value| !value.is_empty()) else { continue };
+            let text = value.to_str().ok_or(Error::NotUtf8);
+            if let Err(cause) = text.and_then(|text| (entry.set)(&mut settings, text)) {
+                settings.ignored.push((entry.name, format!("{variable} is ignored: {cause}")));
             }
         }
         settings
@@ -291,10 +289,19 @@ pub fn current() -> Arc<Settings> {
     }
 }
 
+fn entry(name: &str) -> Result<&'static Entry, Error> {
+    let entry = ENTRIES.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim()));
+    entry.ok_or_else(|| Error::Unknown(quoted(name)))
+}
+
+/// The name of the setting that a user means, who may write it in any case.
+pub fn name(text: &str) -> Result<&'static str, Error> {
+    entry(text).map(|entry| entry.name)
+}
+
 /// Changes one setting, and returns its value as now in force.
 pub fn set(name: &str, text: &str) -> Result<String, Error> {
-    let entry = ENTRIES.iter().find(|entry| entry.name.eq_ignore_ascii_case(name.trim()));
-    let entry = entry.ok_or_else(|| Error::Unknown(quoted(name)))?;
+    let entry = entry(name)?;
     loop {
         let before = current();
         if before.locked {

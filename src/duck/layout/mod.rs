@@ -9,6 +9,7 @@
 mod bind;
 mod can_fail;
 mod client;
+mod database;
 mod in_out;
 mod memory;
 mod operator;
@@ -16,7 +17,6 @@ mod plan;
 mod probe;
 mod scratch;
 mod step;
-mod threads;
 mod type_ids;
 mod vectors;
 
@@ -27,6 +27,8 @@ use bind::BindInput;
 use can_fail::CanFail;
 pub use client::Client;
 use client::Interrupt;
+pub use database::Database;
+use database::{Connector, Threads};
 use in_out::Callbacks;
 pub use in_out::{Call, Start};
 use memory::Memory;
@@ -37,8 +39,6 @@ use probe::Probe;
 pub use scratch::Scratch;
 use step::step;
 pub use step::{Miss, Unproven};
-pub use threads::Database;
-use threads::Threads;
 use type_ids::TypeIds;
 pub use vectors::MIXED_VECTORS;
 use vectors::{Selections, VectorTypes};
@@ -59,6 +59,7 @@ pub struct Layout {
 pub struct Findings {
     pub type_ids: Result<TypeIds, Unproven>,
     pub threads: Result<Threads, Unproven>,
+    pub connector: Result<Connector, Unproven>,
     pub can_fail: Result<CanFail, Unproven>,
     pub layout: Result<Layout, Unproven>,
 }
@@ -77,11 +78,18 @@ pub unsafe fn learn(
     let (memory, scratch) = match memory.and_then(|memory| Ok((memory, step("scratch", Scratch::open)?))) {
         Ok(tools) => tools,
         Err(why) => {
-            return Findings { type_ids, threads: Err(why.clone()), can_fail: Err(why.clone()), layout: Err(why) };
+            return Findings {
+                type_ids,
+                threads: Err(why.clone()),
+                connector: Err(why.clone()),
+                can_fail: Err(why.clone()),
+                layout: Err(why),
+            };
         }
     };
     let mut findings = Findings {
         threads: step("threads", || Threads::learn(memory, &scratch)),
+        connector: step("settings", || Connector::learn(memory, &scratch)),
         can_fail: step("can_fail", || CanFail::learn(memory, &scratch)),
         // SAFETY: the caller's promise.
         layout: type_ids.clone().and_then(|type_ids| unsafe { Layout::learn(memory, &scratch, table, type_ids) }),
@@ -126,6 +134,7 @@ impl Findings {
             ("version", api::version().to_owned()),
             ("subquery scans", or_reason(&self.layout.clone().map(|_| "available"))),
             ("threads setting", or_reason(&self.threads)),
+            ("security settings", or_reason(&self.connector.clone().map(|_| "available"))),
             ("can-fail mark", or_reason(&self.can_fail)),
             ("type id", or_reason(&self.type_ids)),
         ];

@@ -44,25 +44,8 @@ impl Scratch {
 
     /// The first column, if it is of type BIGINT.
     pub fn query(&self, sql: &str) -> Result<Vec<i64>, Miss> {
-        let mut values = Vec::new();
-        // SAFETY: DuckDB fills in the result even on failure. A result's chunks are flat, and each is destroyed once.
-        unsafe {
-            let mut result = std::mem::zeroed();
-            ffi::duckdb_query(self.connection, c_string(sql).as_ptr(), &mut result);
-            let error = ffi::duckdb_result_error(&mut result);
-            let error = (!error.is_null()).then(|| CStr::from_ptr(error).to_string_lossy().into_owned());
-            while error.is_none() && ffi::duckdb_column_type(&mut result, 0) == ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT {
-                let mut chunk = ffi::duckdb_fetch_chunk(result);
-                if chunk.is_null() {
-                    break;
-                }
-                let data = ffi::duckdb_vector_get_data(ffi::duckdb_data_chunk_get_vector(chunk, 0)).cast::<i64>();
-                values.extend((0..ffi::duckdb_data_chunk_get_size(chunk) as usize).map(|row| *data.add(row)));
-                ffi::duckdb_destroy_data_chunk(&mut chunk);
-            }
-            ffi::duckdb_destroy_result(&mut result);
-            error.map_or(Ok(values), |error| Err(Miss::Query(error.lines().next().unwrap_or_default().into())))
-        }
+        // SAFETY: the connection is open.
+        unsafe { query(self.connection, sql) }
     }
 }
 
@@ -73,5 +56,31 @@ impl Drop for Scratch {
             ffi::duckdb_disconnect(&mut self.connection);
             ffi::duckdb_close(&mut self.database);
         }
+    }
+}
+
+/// The first column, if it is of type BIGINT.
+///
+/// # Safety
+/// `connection` is open.
+pub unsafe fn query(connection: ffi::duckdb_connection, sql: &str) -> Result<Vec<i64>, Miss> {
+    let mut values = Vec::new();
+    // SAFETY: DuckDB fills in the result even on failure. A result's chunks are flat, and each is destroyed once.
+    unsafe {
+        let mut result = std::mem::zeroed();
+        ffi::duckdb_query(connection, c_string(sql).as_ptr(), &mut result);
+        let error = ffi::duckdb_result_error(&mut result);
+        let error = (!error.is_null()).then(|| CStr::from_ptr(error).to_string_lossy().into_owned());
+        while error.is_none() && ffi::duckdb_column_type(&mut result, 0) == ffi::DUCKDB_TYPE_DUCKDB_TYPE_BIGINT {
+            let mut chunk = ffi::duckdb_fetch_chunk(result);
+            if chunk.is_null() {
+                break;
+            }
+            let data = ffi::duckdb_vector_get_data(ffi::duckdb_data_chunk_get_vector(chunk, 0)).cast::<i64>();
+            values.extend((0..ffi::duckdb_data_chunk_get_size(chunk) as usize).map(|row| *data.add(row)));
+            ffi::duckdb_destroy_data_chunk(&mut chunk);
+        }
+        ffi::duckdb_destroy_result(&mut result);
+        error.map_or(Ok(values), |error| Err(Miss::Query(error.lines().next().unwrap_or_default().into())))
     }
 }
