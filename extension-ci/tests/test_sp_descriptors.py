@@ -20,6 +20,10 @@ def wif(secret, version=b"\x80", end=b"\x01"):
     return base58.encode_check(version + be(secret) + end)
 
 
+def even(secret):
+    return secret if times_g(secret).format()[0] == 2 else N - secret
+
+
 def address(wallet, prefix="sp"):
     return bech32m(prefix, times_g(wallet.scan).format() + wallet.spend_key)
 
@@ -79,6 +83,7 @@ def found(con, function, scan_key, spend_key=None, labels=()):
 def test_an_export_gives_the_wallet(con, text, prefix, can_spend):
     wallet = value(con, "sp_wallet(?)", text)
     assert list(wallet.values())[:3] == [WALLET.scan_key, WALLET.spend_key, address(WALLET, prefix)]
+    assert wallet["can_spend"] == can_spend
     assert value(con, "sp_wallet(?, NULL)", text) == wallet
     assert value(con, "sp_address(?, NULL)", text) == wallet["address"]
     for function in SCANS:
@@ -86,7 +91,7 @@ def test_an_export_gives_the_wallet(con, text, prefix, can_spend):
             assert found(con, function, text, spend_key) == [None, 0]
 
     coin = WALLET.output(TWEAK, 0, 3)
-    secret = (WALLET.spend + int.from_bytes(coin.spend_tweak, "big")) % N
+    secret = even((WALLET.spend + int.from_bytes(coin.spend_tweak, "big")) % N)
     own = "mainnet" if prefix == "sp" else "signet"
     for network, version in [("mainnet", b"\x80"), ("signet", b"\xef"), ("sprt", b"\xef")]:
         expected = add_checksum(f"rawtr({wif(secret, version) if can_spend else coin.key.hex()})")
@@ -109,7 +114,7 @@ def test_annotations_nulls_and_rows_that_differ(con):
     expected = [(False, None, None), (True, None, None), (False, 850000, None), (False, 0, 5), (False, 7, 2)]
     assert con.execute(sql, [texts]).fetchall() == expected
     sql = "[sp_output_descriptor(w, repeat('00', 32))[7:-11] FOR w IN ?]"
-    assert value(con, sql, [SPSCAN, SPSPEND, None, SPSCAN]) == [SPEND[2:], wif(WALLET.spend), None, SPEND[2:]]
+    assert value(con, sql, [SPSCAN, SPSPEND, None, SPSCAN]) == [SPEND[2:], wif(even(WALLET.spend)), None, SPEND[2:]]
     assert con.execute(
         f"SELECT count(*) FROM sp_scan_wallets({ROW}, [{{name: 1, scan_key: ?}}])", [SPSCAN]
     ).fetchone() == (2,)
@@ -120,6 +125,32 @@ def test_a_bare_scan_key(con):
         assert found(con, "sp_scan", scan_key, SPEND) == [None, 0]
     assert value(con, "sp_wallet(?, ?).address", wif(WALLET.scan, b"\xef"), SPEND) == address(WALLET, "tsp")
     assert value(con, "sp_wallet(?, ?).spend_key", WALLET.scan_key, address(WALLET, "sprt")) == WALLET.spend_key
+
+
+@pytest.mark.parametrize(
+    ("scan_key", "spend_key", "network"),
+    [
+        (SPSCAN, None, "mainnet"),
+        (f"sp({TPRV}/1h/0,{SPEND})", None, "testnet"),
+        (f"sp([deadbeef/352h/1h/0h]{WALLET.scan_key.hex()},{SPEND})", None, None),
+        (f"sp({WALLET.scan_key.hex()},{SPEND})", address(WALLET, "tsp"), "testnet"),
+        (f"sp({WALLET.scan_key.hex()},{SPEND})\n{bech32m('tspscan', WATCHING)}", None, "testnet"),
+        (WALLET.scan_key, SPEND, None),
+        (WALLET.scan_key, address(WALLET, "sprt"), "testnet"),
+        (SCAN, SPEND, "mainnet"),
+    ],
+    ids=range(8),
+)
+def test_the_network_is_the_one_that_the_keys_name(con, scan_key, spend_key, network):
+    assert value(con, "sp_wallet(?, ?).network", scan_key, spend_key) == network
+
+
+def test_a_coins_secret_key_has_an_even_y(con):
+    secrets = {tweak: (WALLET.spend + tweak) % N for tweak in range(16)}
+    assert {times_g(secret).format()[0] for secret in secrets.values()} == {2, 3}
+    for tweak, secret in secrets.items():
+        exported = base58.decode_check(value(con, "sp_output_descriptor(?, ?)[7:-11]", SPSPEND, be(tweak)))[1:33]
+        assert times_g(int.from_bytes(exported, "big")).format() == b"\2" + times_g(secret).format()[1:]
 
 
 def test_the_example_of_bip_392(con):

@@ -3,6 +3,7 @@
 use k256::elliptic_curve::PrimeField;
 use k256::elliptic_curve::ops::MulByGenerator;
 use k256::elliptic_curve::point::AffineCoordinates;
+use k256::elliptic_curve::subtle::ConditionallySelectable;
 use k256::{NonZeroScalar, ProjectivePoint, PublicKey, Scalar, SecretKey};
 use zeroize::Zeroizing;
 
@@ -15,7 +16,7 @@ use crate::pasted::{Decoded, Pasted};
 /// All that a wallet's export says. Its secrets are wiped on drop.
 pub struct Export {
     keys: Keys,
-    network: Network,
+    network: Option<Network>,
     /// `None` for a bare scan key.
     descriptor: Option<Descriptor>,
 }
@@ -35,19 +36,17 @@ impl Export {
         Ok(Self { keys, network: descriptor.network, descriptor: Some(descriptor) })
     }
 
-    /// Reads what [`Keys::parse`] does. The network is the descriptor's, the address's or the WIF key's, else mainnet.
+    /// Reads what [`Keys::parse`] does. The network is the descriptor's, the address's or the WIF key's.
     pub fn parse_pair(scan: Pasted, spend: Option<Pasted>) -> Result<Self, KeyError> {
         let keys = Keys::parse(scan, spend)?;
-        if scan.is_descriptor() {
-            return Self::parse(scan);
-        }
+        let descriptor = if scan.is_descriptor() { Self::parse(scan)?.descriptor } else { None };
         let network = |argument: Pasted| match argument.decode("wallet").ok()? {
             Decoded::Address(text) => Network::of_address(text),
             Decoded::Wif(text) => descriptor::from_wif(text).ok().map(|(_, network)| network),
             _ => None,
         };
-        let network = spend.and_then(network).or_else(|| network(scan)).unwrap_or(Network::Main);
-        Ok(Self { keys, network, descriptor: None })
+        let network = keys.network().or_else(|| spend.and_then(network)).or_else(|| network(scan));
+        Ok(Self { keys, network, descriptor })
     }
 
     /// What a scan needs of it.
@@ -55,9 +54,23 @@ impl Export {
         &self.keys
     }
 
-    /// The network that its keys are written for.
+    /// The network that its keys are written for, or mainnet if they name none.
     pub fn network(&self) -> Network {
+        self.network.unwrap_or(Network::Main)
+    }
+
+    /// The network that its keys are written for. Keys in hex name none.
+    pub fn named_network(&self) -> Option<Network> {
         self.network
+    }
+
+    /// Whether it holds the spend secret key.
+    pub fn can_spend(&self) -> bool {
+        self.spend_secret().is_some()
+    }
+
+    fn spend_secret(&self) -> Option<&SecretKey> {
+        self.descriptor.as_ref()?.spend_secret.as_ref()
     }
 
     /// The annotation `bh`: the wallet received nothing below this height.
@@ -69,11 +82,15 @@ impl Export {
     /// `None` if the tweak is not below the group order, or cancels the spend key.
     pub fn output_descriptor(&self, spend_tweak: &[u8; 32], network: Network) -> Option<Zeroizing<String>> {
         let tweak = Zeroizing::new(Scalar::from_repr((*spend_tweak).into()).into_option()?);
-        let key = match self.descriptor.as_ref().and_then(|descriptor| descriptor.spend_secret.as_ref()) {
+        let key = match self.spend_secret() {
             Some(spend) => {
                 let spend = Zeroizing::new(spend.to_nonzero_scalar());
                 let sum = Zeroizing::new(NonZeroScalar::new(**spend + *tweak).into_option()?);
-                descriptor::to_wif(&SecretKey::from(&*sum), network)
+                // A secret and its negation sign for the same output. Bitcoin Core before version 29 can use only
+                // the one whose point has an even y, once it has reloaded the wallet.
+                let is_odd = ProjectivePoint::mul_by_generator(&**sum).to_affine().y_is_odd();
+                let even = Zeroizing::new(NonZeroScalar::conditional_select(&sum, &-*sum, is_odd));
+                descriptor::to_wif(&SecretKey::from(&*even), network)
             }
             None => {
                 let sum = ProjectivePoint::mul_by_generator(&tweak) + self.keys.spend.as_affine();

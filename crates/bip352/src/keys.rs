@@ -75,7 +75,7 @@ impl UncheckedKeys {
             spend: descriptor.spend,
             off_curve: KeyError::Descriptor(name, DescriptorError::OffCurve),
             scan_public: None,
-            network: Some(descriptor.network),
+            network: descriptor.network,
             max_label: descriptor.max_label,
         }
     }
@@ -195,7 +195,7 @@ impl Keys {
         compress(self.spend.as_affine())
     }
 
-    /// The network, if the keys came from a descriptor.
+    /// The network, if the keys came from a descriptor that names one.
     pub fn network(&self) -> Option<Network> {
         self.network
     }

@@ -1,6 +1,6 @@
 //! `sp_wallet` and `sp_output_descriptor`, which read a wallet's export.
 
-use ufsecp_bip352::{Export, Pasted};
+use ufsecp_bip352::{Export, Network, Pasted};
 
 use super::arguments::{key_column, network};
 use super::error::ArgumentError;
@@ -14,6 +14,8 @@ pub fn register(registry: &mut Registry) -> Result<()> {
         ("address", Type::Varchar),
         ("birth_height", Type::Integer),
         ("max_label", Type::UInteger),
+        ("network", Type::Varchar),
+        ("can_spend", Type::Boolean),
     ]);
     // Every parameter is ANY, because DuckDB's own error for a wrong type quotes the query, keys and all.
     let wallet = Scalar::new("sp_wallet", returns, wallet).parameter("wallet", Type::Any);
@@ -38,7 +40,10 @@ fn wallet(args: &Chunk, out: &mut Writer) -> Result<()> {
         let keys = export.keys();
         let address = keys.address(None).map(|address| address.encode(export.network()));
         let (scan_key, spend_key) = (keys.scan_bytes(), keys.spend_bytes());
-        out.set(row, Fields(&[&*scan_key, &spend_key, &address, &export.birth_height(), &keys.max_label()]));
+        let (birth_height, max_label) = (export.birth_height(), keys.max_label());
+        let network = export.named_network().map(|named| if named == Network::Main { "mainnet" } else { "testnet" });
+        let can_spend = export.can_spend();
+        out.set(row, Fields(&[&*scan_key, &spend_key, &address, &birth_height, &max_label, &network, &can_spend]));
     }
     Ok(())
 }

@@ -22,7 +22,8 @@ pub struct Descriptor {
     /// It may be off the curve.
     pub spend: Compressed,
     pub spend_secret: Option<SecretKey>,
-    pub network: Network,
+    /// `None` if both keys are in hex.
+    pub network: Option<Network>,
     pub birth_height: Option<i32>,
     pub max_label: Option<u32>,
 }
@@ -65,9 +66,11 @@ impl Descriptor {
 
     /// Covers the heights and labels that either one names.
     fn merge(mut self, other: Self) -> Result<Self, DescriptorError> {
-        if self.scan != other.scan || self.spend != other.spend || self.network != other.network {
+        let networks_differ = self.network.zip(other.network).is_some_and(|(own, other)| own != other);
+        if self.scan != other.scan || self.spend != other.spend || networks_differ {
             return Err(SeveralWallets);
         }
+        self.network = self.network.or(other.network);
         self.birth_height = self.birth_height.into_iter().chain(other.birth_height).min();
         self.max_label = self.max_label.max(other.max_label);
         if other.spend_secret.is_some() {
@@ -83,7 +86,7 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The scan key and the spend key of `sp(KEY)`, `sp(KEY,KEY)` or a bare `KEY`.
-fn keys(script: &str) -> Result<(SecretKey, Key, Network), DescriptorError> {
+fn keys(script: &str) -> Result<(SecretKey, Key, Option<Network>), DescriptorError> {
     let arguments = match script.split_once('(') {
         Some(("sp", rest)) => rest.strip_suffix(')').ok_or(Unclosed)?,
         None if key::is_pair(script) => script,
@@ -94,18 +97,20 @@ fn keys(script: &str) -> Result<(SecretKey, Key, Network), DescriptorError> {
     }
     let mut arguments = arguments.split(',').map(str::trim);
     match [(); 3].map(|()| arguments.next()) {
-        [Some(pair), None, None] if key::is_pair(pair) => key::pair(pair),
+        [Some(pair), None, None] if key::is_pair(pair) => {
+            key::pair(pair).map(|(scan, spend, network)| (scan, spend, Some(network)))
+        }
         [Some(scan), Some(spend), None] if !key::is_pair(scan) && !key::is_pair(spend) => two_keys(scan, spend),
         _ => Err(Arguments),
     }
 }
 
-fn two_keys(scan: &str, spend: &str) -> Result<(SecretKey, Key, Network), DescriptorError> {
+fn two_keys(scan: &str, spend: &str) -> Result<(SecretKey, Key, Option<Network>), DescriptorError> {
     let (Key::Secret(scan), scan_network) = key::single(scan, true)? else { return Err(ScanIsPublic) };
     let (spend, spend_network) = key::single(spend, false)?;
     match (scan_network, spend_network) {
         (Some(first), Some(second)) if first != second => Err(MixedNetworks),
-        _ => Ok((scan, spend, scan_network.or(spend_network).unwrap_or(Network::Main))),
+        _ => Ok((scan, spend, scan_network.or(spend_network))),
     }
 }
 
