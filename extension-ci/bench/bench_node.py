@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from harness import ROOT, Bench
-from ufsecp import measure, sample
+from ufsecp import keys, measure, sample
 from ufsecp.balance import find_coins
 from ufsecp.index import checksums, manifest, parts, writer
 from ufsecp.scan import Wallet
@@ -49,7 +49,7 @@ def balance(bench: Bench, backend: str, folder: Path) -> None:
         for _ in range(bench.runs):
             peers.append(bench.seconds(sql, parameters, [(height,) for height in heights], runs=1))
             start = time.perf_counter()
-            coins = find_coins(folder, Wallet(wallet.keys()[0], wallet.keys()[1])).coins
+            coins = find_coins(folder, keys.check(Wallet(wallet.keys()[0], wallet.keys()[1], max_label=0))).coins
             times.append(time.perf_counter() - start)
             if [coin.height for coin in coins] != heights:
                 raise measure.WrongResultError(f"balance found {len(coins)} coins, not {len(heights)}")

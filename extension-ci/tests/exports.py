@@ -8,7 +8,6 @@ import json
 import random
 import re
 import sys
-from dataclasses import replace
 
 import duckdb
 from embit import base58, bech32
@@ -24,7 +23,7 @@ else:
     from backports import zstd
 
 WALLET = Wallet(1)
-KEYS = Keys(WALLET.scan_key, WALLET.spend_key, [5])
+KEYS = Keys(WALLET.scan_key, WALLET.spend_key, [5], max_label=1)
 SPSCAN, SPSPEND = (
     bech32.bech32_encode(bech32.Encoding.BECH32M, name, [0, *bech32.convertbits(WALLET.scan_key + second, 8, 5)])
     for name, second in [("spscan", WALLET.spend_key), ("spspend", be(WALLET.spend))]
@@ -274,17 +273,6 @@ def error_of(path, **options):
         return f"no error, but {found(path, **options)}"
     except InputError as error:
         return str(error)
-
-
-def outcomes(path):
-    """The result or the error's first sentence, as text: when strict, when not, and with a bad key."""
-    seen = []
-    for keys, strict in [(KEYS, True), (KEYS, False), (Keys(bytes(32), KEYS.spend_key), True)]:
-        try:
-            seen.append(repr(replace(scan_files(path, keys, strict=strict, backend="cpu"), warnings=[])))
-        except InputError as error:
-            seen.append(re.sub(r"sp_scan: |sp_match: |(?<=are invalid):.*", "", str(error)))
-    return seen
 
 
 def check(folder, name):

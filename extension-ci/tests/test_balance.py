@@ -84,7 +84,7 @@ def test_the_committed_index_can_be_extended_and_scanned(node):
     ufsecp("index", "index", "--node", node.url)
     assert coins_of(balance("index", "--key-file=key")) == COINS[:-1] + coins
     done = ufsecp("scan", "index", "--key-file=key", "--json")
-    assert [payment["height"] for payment in json.loads(done.stdout)] == [2, 6, 6, 6, 12]
+    assert [payment["height"] for payment in json.loads(done.stdout)] == [2, 6, 6, 6, 11, 12]
     assert "ufsecp-index" not in done.stderr
 
 
@@ -136,7 +136,6 @@ def test_a_bare_scan_key_needs_the_spend_key(scan_key, spend_key, monkeypatch):
         (f"{{\\rtf1 {DESCRIPTOR}}}", [], "rich text"),
         (DESCRIPTOR * 1000, [], "too large"),
         (DESCRIPTOR, ["--spend-key", STRANGER.spend_key.hex()], "does not agree"),
-        (DESCRIPTOR, ["--key-file", DESCRIPTOR], "No such file"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "",
 )
@@ -148,15 +147,14 @@ def test_a_wrong_key_is_named_and_never_shown(content, options, words, key_file)
 def test_a_scan_gets_no_spend_secret(key_file, monkeypatch):
     scan_paths, wallets = finding.scan_paths, []
 
-    def note_the_wallet(paths, options, cluster, progress):
-        wallet = options.wallet
-        wallets.append((wallet.scan_key, wallet.spend_key, list(wallet.labels), cluster))
+    def note_the_wallet(paths, options, cluster, progress, insecure):
+        wallets.append((options.scan_key, options.spend_key, options.labels.up_to, cluster))
         return scan_paths(paths, options, None, progress)
 
     monkeypatch.setattr(finding, "scan_paths", note_the_wallet)
     key_file.write_text(f"sp({spspend(WALLET)})?ml=1")
     run("--cluster=name")
-    assert wallets == [(WALLET.scan_key, WALLET.spend_key, [1], "name")]
+    assert wallets == [(WALLET.scan_key, WALLET.spend_key, 1, "name")]
 
 
 def test_it_starts_at_the_birth_height(key_file):
@@ -283,7 +281,7 @@ def test_only_files_that_changed_since_the_indexer_ran_are_checked(node, monkeyp
 
 @pytest.mark.parametrize("is_behind", [True, False])
 def test_a_worker_with_another_copy_of_the_index_is_an_error(node, monkeypatch, is_behind):
-    def scan_the_copy(paths, options, cluster, progress):
+    def scan_the_copy(paths, options, cluster, progress, insecure):
         return scan_paths([Path("copy", path.name).absolute() for path in paths], options, None, progress)
 
     scan_paths = finding.scan_paths
@@ -357,7 +355,8 @@ def test_an_export_is_new_private_and_called_secret(node, key_file):
     done = run("--node", node.url, "--export=coins.json", "--json")
     assert "as secret as the wallet's spend key" in done.stderr
     assert stat.S_IMODE(Path("coins.json").stat().st_mode) == 0o600
-    keys = [wif((WALLET.spend + int(coin[5], 16)) % N) for coin in COINS[1:-1]]
+    secrets = [(WALLET.spend + int(coin[5], 16)) % N for coin in COINS[1:-1]]
+    keys = [wif(secret if times_g(secret).format()[0] == 2 else N - secret) for secret in secrets]
     exported = json.loads(Path("coins.json").read_text())
     assert [(item["desc"][:-9], item["timestamp"]) for item in exported] == [
         (f"rawtr({key})", GENESIS_TIME + coin[0]) for key, coin in zip(keys, COINS[1:-1], strict=True)

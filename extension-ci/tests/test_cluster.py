@@ -4,12 +4,16 @@ import os
 import pickle
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from subprocess import PIPE
+from types import SimpleNamespace
 
+import distributed
 import duckdb
 import pytest
 from distributed import LocalCluster, Security
@@ -22,7 +26,7 @@ from ufsecp.scan import scan_files
 from wallets import Wallet, be, create_table
 
 WALLET = Wallet(2)
-KEYS = Keys(WALLET.scan_key.hex(), WALLET.spend_key.hex())
+KEYS = Keys(WALLET.scan_key.hex(), WALLET.spend_key.hex(), max_label=0)
 FILES, ROWS_A_FILE = 6, 4_000
 PAID = list(range(11, FILES * ROWS_A_FILE, 1_500))
 
@@ -95,6 +99,77 @@ def test_a_spend_secret_does_not_reach_the_cluster(tmp_path):
         assert be(exports.WALLET.spend) not in sent and b"spspend" not in sent
         cluster.scale(1)
         assert exports.summary(scan.result()) == exports.PAID
+
+
+@pytest.fixture
+def no_connection(monkeypatch):
+    """Nothing is looked up or contacted, even if the check under test lets an address through."""
+
+    def refuse(*arguments, **options):
+        raise OSError("the test makes no connection")
+
+    monkeypatch.setattr(distributed, "Client", refuse)
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+
+
+@pytest.mark.parametrize(
+    ("address", "is_allowed"),
+    [
+        ("tcp://192.0.2.1:8786", False),
+        ("192.0.2.1:8786", False),
+        ("tcp://scheduler.invalid:8786", False),
+        ("tcp://127.0.0.1.invalid:8786", False),
+        ("ws://scheduler.invalid:8786", False),
+        ("tcp://[2001:db8::1]:8786", False),
+        ("tcp://127.0.0.1:8786", True),
+        ("localhost:8786", True),
+        ("tcp://[::1]:8786", True),
+        ("tls://scheduler.invalid:8786", True),
+    ],
+)
+def test_only_tls_or_loopback_is_tried_unless_insecure(address, is_allowed, folder, no_connection):
+    assert ("cannot reach" if is_allowed else "in the clear") in exports.error_of(folder, cluster=address)
+    assert "cannot reach" in exports.error_of(folder, cluster=address, insecure=True)
+
+
+@contextmanager
+def worker_off_loopback(cluster):
+    """It listens on loopback, but gives 0.0.0.0 as its address, which is no loopback address and no other host."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+
+    async def start():
+        places = {"host": "127.0.0.1", "port": port, "dashboard_address": "127.0.0.1:0"}
+        return await distributed.Worker(cluster.scheduler_address, contact_address=f"tcp://0.0.0.0:{port}", **places)
+
+    worker = cluster.sync(start)
+    try:
+        yield worker
+    finally:
+        cluster.sync(worker.close)
+
+
+def test_no_key_is_sent_to_a_cluster_that_reaches_beyond_loopback(folder):
+    with local_cluster(0) as cluster:
+        options = {"cluster": cluster.scheduler_address}
+        cluster.scheduler.listeners.append(SimpleNamespace(listen_address="tcp://0.0.0.0:8786"))
+        assert "the scheduler listens on tcp://0.0.0.0:8786" in exports.error_of(folder, **options)
+        cluster.scheduler.listeners.pop()
+        with worker_off_loopback(cluster):
+            assert "a worker is at tcp://0.0.0.0" in exports.error_of(folder, **options)
+            assert cluster.scheduler.n_tasks == 0
+            with start_scan(folder / "0.parquet", cluster, "--insecure", "--backend=cpu") as scan:
+                assert [line.split(",")[1] for line in scan.stdout] == ["height", *map(str, PAID[:3])]
+
+
+def test_a_worker_that_joins_later_from_beyond_loopback_gets_no_task(folder):
+    with local_cluster(0) as cluster, start_scan(folder, cluster) as scan:
+        assert "the cluster has no worker" in scan.stderr.readline()
+        while len(cluster.scheduler.tasks) < FILES:
+            time.sleep(0.01)
+        with worker_off_loopback(cluster) as worker:
+            assert "a worker is at tcp://0.0.0.0" in scan.stderr.read()
+            assert (scan.wait(), list(worker.state.log)) == (1, [])
 
 
 def start_scan(folder, cluster, *arguments, **changes):

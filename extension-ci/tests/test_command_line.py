@@ -14,9 +14,11 @@ import duckdb
 import pytest
 
 import ufsecp
-from exports import ROWS, SPSCAN, SPSPEND, WALLET, WIF, as_csv
+from exports import OTHER, ROWS, SPSCAN, SPSPEND, WALLET, WIF, as_csv
 from support import ROOT, environment, run
-from wallets import create_table, tweak_of
+from test_sp_descriptors import address
+from ufsecp import cli, keys
+from wallets import Wallet, create_table, tweak_of
 
 COMMAND = [sys.executable, "-m", "ufsecp"]
 SCAN = [*COMMAND, "scan", "--spend-key", WALLET.spend_key.hex()]
@@ -47,7 +49,7 @@ def test_scan_prints_spendable_outputs_as_csv_or_json(folder):
     assert rows[2]["spend_tweak"] == WALLET.output(tweak_of(3), 0, 5).spend_tweak.hex()
     assert "3 found in 3 rows (3 on a GPU, 0 on the CPU, 0 invalid, 0 without a tweak)" in done.stderr
     done = run([*SCAN, "a.csv", "--json"], UFSECP_SCAN_KEY=WALLET.scan_key.hex())
-    assert [row["output_key"] for row in json.loads(done.stdout)] == [key.hex() for key in ROWS[1][3][1:]]
+    assert [row["output_key"] for row in json.loads(done.stdout)] == [key.hex() for key in ROWS[1][3][1:] + ROWS[2][3]]
 
 
 @pytest.mark.parametrize(
@@ -65,8 +67,71 @@ def test_scan_takes_a_wallet_as_it_is_exported(key, arguments, folder):
     assert [row["label"] for row in json.loads(done.stdout)] == [None, None, 5]
 
 
+LABELS = [5, 9, 57, 100_000, 100_001, 4_000_000_000]
+LABELLED = [
+    (bytes(32), i, tweak_of(i).format(), [OTHER, WALLET.output(tweak_of(i), 0, m).key]) for i, m in enumerate(LABELS)
+]
+
+
+@pytest.mark.parametrize(
+    ("ml", "arguments", "paid", "checked"),
+    [
+        ("", [], LABELS[:4], "0 to 100,000. The highest that was paid is 100,000."),
+        ("?ml=100001", ["--labels=4000000000"], LABELS, "0 to 100,001; 4,000,000,000. The highest"),
+        ("?ml=5", ["--max-label=0"], [5], "0 to 5. The highest that was paid is 5."),
+        ("", ["--max-label=0"], [], "0. None was paid."),
+        ("", ["--max-label=0", "--labels=5", "--labels=8-9"], [5, 9], "0; 5; 8 to 9. The highest that was paid is 9."),
+    ],
+)
+def test_scan_looks_for_100_000_labels_and_says_which(ml, arguments, paid, checked, folder):
+    (folder / "a.csv").write_text(as_csv(rows=LABELLED))
+    (folder / "key").write_text(f"sp({SPSCAN}){ml}")
+    done = run([*COMMAND, "scan", "a.csv", "--key-file=key", "--backend=cpu", "--json", *arguments])
+    assert [row["label"] for row in json.loads(done.stdout)] == paid
+    assert done.stderr.startswith(f"Wallet: {address(WALLET)}\nLabels checked: {checked}")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "scan a.csv --key-file key --key-file key",
+        "scan a.csv --backend cpu --backend=gpu",
+        "scan a.csv --max-label 0 --max 7",
+        "scan a.csv --json --json",
+        "doctor --cache-dir a --cache-dir b",
+        "balance index --from-height 1 --from-height 2",
+    ],
+)
+def test_an_option_given_twice_is_wrong_usage(arguments, folder):
+    assert re.search("only once|takes one --key-file", run([*COMMAND, *arguments.split()], status=2).stderr)
+
+
+def test_several_key_files_give_each_wallet_once(folder):
+    other = Wallet(7)
+    texts = [f"sp({SPSPEND})?bh=9", other.scan_key.hex(), f"sp({SPSCAN})?ml=200000&bh=4"]
+    for number, text in enumerate(texts):
+        (folder / str(number)).write_text(text)
+    arguments = (
+        f"scan a.csv --key-file 0 --key-file 1 --key-file 2 --labels 7,150000 --spend-key {other.spend_key.hex()}"
+    )
+    wallets = keys.read_wallets(cli.parser().parse_args(arguments.split()))
+    assert [
+        (w.spend_key, w.network, w.can_spend, w.birth_height, w.max_label, w.labels, w.export) for w in wallets
+    ] == [
+        (WALLET.spend_key, "mainnet", True, 4, 200_000, [], texts[0]),
+        (other.spend_key, None, False, None, 100_000, [150_000], None),
+    ]
+
+
+def test_version(folder):
+    version = re.search(r'(?m)^version = "(.+)"', (ROOT / "Cargo.toml").read_text())[1]
+    assert run([*COMMAND, "--version"]).stdout == f"ufsecp {version}\n"
+
+
 def test_a_bare_scan_key_needs_the_spend_key_and_no_misplaced_key_is_shown(folder):
     assert "--spend-key" in run([*COMMAND, "scan", "a.csv", "--key-file=key"], status=2).stderr
+    said = run([*COMMAND, "scan", "a.csv", "--key-file=key", "--spend-key", WALLET.scan_key.hex()], status=1).stderr
+    assert "spend_key is 32 bytes" in said and WALLET.scan_key.hex() not in said
     said = run([*COMMAND, "scan", "a.csv", "--key", "key", "--wallet", f"sp({SPSPEND})", WIF], status=2).stderr
     assert "arguments: --wallet. " in said and SPSPEND not in said and WIF not in said
     said = run([*COMMAND, "scan", f"sp({SPSPEND})", "--key-file=key", f"--backend={SPSCAN},{WIF}"], status=2).stderr
@@ -78,7 +143,7 @@ def test_skip_invalid_counts_the_rows_it_skips(folder):
     assert "--skip-invalid" in run([*SCAN, "a.csv", "--key-file=key"], status=1).stderr
     (folder / "a.csv").write_text(as_csv().replace(ROWS[0][3][0].hex(), "xyz", 1) + "ab,40,,\nab,5")
     said = run([*SCAN, "a.csv", "--key-file=key", "--skip-invalid", "--backend=cpu"]).stderr
-    assert "2 found in 5 rows (0 on a GPU, 3 on the CPU, 2 invalid, 1 without a tweak)" in said
+    assert "3 found in 5 rows (0 on a GPU, 3 on the CPU, 2 invalid, 1 without a tweak)" in said
     assert "a.csv: 2 of 5 rows are invalid: line 6 has more or fewer cells" in said
 
 
@@ -89,7 +154,8 @@ def test_skip_invalid_counts_the_rows_it_skips(folder):
         (["missing.csv", "--key-file", "key"], 1, "missing.csv: no such file"),
         (["a.csv", "--scan-key", WALLET.scan_key.hex()], 2, "unrecognized arguments"),
         (["a.csv", "--key-file", WALLET.scan_key.hex()], 1, "No such file"),
-        (["a.csv", "--key-file", "key", "--spend-key", WALLET.scan_key.hex()], 1, "spend_key"),
+        (["a.csv", "--key-file", "key", "--spend-key", WALLET.scan_key.hex()], 2, "only once"),
+        (["a.csv", "--key-file", "key", "--max-label", "1000001"], 2, "from 0 to 1,000,000"),
         (["a.csv", "--key-file", "key", "--labels", "0-4000000000"], 2, "up to 1,000,000 labels"),
     ],
 )

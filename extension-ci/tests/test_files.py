@@ -9,7 +9,7 @@ import pytest
 import exports
 from exports import KEYS, PAID, ROWS, WALLET, as_csv, by_duckdb, found, save
 from support import DUCKDB_VERSIONS, run_script
-from ufsecp import readers
+from ufsecp import query, readers
 from ufsecp.files import InputError
 from ufsecp.index.manifest import Manifest
 from ufsecp.scan import Wallet as Keys
@@ -37,27 +37,6 @@ def test_so_it_does_on_the_other_duckdb_versions(version, tmp_path):
         """
     assert run_script(script, version=version, timeout=600).value == []
     assert found(tmp_path / "duckdb.csv") == found(tmp_path / "duckdb.json") == PAID
-
-
-def test_without_sp_scan_the_results_errors_and_counts_are_the_same(tmp_path):
-    cases = {name: content for name, (content, *_) in exports.INVALID.items()}
-    cases |= {name: exports.GOOD[name] for name in ["gaps.parquet", "prefixes.csv", "spark.json", "duckdb.csv"]}
-    cases |= {
-        "empty.csv": "",
-        "no-outputs.csv": as_csv(cell=lambda keys: ""),
-        "off-curve.csv": as_csv().replace(ROWS[0][2].hex(), "02" + "00" * 32),
-        "all-invalid.csv": as_csv(rows=[(b"", 1, b"\2", [])] * 32),
-    }
-    paths = [str(save(tmp_path, name, content)) for name, content in cases.items()]
-    script = f"""
-        import exports
-        state = connect().execute("SELECT value FROM ufsecp_duckdb() WHERE name = 'subquery scans'").fetchone()
-        report([state, [exports.outcomes(path) for path in {paths}]])
-        """
-    state, outcomes = run_script(script, {"UFSECP_FAIL_LAYOUT_STEP": "proof"}).value
-    assert state != ["available"]
-    for path, outcome in zip(paths, outcomes, strict=True):
-        assert outcome == exports.outcomes(path), path
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv", "json"])
@@ -175,8 +154,7 @@ def test_whole_transactions_with_one_output_are_not_taken_for_split(tmp_path):
     assert found(tmp_path) == [*PAID, PAID[2]]
 
 
-@pytest.mark.parametrize("changes", [{}, {"UFSECP_FAIL_LAYOUT_STEP": "proof"}], ids=["sp_scan", "sp_match"])
-def test_a_file_without_any_tweak_or_any_output_gets_a_warning(changes, tmp_path):
+def test_a_file_without_any_tweak_or_any_output_gets_a_warning(tmp_path):
     rows = [(*ROWS[0][:3], [])] * 32
     files = {
         "blank.csv": as_csv(rows=rows),
@@ -192,7 +170,7 @@ def test_a_file_without_any_tweak_or_any_output_gets_a_warning(changes, tmp_path
         import exports
         report(exports.scan_files({str(tmp_path)!r}, exports.KEYS, backend="cpu").warnings)
         """
-    done = run_script(script, changes)
+    done = run_script(script)
     causes = "The usual causes are a join that matched nothing and column order (txid, height, tweak_key, outputs)"
     no_output = "none of the 32 rows scanned has an output: each list is NULL or empty"
     no_tweak = "none of the 32 rows read has a tweak: each is NULL or blank"
@@ -219,6 +197,52 @@ def test_a_file_that_is_replaced_during_its_scan_is_scanned_again(tmp_path, monk
 
     monkeypatch.setattr(readers, "transactions", read_then_replace)
     assert found(path) == PAID
+
+
+BLOBS = "SELECT * REPLACE ([{} FOR o IN outputs] AS outputs) FROM rows"
+PREFIX_FILES = {
+    **{name: exports.GOOD[name] for name in ["prefixes.csv", "hex-prefixes.csv", "duckdb-prefixes.csv", "lines.jsonl"]},
+    "0x.csv": as_csv(cell=lambda keys: " ".join(f"0x{key[:8].hex()}" for key in keys)),
+    "bytes.parquet": by_duckdb(BLOBS.format("o[:8]")),
+    "hex-as-bytes.parquet": by_duckdb(BLOBS.format("hex(o[:8])::BLOB")),
+}
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("name", PREFIX_FILES)
+def test_prefixes_get_only_the_named_labels_and_the_result_says_so(name, strict, tmp_path):
+    def scan(wallet):
+        result = scan_files(path, wallet, backend="cpu", strict=strict)
+        return exports.summary(result), result.rows_with_fewer_labels, str(result.labels), len(result.warnings)
+
+    path = save(tmp_path, name, PREFIX_FILES[name])
+    assert scan(Keys(exports.SPSCAN)) == (PAID[:2], 3, "0", 1)
+    assert scan(Keys(f"{exports.SPSCAN}?ml=2", labels=[5])) == (PAID, 3, "0 to 2; 5", 1)
+    assert scan(Keys(exports.SPSCAN, max_label=5)) == (PAID, 0, "0 to 5", 0)
+
+
+def test_keys_and_scripts_get_the_default_labels_beside_rows_of_prefixes(tmp_path):
+    scripts = (*ROWS[2][:3], [b"\x51\x20" + ROWS[2][3][0], b"\x6a\x06" + bytes(6)])
+    path = save(tmp_path, "a.csv", as_csv(rows=[ROWS[0], (*ROWS[1][:3], [key[:8] for key in ROWS[1][3]]), scripts]))
+    result = scan_files(path, Keys(exports.SPSCAN), backend="cpu")
+    assert (exports.summary(result), result.highest_label, result.rows_read, result.rows_cpu) == (PAID, 5, 3, 3)
+    assert result.warnings[0].startswith("1 of 3 rows give their outputs as 8-byte prefixes")
+
+
+@pytest.mark.parametrize("other_rows", [ROWS[:1], [*ROWS[1:], (b"", 1, b"", [])]], ids=["fewer", "as many"])
+def test_the_counts_are_not_those_of_another_scan_in_the_process(other_rows, con, tmp_path, monkeypatch):
+    def fetch_then_scan_other_rows(*arguments):
+        monkeypatch.undo()
+        rows = fetch(*arguments)
+        values = ", ".join(["(?, ?, ?, ?::BLOB[])"] * len(other_rows))
+        sql = f"FROM sp_scan((FROM (VALUES {values})), ?, NULL, backend := 'cpu')"
+        con.execute(sql, [*(cell for row in other_rows for cell in row), f"{exports.SPSCAN}?ml=5"]).fetchall()
+        return rows
+
+    fetch = query._fetch
+    monkeypatch.setattr(query, "_fetch", fetch_then_scan_other_rows)
+    result = scan_files(save(tmp_path, "a.csv", as_csv()), KEYS, backend="cpu")
+    assert (exports.summary(result), result.rows_read, result.rows_cpu) == (PAID, 3, 3)
 
 
 def test_labels_may_be_any_sequence_of_integers(tmp_path):

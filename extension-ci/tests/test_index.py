@@ -331,8 +331,9 @@ def test_logins(folder, node, tmp_path):
     assert "needs a login" in index(folder, node, status=1)
     assert f"cannot read the cookie file {node.cookie}" in index(folder, node, "--cookie-file", node.cookie, status=1)
     logins = [node.login, f"{node.login}/pw", f"~{node.login}", node.login * 20, "made-up-password"]
-    for options in (["--node", node.url.replace("//", f"//{node.login}@")], *(["--cookie-file", x] for x in logins)):
-        message = index(folder, node, *options, status=1)
+    in_url = node.url.replace("//", f"//{node.login}@")
+    for options in ([in_url], *([node.url, "--cookie-file", x] for x in logins)):
+        message = ufsecp("index", folder, "--node", *options, status=1).stderr
         assert "--cookie-file" in message and "made-up-password" not in message
     (tmp_path / "login").write_text("made-up-password")
     assert "user:password" in index(folder, node, "--cookie-file=~/login", status=1)

@@ -12,10 +12,11 @@ from ufsecp.index import checksums, parts, snapshot
 from ufsecp.index.manifest import Manifest
 from ufsecp.index.parts import Part
 from ufsecp.index.snapshot import ATTEMPTS, Snapshot
+from ufsecp.keys import Keys
 from ufsecp.node.client import Chain, Node
 from ufsecp.node.errors import NodeError
-from ufsecp.query import Options
-from ufsecp.scan import Payment, Progress, Wallet, scan_paths
+from ufsecp.query import Search
+from ufsecp.scan import Payment, Progress, scan_paths
 
 # The first query reads two columns of every part, and the second all columns of a few.
 _PAID_HEIGHTS = f"""SELECT DISTINCT height FROM (SELECT height, unnest(outputs) AS key FROM {parts.READ})
@@ -48,11 +49,12 @@ class Found:
 
 def find_coins(
     folder: Path,
-    wallet: Wallet,
+    wallet: Keys,
     from_height: int = 0,
     *,
     node: Node | None = None,
     cluster: str | None = None,
+    insecure: bool = False,
     progress: Progress | None = None,
 ) -> Found:
     """The wallet's coins in the index, in order of height. Only with a `node` is `spent` known."""
@@ -66,7 +68,7 @@ def find_coins(
                 index = snapshot.take(connection, folder, manifest, changed)
                 if node:
                     check_node(node, index)
-                coins = _search(connection, index, wallet, first, cluster, progress)
+                coins = _search(connection, index, wallet, first, cluster, insecure, progress)
             except (InputError, OSError, LookupError, ValueError, TypeError, duckdb.Error) as error:
                 if (manifest, stamps) != (Manifest.read(folder), snapshot.stamps(folder)):
                     continue
@@ -104,9 +106,10 @@ def _suspects(folder: Path, error: Exception) -> list[Path]:
 def _search(
     connection: DuckDBPyConnection,
     index: Snapshot,
-    wallet: Wallet,
+    wallet: Keys,
     first: int,
     cluster: str | None,
+    insecure: bool,
     progress: Progress | None,
 ) -> list[Coin]:
     heights = range(first, index.manifest.height + 1)
@@ -114,7 +117,8 @@ def _search(
         return []
     wanted = [part for part in index.parts if part.height >= first]
     rows = parts.rows(connection, wanted)
-    result = scan_paths([part.path.absolute() for part in wanted], Options(wallet, None, True), cluster, progress)
+    paths = [part.path.absolute() for part in wanted]
+    result = scan_paths(paths, Search.of(wallet, None, True), cluster, progress, insecure)
     # The last part may have grown meanwhile.
     if result.rows_read != rows and not rows < result.rows_read <= parts.rows(connection, wanted):
         cause = "A worker's copy of the index differs from this one. Copy the folder to every worker again"

@@ -1,73 +1,100 @@
-"""Scans files on a Dask cluster, one task a file."""
+"""Runs tasks that hold a scan key on a Dask cluster, and keeps them off connections that others can read."""
 
+import argparse
 import asyncio
+import ipaddress
 import logging
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-import duckdb
-
-from ufsecp import query, scanner
 from ufsecp.files import InputError
-from ufsecp.query import Options
-from ufsecp.records import MAX_LABELS, Progress, Wallet
-from ufsecp.scanner import Scanned
+from ufsecp.records import Progress
 from ufsecp.terminal import complain
 
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
-def _task(path: Path, options: Options) -> Scanned:
-    """It has no effect but its result, so Dask may run it again when its worker dies."""
-    with scanner.connect() as connection:
-        return scanner.scan_file(connection, path, options, scanner.no_progress)
+ENCRYPTED_SCHEMES = ("tls", "wss")
+LOOPBACK_HOSTS = ("127.0.0.1", "::1", "localhost")
 
 
-def _watch_only(connection: duckdb.DuckDBPyConnection, wallet: Wallet) -> Wallet:
-    """The scan key and the spend public key alone: a descriptor may hold the spend secret key."""
-    sql = "SELECT w.scan_key, w.spend_key, w.max_label FROM (SELECT sp_wallet((VALUES (?)), (VALUES (?))) AS w)"
+def add_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler; it and its workers see the scan key")
+    command.add_argument(
+        "--insecure", action="store_true", help="let --cluster send the scan key to other machines without TLS"
+    )
+
+
+def _is_encrypted(address: str) -> bool:
+    from distributed.comm.addressing import parse_address
+
+    return parse_address(address)[0] in ENCRYPTED_SCHEMES
+
+
+def _is_loopback(address: str) -> bool:
+    """No name is looked up, since the answer could be another by the time that Dask connects."""
+    from distributed.comm.addressing import get_address_host
+
+    if address.startswith("inproc://"):
+        return True
     try:
-        ((scan_key, spend_key, max_label),) = connection.execute(sql, [wallet.scan_key, wallet.spend_key]).fetchall()
-    except duckdb.InvalidInputException as error:
-        raise InputError(str(error)) from None
-    if (max_label or 0) > MAX_LABELS:
-        raise InputError(f"a wallet may have at most {MAX_LABELS:,} labels, but the descriptor's ml is {max_label}")
-    return Wallet(scan_key, spend_key, [*range(1, (max_label or 0) + 1), *wallet.labels])
+        host = get_address_host(address)
+        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
-def _for_workers(options: Options) -> Options:
-    """Workers use the backend that this process was given, and their own if it was given none."""
-    with scanner.connect() as connection:
-        setting = query.backend_setting(connection)
-        wallet = _watch_only(connection, options.wallet)
-    is_given = setting != "auto" or os.environ.get("UFSECP_BACKEND")
-    return Options(wallet, options.backend or (setting if is_given else None), options.strict)
+def _refuse_exposed(what: str, addresses: Iterable[str]) -> None:
+    for address in addresses:
+        if not _is_encrypted(address) and not _is_loopback(address):
+            raise InputError(
+                f"{what} {address}, which is neither tls:// nor loopback, so the scan key could cross the network in "
+                "the clear. Use tls://, or start the scheduler and its workers with --host 127.0.0.1 and connect to "
+                "that address. On a network that you trust, --insecure allows it"
+            )
 
 
-def _results(client: Any, paths: list[Path], options: Options) -> Iterator[Scanned]:
+def _listen_addresses(dask_scheduler: Any) -> list[str]:
+    """Runs on the scheduler. A worker gets its tasks over a connection to one of these, whenever it joins."""
+    return [listener.listen_address for listener in dask_scheduler.listeners]
+
+
+def _check_cluster(client: Any) -> list[str] | None:
+    """The hosts to which tasks must be kept, so that a worker that joins later from another gets none."""
+    from distributed.comm.addressing import get_address_host
+
+    _refuse_exposed("the scheduler listens on", client.run_on_scheduler(_listen_addresses))
+    _refuse_exposed("a worker is at", workers := client.nthreads())
+    if _is_encrypted(client.scheduler.address):
+        return None
+    return [*LOOPBACK_HOSTS, *map(get_address_host, workers)]
+
+
+def _outcomes(client: Any, task: Callable[[Item], Outcome], items: Sequence[Item], insecure: bool) -> Iterator[Outcome]:
     import distributed
 
-    pending = {client.submit(_task, path, options, pure=False): path for path in paths}
+    hosts = None if insecure else _check_cluster(client)
+    pending = {client.submit(task, item, pure=False, workers=hosts): item for item in items}
     had_workers = True
     while pending:
-        has_workers = bool(client.nthreads())
-        if had_workers and not has_workers:
+        workers = client.nthreads()
+        if not insecure:
+            _refuse_exposed("a worker is at", workers)
+        if had_workers and not workers:
             complain(f"ufsecp: the cluster has no worker; waiting for one to join {client.scheduler.address}")
-        had_workers = has_workers
+        had_workers = bool(workers)
         try:
             distributed.wait(list(pending), timeout=1, return_when="FIRST_COMPLETED")
         except (TimeoutError, asyncio.TimeoutError):
             continue
-        for task in [task for task in pending if task.done()]:
-            path = pending.pop(task)
+        for future in [future for future in pending if future.done()]:
+            item = pending.pop(future)
             try:
-                yield task.result()
+                yield future.result()
             except distributed.KilledWorker:
                 cause = "see their logs; a low --memory-limit is the usual cause"
-                raise InputError(f"{path}: every worker that scanned it was killed or died: {cause}") from None
-            except (ImportError, AttributeError) as error:
-                raise InputError(f"the cluster needs this version of ufsecp on every machine: {error}") from None
+                raise InputError(f"{item}: every worker that scanned it was killed or died: {cause}") from None
 
 
 def _has_no_traceback(record: logging.LogRecord) -> bool:
@@ -75,13 +102,25 @@ def _has_no_traceback(record: logging.LogRecord) -> bool:
     return not record.exc_info
 
 
-def scan(address: str, paths: list[Path], options: Options, progress: Progress) -> Iterator[Scanned]:
-    """Each file's result, as it comes."""
+def run(
+    address: str,
+    task: Callable[[Item], Outcome],
+    items: Sequence[Item],
+    *,
+    insecure: bool = False,
+    progress: Progress | None = None,
+) -> Iterator[Outcome]:
+    """Yields `task(item)` for each item, in the order in which the workers finish.
+
+    The task must be picklable, and have no effect but its result, since Dask runs it again when its worker dies.
+    Errors and Dask's logs show the `str` and `repr` of the task and the item, so those must hold no key.
+    """
     try:
         import distributed
     except ImportError:
         raise InputError("scanning on a cluster needs Dask: install ufsecp with its `cluster` extra") from None
-    options = _for_workers(options)
+    if not insecure:
+        _refuse_exposed("the scheduler is at", [address])
     try:
         client = distributed.Client(address, set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
@@ -91,9 +130,12 @@ def scan(address: str, paths: list[Path], options: Options, progress: Progress) 
         log.addFilter(_has_no_traceback)
     try:
         with client, client.as_current():
-            for done, result in enumerate(_results(client, paths, options), 1):
-                yield result
-                progress(done / len(paths))
+            for done, outcome in enumerate(_outcomes(client, task, items, insecure), 1):
+                yield outcome
+                if progress:
+                    progress(done / len(items))
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"the cluster needs this version of ufsecp on every machine: {error}") from None
     except (CancelledError, asyncio.CancelledError, distributed.comm.core.CommClosedError):
         raise InputError(f"lost the scheduler at {address}, or it cancelled the scan") from None
     finally:

@@ -32,12 +32,6 @@ def watch_only_descriptors(keys: Keys, coins: Sequence[Coin]) -> list[str]:
     return _descriptors(_watch_only(keys), [coin.spend_tweak for coin in coins], "main")
 
 
-def can_spend(keys: Keys) -> bool:
-    """Whether the wallet's export holds the spend secret key."""
-    own, watching = (_descriptors(wallet, [bytes(32)], "main") for wallet in (_own(keys), _watch_only(keys)))
-    return own != watching
-
-
 def _own(keys: Keys) -> str:
     return keys.export or _watch_only(keys)
 

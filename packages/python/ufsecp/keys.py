@@ -1,4 +1,4 @@
-"""How the commands are told whose payments to find: the key and the labels."""
+"""How the commands are told whose payments to find: the keys and the labels."""
 
 import argparse
 import codecs
@@ -6,20 +6,21 @@ import getpass
 import os
 import re
 import sys
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import duckdb
 
 import ufsecp
 from ufsecp.files import InputError
-from ufsecp.records import MAX_LABELS, Wallet
+from ufsecp.records import DEFAULT_MAX_LABEL, MAX_LABELS, Labels, Wallet
 
 SCAN_KEY_VARIABLE = "UFSECP_SCAN_KEY"
 MAX_KEY_FILE_BYTES = 2**16
 
-_SINGLE_KEY = re.compile(r"(0[xX])?[0-9a-fA-F]{64}|[59KLc][0-9A-Za-z]{50,51}")
+_BARE_KEY = re.compile(r"(0[xX])?[0-9a-fA-F]{64}|[59KLc][0-9A-Za-z]{50,51}")
 """A scan key in hex or WIF, which says nothing of the spend key."""
-_KEY_WITH_NETWORK = re.compile(r"\b(?!(0[xX])?[0-9a-fA-F]+\b)[0-9A-Za-z]{50,}")
-"""Every form of key or address but hex names a network."""
 _OTHER_FILES = {b"{\\rtf": "rich text", b"PK\x03\x04": "a zip archive or a Word document", b"%PDF": "a PDF"}
 
 
@@ -29,26 +30,35 @@ class UsageError(InputError):
 
 @dataclass(frozen=True, repr=False)
 class Keys:
+    """One wallet, checked."""
+
     scan_key: bytes
     spend_key: bytes
     """The public key."""
-    labels: list[int]
+    address: str
+    network: str | None
+    """`mainnet` or `testnet`. Keys in hex name none."""
+    can_spend: bool
     birth_height: int | None
-    on_mainnet: bool | None
-    """None if the keys are in hex, which names no network."""
+    max_label: int
+    """Every label up to this one is looked for: the descriptor's `ml` or the maximum asked for, whichever is higher."""
+    named_labels: Labels
+    """The labels that the descriptor or the user named, without the default ones."""
     export: str | None
     """The wallet's descriptor or key as it was given. It may hold the spend secret key, so it stays in this process."""
 
     @property
-    def wallet(self) -> Wallet:
-        """All that a scan, and so a cluster, gets."""
-        return Wallet(self.scan_key, self.spend_key, self.labels)
+    def labels(self) -> list[int]:
+        """The labels above `max_label` that are looked for too."""
+        return [label for label in self.named_labels.others if label > self.max_label]
 
 
 def add_options(command: argparse.ArgumentParser) -> None:
     command.epilog = f"The key is read from --key-file, else from {SCAN_KEY_VARIABLE}, else from a prompt."
     command.add_argument(
         "--key-file",
+        action="append",
+        default=[],
         type=Path,
         metavar="FILE",
         help="holds the wallet's sp(...) descriptor, its spscan or spspend key, or its scan key in hex or WIF",
@@ -57,44 +67,109 @@ def add_options(command: argparse.ArgumentParser) -> None:
         "--spend-key", metavar="KEY", help="with a bare scan key: the wallet's address, or its spend public key in hex"
     )
     command.add_argument(
-        "--labels", type=labels, default=[], metavar="LIST", help="as in 1,2,10-20, besides 0 and the descriptor's ml"
+        "--max-label",
+        type=_max_label,
+        metavar="N",
+        help=f"look for labels 0 to N, or to the descriptor's ml if that is higher; default: {DEFAULT_MAX_LABEL:,}",
+    )
+    command.add_argument(
+        "--labels", action="extend", type=_labels, default=[], metavar="LIST", help="more labels, as in 1,2,10-20"
     )
 
 
 def read_keys(options: argparse.Namespace) -> Keys:
-    """From the options of `add_options`. A mistake is found here, before anything is sent anywhere."""
-    text = read_scan_key(options.key_file)
-    is_single = _SINGLE_KEY.fullmatch(text)
-    if is_single and options.spend_key is None:
+    """The one wallet that the options of `add_options` give."""
+    if len(options.key_file) > 1:
+        raise UsageError("this command takes one --key-file. Run it once for each wallet")
+    return read_wallets(options)[0]
+
+
+def read_wallets(options: argparse.Namespace) -> list[Keys]:
+    """Each wallet that the options of `add_options` give, once. A mistake is found before anything is sent anywhere."""
+    texts = _read_texts(options.key_file)
+    has_bare_key = any(map(_is_bare, texts))
+    if has_bare_key and options.spend_key is None:
         raise UsageError("a bare scan key needs --spend-key: the wallet's address, or its spend public key")
+    if len({"".join(text.split()) for text in texts if _is_bare(text)}) > 1:
+        raise UsageError("--spend-key serves one bare scan key. Write each other as sp(SCAN_KEY,SPEND_KEY) in its file")
+    wallets: dict[tuple[bytes, bytes], Keys] = {}
+    for number, text in enumerate(texts, 1):
+        # With no bare key to complete, --spend-key is checked against every descriptor.
+        spend_key = options.spend_key if _is_bare(text) or not has_bare_key else None
+        try:
+            keys = check(Wallet(text, spend_key, options.labels, options.max_label))
+        except InputError as error:
+            raise InputError(f"key file {number}: {error}" if texts[1:] else str(error)) from None
+        identity = keys.scan_key, keys.spend_key
+        wallets[identity] = _merge(wallets[identity], keys) if identity in wallets else keys
+    return list(wallets.values())
+
+
+def check(wallet: Wallet) -> Keys:
+    """Has the extension read the wallet's keys, and works out its labels."""
     # Values in a VALUES subquery show in no plan or profile.
-    sql = "SELECT unnest(sp_wallet(key, spend)) FROM (VALUES (?::VARCHAR, ?::VARCHAR)) secret(key, spend)"
+    sql = """SELECT w.scan_key, w.spend_key, w.address, w.network, w.can_spend, w.birth_height, w.max_label
+        FROM (SELECT sp_wallet(key, spend) AS w FROM (VALUES (?, ?)) secret(key, spend))"""
     with ufsecp.connect() as connection:
-        scan_key, spend_key, address, birth_height, max_label = connection.execute(
-            sql, [text, options.spend_key]
-        ).fetchall()[0]
-    names_network = _KEY_WITH_NETWORK.search(f"{re.sub('#.*', '', text)} {options.spend_key or ''}")
-    return Keys(
-        scan_key,
-        spend_key,
-        _with_labels_up_to(max_label or 0, options.labels),
-        birth_height,
-        address.startswith("sp1") if names_network else None,
-        None if is_single else text,
+        try:
+            (row,) = connection.execute(sql, [wallet.scan_key, wallet.spend_key]).fetchall()
+        except duckdb.InvalidInputException as error:
+            raise InputError(str(error).removeprefix("Invalid Input Error: sp_wallet: ")) from None
+    scan_key, spend_key, address, network, can_spend, birth_height, ml = row
+    if scan_key is None:
+        raise InputError("the wallet has no scan key")
+    named = Labels.of(max(ml or 0, wallet.max_label or 0), _checked_labels(wallet))
+    max_label = max(named.up_to, DEFAULT_MAX_LABEL if wallet.max_label is None else 0)
+    export = wallet.scan_key if isinstance(wallet.scan_key, str) and not _is_bare(wallet.scan_key) else None
+    keys = Keys(scan_key, spend_key, address, network, can_spend, birth_height, max_label, named, export)
+    if keys.max_label + len(keys.labels) > MAX_LABELS:
+        raise InputError(
+            f"a wallet may have at most {MAX_LABELS:,} labels, but the descriptor's ml or --max-label gives "
+            f"{keys.max_label:,}, and --labels {len(keys.labels):,} more"
+        )
+    return keys
+
+
+def _checked_labels(wallet: Wallet) -> Iterable[int]:
+    labels = [label for label in wallet.labels if label is not None]
+    if not all(0 <= label < 2**32 for label in [*labels, wallet.max_label or 0]):
+        raise InputError(f"a label must be from 0 to {2**32 - 1}")
+    return labels
+
+
+def _merge(first: Keys, second: Keys) -> Keys:
+    """Two exports of one wallet. The result covers the labels and heights of both, and can spend if either can."""
+    if len({first.network, second.network} - {None}) > 1:
+        raise InputError("two key files hold the same keys, but one is for mainnet and the other for a test network")
+    births = [keys.birth_height for keys in (first, second) if keys.birth_height is not None]
+    named = first if first.network else second
+    return replace(
+        max(first, second, key=lambda keys: (keys.can_spend, keys.export is not None)),
+        address=named.address,
+        network=named.network,
+        birth_height=min(births, default=None),
+        max_label=max(first.max_label, second.max_label),
+        named_labels=max(first.named_labels, second.named_labels, key=lambda labels: labels.up_to),
     )
 
 
-def read_scan_key(file: Path | None) -> str:
+def _is_bare(text: str) -> bool:
+    return bool(_BARE_KEY.fullmatch("".join(text.split())))
+
+
+def _read_texts(files: Sequence[Path]) -> list[str]:
     # Taken out of the environment, so that no child process inherits it.
-    text = os.environ.pop(SCAN_KEY_VARIABLE, None)
-    if file:
-        text = _read_key_file(file.expanduser())
-    elif not text and sys.stdin.isatty():
-        text = getpass.getpass("Scan key or descriptor (hidden): ")
-    elif not text:
+    variable = os.environ.pop(SCAN_KEY_VARIABLE, None)
+    if files:
+        texts = [_read_key_file(file.expanduser()) for file in files]
+    elif variable:
+        texts = [variable]
+    elif sys.stdin.isatty():
+        texts = [getpass.getpass("Scan key or descriptor (hidden): ")]
+    else:
         raise InputError(f"no scan key: give --key-file, set {SCAN_KEY_VARIABLE}, or run in a terminal to be asked")
     # The `echo` of Windows keeps the quotes around its argument.
-    return text.encode(errors="replace").decode().strip("\ufeff\u200b\xa0 \t\r\n\"'“”")
+    return [text.encode(errors="replace").decode().strip("\ufeff\u200b\xa0 \t\r\n\"'“”") for text in texts]
 
 
 def _read_key_file(path: Path) -> str:
@@ -114,14 +189,14 @@ def _read_key_file(path: Path) -> str:
     return content.decode("utf-16" if is_utf16 else "utf-8", errors="replace")
 
 
-def _with_labels_up_to(max_label: int, given: list[int]) -> list[int]:
-    others = sorted({label for label in given if label > max_label})
-    if max_label + len(others) > MAX_LABELS:
-        raise InputError(f"the descriptor's ml and --labels name more than {MAX_LABELS:,} labels")
-    return [*range(1, max_label + 1), *others]
+def _max_label(text: str) -> int:
+    is_number = re.fullmatch(r"[0-9]{1,9}|[0-9]{1,3}([,_][0-9]{3}){1,2}", text.strip())
+    if not is_number or (label := int(text.replace(",", ""))) > MAX_LABELS:
+        raise argparse.ArgumentTypeError(f"write a number from 0 to {MAX_LABELS:,}")
+    return label
 
 
-def labels(text: str) -> list[int]:
+def _labels(text: str) -> list[int]:
     numbers: list[int] = []
     for part in text.replace(",", " ").split():
         bounds = re.fullmatch(r"(\d+)(?:-(\d+))?", part)

@@ -1,6 +1,5 @@
 """One scan of one query's rows, through `sp_scan`."""
 
-import operator
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -8,29 +7,46 @@ from typing import Any
 
 import duckdb
 
-from ufsecp.records import Payment, Progress, Result, Wallet
+from ufsecp.files import InputError
+from ufsecp.keys import Keys
+from ufsecp.records import Labels, Payment, Progress, Result
 
 BECAUSE_STRICT = " (an error because strict := true)"
-NEWEST_SCAN = "(FROM ufsecp_scans() ORDER BY id DESC LIMIT 1)"
+ATTEMPTS = 5
 
 
-@dataclass(frozen=True)
-class Options:
-    wallet: Wallet
+@dataclass(frozen=True, repr=False)
+class Search:
+    """All that a scan, and so a cluster, gets. It never holds the spend secret key."""
+
+    scan_key: bytes
+    spend_key: bytes
+    labels: Labels
+    prefix_labels: Labels
+    """The labels for rows whose outputs are prefixes, where each label adds to the time of every row."""
     backend: str | None
     strict: bool
 
-    def keys(self) -> dict[str, object]:
-        """Parameters for SQL. DuckDB 1.x binds a long list 200 times slower than its text."""
-        labels = ",".join("NULL" if label is None else str(operator.index(label)) for label in self.wallet.labels)
-        return {"scan": self.wallet.scan_key, "spend": self.wallet.spend_key, "labels": f"[{labels}]"}
+    @classmethod
+    def of(cls, keys: Keys, backend: str | None, strict: bool) -> "Search":
+        labels = Labels.of(keys.max_label, keys.labels)
+        return cls(keys.scan_key, keys.spend_key, labels, keys.named_labels, backend, strict)
+
+    def parameters(self) -> dict[str, object]:
+        """DuckDB 1.x binds a long list slowly, so a range of labels goes as `ml`, and the others as text."""
+        return {
+            "wallet": f"sp({self.scan_key.hex()},{self.spend_key.hex()})?ml={self.labels.up_to}",
+            "labels": str(list(self.labels.others)),
+            "backend": self.backend,
+            "strict": self.strict,
+        }
 
 
-def fetch(
+def _fetch(
     connection: duckdb.DuckDBPyConnection,
     sql: str,
     parameters: dict[str, object],
-    watch: Callable[[], None] = lambda: None,
+    watch: Callable[[], None],
 ) -> list[Any]:
     """Runs the query on another thread, so that this one can show progress and take Ctrl-C."""
     with ThreadPoolExecutor(1) as pool:
@@ -46,27 +62,34 @@ def fetch(
         return query.result()
 
 
-def sp_scan(
-    connection: duckdb.DuckDBPyConnection, rows: str, total: int, options: Options, progress: Progress
-) -> Result:
-    """Scans the query `rows`, which gives about `total` rows. No other scan may run in this process meanwhile."""
-    parameters = options.keys() | {"strict": options.strict} | ({"backend": options.backend} if options.backend else {})
-    sql = f"""FROM sp_scan((SELECT txid, height, tweak, outputs FROM ({rows})), $scan, $spend,
-        labels := $labels::BIGINT[], strict := $strict {", backend := $backend" if options.backend else ""})"""
+def sp_scan(connection: duckdb.DuckDBPyConnection, rows: str, total: int, search: Search, progress: Progress) -> Result:
+    """Scans the query `rows`, which gives exactly `total` rows."""
+    # DuckDB does not start a scan whose input it knows to be empty.
+    if total == 0:
+        return Result()
+    sql = f"""FROM sp_scan((SELECT txid, height, tweak, outputs FROM ({rows})), $wallet, NULL,
+        labels := $labels::BIGINT[], strict := $strict, backend := $backend::VARCHAR, total_rows := {total})"""
+    # `ufsecp_scans()` lists every scan of this process. Ours is among those that began after `last_id`, and that read
+    # and found as much as it did. If two of those differ in their other counts, the scan is run again.
+    counts_sql = """SELECT DISTINCT rows_invalid, rows_gpu, rows_cpu, warning FROM ufsecp_scans()
+        WHERE id > ? AND state = 'finished' AND rows_read = ? AND matches = ?"""
     with connection.cursor() as watcher:
 
         def watch() -> None:
-            running = f"SELECT rows_invalid + rows_gpu + rows_cpu FROM {NEWEST_SCAN} WHERE state = 'running'"
-            for (done,) in watcher.execute(running).fetchall():
-                progress(min(done / max(total, 1), 1))
+            ((percent,),) = watcher.execute("SELECT ufsecp_progress((VALUES (?)))", [search.scan_key]).fetchall()
+            if percent >= 0:
+                progress(percent / 100)
 
-        last_id = watcher.execute("SELECT coalesce(max(id), 0) FROM ufsecp_scans()").fetchall()[0][0]
-        result = Result([Payment(*row) for row in fetch(connection, sql, parameters, watch)])
-        counts = f"SELECT rows_read, rows_invalid, rows_gpu, rows_cpu, warning FROM {NEWEST_SCAN} WHERE id > ?"
-        # DuckDB does not start a scan whose input it knows to be empty.
-        for read, invalid, gpu, cpu, warning in watcher.execute(counts, [last_id]).fetchall():
-            result.add(Result([], read, invalid, gpu, cpu, warnings=[warning] if warning else []))
-    return result
+        for _ in range(ATTEMPTS):
+            ((last_id,),) = watcher.execute("SELECT coalesce(max(id), 0) FROM ufsecp_scans()").fetchall()
+            payments = [Payment(*row) for row in _fetch(connection, sql, search.parameters(), watch)]
+            counts = watcher.execute(counts_sql, [last_id, total, len(payments)]).fetchall()
+            if not counts:
+                raise InputError(f"the scan did not read the {total:,} rows that were counted, so the file has changed")
+            if len(counts) == 1:
+                ((invalid, gpu, cpu, warning),) = counts
+                return Result(payments, total, invalid, gpu, cpu, warnings=[warning] if warning else [])
+    raise InputError("the counts of this scan cannot be told from those of other scans that this process is running")
 
 
 def backend_setting(connection: duckdb.DuckDBPyConnection) -> str:

@@ -1,59 +1,87 @@
 """Scans files for one wallet's Silent Payments, in this process or on a Dask cluster."""
 
+import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ufsecp import cluster as dask_cluster
-from ufsecp import files, readers, scanner
+from ufsecp import files, keys, query, readers, scanner
 from ufsecp.index.snapshot import check_indexes
-from ufsecp.query import Options
+from ufsecp.query import Search
 from ufsecp.records import Payment, Progress, Result, Wallet
 from ufsecp.terminal import complain
 
 __all__ = ["Payment", "Progress", "Result", "Wallet", "scan_files"]
 
 
-def _in_process(paths: list[Path], options: Options, progress: Progress) -> Iterator[scanner.Scanned]:
+def _in_process(paths: list[Path], search: Search, progress: Progress) -> Iterator[scanner.Scanned]:
     sizes = {path: path.stat().st_size + 1 for path in paths}
     total, done = sum(sizes.values()), 0
     with scanner.connect() as connection:
         for group in readers.groups(connection, paths):
             size = sum(sizes[path] for path in group)
             its_progress = scanner.part_of(progress, done / total, size / total)
-            yield from scanner.scan_group(connection, group, options, its_progress)
+            yield from scanner.scan_group(connection, group, search, its_progress)
             done += size
             progress(done / total)
 
 
+def _for_workers(search: Search) -> Search:
+    """Workers use the backend that this process was given, and their own if it was given none."""
+    with scanner.connect() as connection:
+        setting = query.backend_setting(connection)
+    is_given = setting != "auto" or os.environ.get("UFSECP_BACKEND")
+    return replace(search, backend=search.backend or (setting if is_given else None))
+
+
 def scan_files(
     paths: str | Path | Iterable[str | Path],
-    wallet: Wallet,
+    wallet: Wallet | keys.Keys,
     *,
     backend: str | None = None,
     strict: bool = True,
     cluster: str | None = None,
+    insecure: bool = False,
     progress: Progress | None = None,
 ) -> Result:
     """Every payment to `wallet` in these files, folders or patterns, in order of height.
 
     `cluster` is a Dask scheduler's address. Its workers see the scan key, and need this package and the same paths.
+    Unless `insecure`, a cluster that is neither on loopback nor uses TLS is refused.
     With `strict`, a row that cannot be read raises `InputError`; without, it is counted, with a warning on stderr.
     """
     found = files.expand([paths] if isinstance(paths, str | Path) else paths)
     check_indexes(found)
-    return scan_paths(found, Options(wallet, backend, strict), cluster, progress)
+    checked = keys.check(wallet) if isinstance(wallet, Wallet) else wallet
+    search = Search.of(checked, backend, strict)
+    return replace(scan_paths(found, search, cluster, progress, insecure), address=checked.address)
 
 
-def scan_paths(paths: list[Path], options: Options, cluster: str | None, progress: Progress | None) -> Result:
+def scan_paths(
+    paths: list[Path], search: Search, cluster: str | None, progress: Progress | None, insecure: bool = False
+) -> Result:
     """Scans exactly these files, whose paths are absolute."""
-    result, parts, progress = Result(), [], progress or scanner.no_progress
-    for part in (
-        dask_cluster.scan(cluster, paths, options, progress) if cluster else _in_process(paths, options, progress)
-    ):
+    result, parts, progress = Result(labels=search.labels), [], progress or scanner.no_progress
+    if cluster:
+        task = partial(scanner.scan_file_alone, _for_workers(search))
+        scanned = dask_cluster.run(cluster, task, paths, insecure=insecure, progress=progress)
+    else:
+        scanned = _in_process(paths, search, progress)
+    for part in scanned:
         for warning in part.result.warnings:
             complain(f"ufsecp: {warning}")
         result.add(part.result)
         parts.append(part)
     scanner.refuse_split_across(parts)
+    if result.rows_with_fewer_labels:
+        result.labels = search.prefix_labels
+        result.warnings.append(
+            f"{result.rows_with_fewer_labels:,} of {result.rows_read:,} rows give their outputs as 8-byte prefixes, "
+            f"where each label costs time, so only these labels were checked in them: {result.labels}. "
+            "--max-label or --labels checks more"
+        )
+        complain(f"ufsecp: {result.warnings[-1]}")
     result.payments.sort(key=lambda p: (p.height is None, p.height or 0, p.txid or b"", p.output_index, p.k))
     return result

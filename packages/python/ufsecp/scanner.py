@@ -10,13 +10,13 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 import ufsecp
-from ufsecp import matching, query, readers, split
+from ufsecp import prefixes, query, readers, split
 from ufsecp.files import InputError, is_in_index
-from ufsecp.query import Options
+from ufsecp.query import Search
 from ufsecp.readers.source import Source
 from ufsecp.records import Progress, Result
 
-# One scan already uses every core and device, and the newest row of ufsecp_scans() is then this one's.
+# One scan already uses every core and device.
 _one_at_a_time = threading.Lock()
 ATTEMPTS = 5
 
@@ -49,40 +49,49 @@ class Scanned:
 
 
 def _scan_rows(
-    connection: duckdb.DuckDBPyConnection, rows: str, total: int, options: Options, progress: Progress
+    connection: duckdb.DuckDBPyConnection, rows: str, total: int, search: Search, progress: Progress
 ) -> Result:
-    if matching.is_needed(connection):
-        return matching.sp_match(connection, rows, options, progress)
-    return query.sp_scan(connection, rows, total, options, progress)
+    """Scans the rows that have prefixes apart, if they get fewer labels."""
+    if search.labels == search.prefix_labels:
+        return query.sp_scan(connection, rows, total, search, progress)
+    for_prefixes = replace(search, labels=search.prefix_labels)
+    has_prefixes = prefixes.condition(connection, rows)
+    kind = f"CASE WHEN tweak IS NOT NULL AND list_count(outputs) > 0 THEN {has_prefixes or 'true'} END"
+    counts = dict(connection.execute(f"SELECT {kind}, count(*) FROM ({rows}) GROUP BY ALL").fetchall())
+    prefix_rows, key_rows = counts.get(True, 0), counts.get(False, 0)
+    if has_prefixes and not prefix_rows:
+        return query.sp_scan(connection, rows, total, search, progress)
+    share = key_rows / max(total, 1)
+    of_keys, rest = f"FROM ({rows}) WHERE NOT {kind}", f"FROM ({rows}) WHERE coalesce({kind}, true)"
+    result = query.sp_scan(connection, of_keys, key_rows, search, part_of(progress, 0, share))
+    rest_progress = part_of(progress, share, 1 - share)
+    result.add(query.sp_scan(connection, rest if key_rows else rows, total - key_rows, for_prefixes, rest_progress))
+    return replace(result, rows_with_fewer_labels=prefix_rows)
 
 
-def _scan_strictly(
-    connection: duckdb.DuckDBPyConnection, source: Source, options: Options, progress: Progress
-) -> Result:
+def _scan_strictly(connection: duckdb.DuckDBPyConnection, source: Source, search: Search, progress: Progress) -> Result:
     error = f"error(problem || '{query.BECAUSE_STRICT}')"
     checked = source.step(f"CASE WHEN problem IS NULL THEN tweak ELSE {error} END AS tweak")
-    result = _scan_rows(connection, checked.sql, source.rows, options, progress)
+    result = _scan_rows(connection, checked.sql, source.rows, search, progress)
     result.rows_without_tweak = result.rows_read - result.rows_gpu - result.rows_cpu
     return result
 
 
 def _scan_leniently(
-    connection: duckdb.DuckDBPyConnection, source: Source, options: Options, progress: Progress
+    connection: duckdb.DuckDBPyConnection, source: Source, search: Search, progress: Progress
 ) -> Result:
     """Rows with a problem are scanned apart, so that each counts as invalid once, whatever the scan finds in it."""
-    ((bad_rows, example, blank_rows),) = connection.execute(
-        f"SELECT count(problem), first(problem) FILTER (problem IS NOT NULL), count(*) FILTER "
-        f"(problem IS NULL AND tweak IS NULL) FROM ({source.sql})"
+    can_be_scanned = "problem IS NOT NULL AND try(secp256k1_ec_pubkey_serialize(tweak, 'raw')) IS NOT NULL"
+    ((bad_rows, example, blank_rows, scannable_rows),) = connection.execute(
+        f"""SELECT count(problem), first(problem) FILTER (problem IS NOT NULL),
+            count(*) FILTER (problem IS NULL AND tweak IS NULL),
+            count(CASE WHEN problem IS NULL THEN NULL WHEN {can_be_scanned} THEN 1 END) FROM ({source.sql})"""
     ).fetchall()
     if not bad_rows:
-        return replace(
-            _scan_rows(connection, source.sql, source.rows, options, progress), rows_without_tweak=blank_rows
-        )
-    result = _scan_rows(connection, f"FROM ({source.sql}) WHERE problem IS NULL", source.rows, options, progress)
-    has_point = "try(secp256k1_ec_pubkey_serialize(tweak, 'raw')) IS NOT NULL"
-    rest = _scan_rows(
-        connection, f"FROM ({source.sql}) WHERE problem IS NOT NULL AND {has_point}", 0, options, no_progress
-    )
+        return replace(_scan_rows(connection, source.sql, source.rows, search, progress), rows_without_tweak=blank_rows)
+    sound = f"FROM ({source.sql}) WHERE problem IS NULL"
+    result = _scan_rows(connection, sound, source.rows - bad_rows, search, progress)
+    rest = _scan_rows(connection, f"FROM ({source.sql}) WHERE {can_be_scanned}", scannable_rows, search, no_progress)
     result.add(replace(rest, rows_read=bad_rows, rows_invalid=bad_rows, rows_without_tweak=blank_rows, warnings=[]))
     result.warnings.insert(0, example)
     return result
@@ -102,12 +111,13 @@ def _open(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path]) -> Itera
         yield readers.transactions(connection, paths, scratch)
 
 
-def _scan(
-    connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options: Options, progress: Progress
-) -> Scanned:
+def _scan(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], search: Search, progress: Progress) -> Scanned:
     may_be_split = not all(map(is_in_index, paths))
+    if not may_be_split:
+        # An index holds full keys only, which saves a look at every row.
+        search = replace(search, prefix_labels=search.labels)
     with _one_at_a_time, _open(connection, paths) as source:
-        result = (_scan_strictly if options.strict else _scan_leniently)(connection, source, options, progress)
+        result = (_scan_strictly if search.strict else _scan_leniently)(connection, source, search, progress)
         if result.payments and may_be_split:
             split.refuse_within(connection, source, result.payments)
         has_single_outputs = may_be_split and split.has_single_outputs(connection, source)
@@ -126,31 +136,37 @@ def _version(path: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def scan_file(connection: duckdb.DuckDBPyConnection, path: Path, options: Options, progress: Progress) -> Scanned:
+def scan_file(connection: duckdb.DuckDBPyConnection, path: Path, search: Search, progress: Progress) -> Scanned:
     """A file that fails because it was replaced meanwhile, as a growing index's last one is, is scanned again."""
     attempts = 0
     while True:
         version, attempts = _version(path), attempts + 1
         try:
-            return _scan(connection, [path], options, progress)
+            return _scan(connection, [path], search, progress)
         except (duckdb.Error, InputError) as error:
             if attempts == ATTEMPTS or _version(path) == version:
                 raise InputError(f"{path}: {str(error).removeprefix('Invalid Input Error: ')}") from None
 
 
+def scan_file_alone(search: Search, path: Path) -> Scanned:
+    """A cluster's task."""
+    with connect() as connection:
+        return scan_file(connection, path, search, no_progress)
+
+
 def scan_group(
-    connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], options: Options, progress: Progress
+    connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], search: Search, progress: Progress
 ) -> list[Scanned]:
     """Scans one of `readers.groups` in one query. If that fails, it goes file by file, to name the one at fault."""
-    if len(paths) > 1 and options.strict:
+    if len(paths) > 1 and search.strict:
         try:
-            return [_scan(connection, paths, options, progress)]
+            return [_scan(connection, paths, search, progress)]
         except split.SplitTransactionError as error:
             raise InputError(f"{_name(paths)}: {error}") from None
         except (duckdb.Error, InputError):
             pass
     return [
-        scan_file(connection, path, options, part_of(progress, done / len(paths), 1 / len(paths)))
+        scan_file(connection, path, search, part_of(progress, done / len(paths), 1 / len(paths)))
         for done, path in enumerate(paths)
     ]
 

@@ -3,9 +3,10 @@
 import argparse
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NoReturn, TypeAlias
+from functools import partial
+from typing import Any, NoReturn, TypeAlias
 
 from tqdm import tqdm
 
@@ -36,7 +37,32 @@ def progress_bar() -> Iterator[Progress | None]:
         yield None if bar.disable else show
 
 
+class _StoreOnce(argparse.Action):
+    """Stores an option's value, or True for a flag. argparse's own actions would drop all values but the last."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: str | Sequence[Any] | None,
+        option_string: str | None = None,
+    ) -> None:
+        given = vars(namespace).setdefault("given_options", set())
+        if self.dest in given:
+            raise argparse.ArgumentError(self, "may be given only once")
+        given.add(self.dest)
+        setattr(namespace, self.dest, self.const if self.nargs == 0 else values)
+
+
 class Parser(argparse.ArgumentParser):
+    """An option that is given twice is wrong usage, unless its action is `append` or `extend`."""
+
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        for name in (None, "store"):
+            self.register("action", name, _StoreOnce)
+        self.register("action", "store_true", partial(_StoreOnce, nargs=0, const=True, default=False))
+
     def error(self, message: str) -> NoReturn:
         complain(f"{self.format_usage()}{self.prog}: error: {message}")
         sys.exit(2)

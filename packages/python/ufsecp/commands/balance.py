@@ -9,7 +9,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from ufsecp import export, keys
+from ufsecp import cluster, export, keys
 from ufsecp.balance import Found, find_coins
 from ufsecp.commands import node_options
 from ufsecp.files import InputError
@@ -21,10 +21,19 @@ from ufsecp.terminal import Commands, complain, progress_bar
 
 def run(options: argparse.Namespace) -> None:
     _check_options(options)
+    options.max_label = options.max_label or 0
     wallet = keys.read_keys(options)
     from_height = (wallet.birth_height or 0) if options.from_height is None else options.from_height
     with connect(options.node, options.cookie_file) if options.node else nullcontext() as node, progress_bar() as bar:
-        found = find_coins(options.folder, wallet.wallet, from_height, node=node, cluster=options.cluster, progress=bar)
+        found = find_coins(
+            options.folder,
+            wallet,
+            from_height,
+            node=node,
+            cluster=options.cluster,
+            insecure=options.insecure,
+            progress=bar,
+        )
         chain = node.chain() if node else None
     if options.export:
         _export(options.export, wallet, found)
@@ -62,7 +71,7 @@ def _result(wallet: Keys, found: Found, with_node: bool) -> dict[str, Any]:
     return {
         "from_height": found.from_height,
         "height": found.index.manifest.height,
-        "labels": sorted({0, *wallet.labels}),
+        "labels": [*range(wallet.max_label + 1), *wallet.labels],
         "received": sum(coin.amount for coin in found.coins),
         "balance": sum(coin.amount for coin in found.coins if not coin.spent) if with_node else None,
         "coins": coins,
@@ -99,8 +108,8 @@ def _ranges(numbers: Sequence[int]) -> str:
 def _warnings(wallet: Keys, found: Found, chain: Chain | None, asked_height: int | None) -> Iterator[str]:
     """Each reason why the result may not be the wallet's whole balance."""
     index, birth = found.index.manifest, wallet.birth_height
-    if wallet.on_mainnet not in (None, index.network == "main"):
-        kind = "mainnet" if wallet.on_mainnet else "a test network"
+    if wallet.network not in (None, "mainnet" if index.network == "main" else "testnet"):
+        kind = "mainnet" if wallet.network == "mainnet" else "a test network"
         yield f"the wallet is for {kind}, but the index is of the network {index.network}"
     if found.from_height > first_useful_height(index.network):
         start = (
@@ -127,7 +136,7 @@ def _warnings(wallet: Keys, found: Found, chain: Chain | None, asked_height: int
 def _export(path: Path, wallet: Keys, found: Found) -> None:
     unspent = [coin for coin in found.coins if not coin.spent]
     export.write(path, wallet, unspent, found.index.manifest.network)
-    if export.can_spend(wallet):
+    if wallet.can_spend:
         nature = (
             "The file is as secret as the wallet's spend key: any one key in it and that coin's spend tweak give the "
             "spend key, and with it every coin"
@@ -147,6 +156,6 @@ def add_to(commands: Commands) -> None:
     command.add_argument("folder", type=_path, metavar="FOLDER", help="made by `ufsecp index`")
     keys.add_options(command)
     node_options.add_to(command, required=False, from_height="default: the wallet's birth height")
-    command.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler; its workers see the scan key")
+    cluster.add_options(command)
     command.add_argument("--json", action="store_true", help="print JSON instead of a table")
     command.add_argument("--export", type=_path, metavar="FILE", help="write the unspent coins for importdescriptors")

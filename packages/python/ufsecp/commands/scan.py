@@ -6,13 +6,13 @@ import json
 import sys
 import time
 
-from ufsecp.keys import add_options, read_keys
+from ufsecp import cluster, keys
 from ufsecp.scan import Payment, scan_files
 from ufsecp.terminal import Commands, progress_bar
 
 
 def run(options: argparse.Namespace) -> None:
-    wallet = read_keys(options).wallet
+    wallet = keys.read_keys(options)
     start = time.perf_counter()
     with progress_bar() as progress:
         result = scan_files(
@@ -21,6 +21,7 @@ def run(options: argparse.Namespace) -> None:
             backend=options.backend,
             strict=not options.skip_invalid,
             cluster=options.cluster,
+            insecure=options.insecure,
             progress=progress,
         )
     rows = [[value.hex() if isinstance(value, bytes) else value for value in payment] for payment in result.payments]
@@ -28,7 +29,12 @@ def run(options: argparse.Namespace) -> None:
         print(json.dumps([dict(zip(Payment._fields, row, strict=True)) for row in rows], indent=1))
     else:
         csv.writer(sys.stdout, lineterminator="\n").writerows([Payment._fields, *rows])
+    highest = (
+        "None was paid" if result.highest_label is None else f"The highest that was paid is {result.highest_label:,}"
+    )
     print(
+        f"Wallet: {result.address}\n"
+        f"Labels checked: {result.labels}. {highest}.\n"
         f"{len(rows):,} found in {result.rows_read:,} rows ({result.rows_gpu:,} on a GPU, {result.rows_cpu:,} on the"
         f" CPU, {result.rows_invalid:,} invalid, {result.rows_without_tweak:,} without a tweak)"
         f" in {time.perf_counter() - start:.1f} s",
@@ -40,8 +46,8 @@ def add_to(commands: Commands) -> None:
     command = commands.add_parser("scan", help="find a wallet's payments in Parquet, CSV or JSON files")
     command.set_defaults(run=run)
     command.add_argument("files", nargs="+", metavar="FILE", help="a file, folder or pattern")
-    add_options(command)
+    keys.add_options(command)
     command.add_argument("--backend", type=str.lower, choices=["auto", "cpu", "gpu"])
     command.add_argument("--skip-invalid", action="store_true", help="warn about unreadable rows instead of failing")
     command.add_argument("--json", action="store_true", help="print JSON instead of CSV")
-    command.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler; its workers see the scan key")
+    cluster.add_options(command)
