@@ -1,4 +1,4 @@
-"""`sp_scan` against `ufsecp_scan`, many labels, many wallets, and the largest payment that BIP-352 allows."""
+"""`sp_scan` against `ufsecp_scan`, many labels, many wallets, the largest payment, and many addresses."""
 
 import contextlib
 import random
@@ -11,6 +11,7 @@ from harness import Bench
 from ufsecp import measure, sample
 
 LABELS = 100_000
+ADDRESSES = 50_000
 K_MAX = 2323
 MOST_ROWS = 2**24
 """Each form of input takes a table of its own, which is slower to make than to scan."""
@@ -21,6 +22,7 @@ def run(bench: Bench) -> None:
         forms_and_labels(bench, backend)
         wallets(bench, backend)
     largest_payment(bench)
+    addresses(bench)
 
 
 def scan_seconds(bench: Bench, source: str, rows: int, backend: str, labels: int = 1, wallet: int = 0) -> float:
@@ -98,3 +100,10 @@ def largest_payment(bench: Bench) -> None:
     waited = time.perf_counter() - asked[0] if asked else None
     timer.join()
     bench.record(f"cancelling the search of {K_MAX:,} outputs", waited, "s", at_most=0.1)
+
+
+def addresses(bench: Bench) -> None:
+    sql = f"SELECT count(DISTINCT sp_address(?, ?, label)) FROM range(1, {ADDRESSES + 1}) labels(label)"
+    with bench.settings(threads=2):
+        seconds = bench.seconds(sql, sample.Wallet().keys(), [(ADDRESSES,)])
+    bench.record(f"sp_address of {ADDRESSES:,} labels, 2 threads", seconds, "s", at_most=1)

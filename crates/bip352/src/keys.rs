@@ -3,7 +3,7 @@
 use k256::elliptic_curve::ops::MulByGenerator;
 use k256::{ProjectivePoint, PublicKey, Scalar, SecretKey};
 use ufsecp_cpu::sums::Sums;
-use ufsecp_cpu::{Form, RawPoint, Simd, reference};
+use ufsecp_cpu::{Affine, Form, RawPoint, Simd, generator, reference};
 use zeroize::Zeroizing;
 
 use crate::address::{Address, AddressError, Network};
@@ -172,12 +172,22 @@ impl Keys {
 
     /// `None` where the BIP says to fail, which takes a spend key made for the purpose.
     pub fn address(&self, label: Option<u32>) -> Option<Address> {
-        let mut spend = self.spend.to_projective();
-        if let Some(label) = label {
-            spend += ProjectivePoint::mul_by_generator(&self.label_tweak(&TaggedHash::label(), label));
-        }
-        let spend = PublicKey::from_affine(spend.to_affine()).ok()?;
-        Some(Address { scan: public_key(&self.scan), spend: compress(spend.as_affine()) })
+        self.addresses(&[label])[0]
+    }
+
+    /// [`Self::address`] for each label. They share their arithmetic, so many cost far less each than one.
+    pub fn addresses(&self, labels: &[Option<u32>]) -> Vec<Option<Address>> {
+        let (hash, mut tweaks) = (TaggedHash::label(), Zeroizing::new(Vec::<[u8; 32]>::with_capacity(labels.len())));
+        tweaks
+            .extend(labels.iter().flatten().map(|&label| <[u8; 32]>::from(self.label_tweak(&hash, label).to_bytes())));
+        let spend = reference::encode(self.spend.as_affine()).expect("a public key is not infinity");
+        let mut labelled = generator::multiply_var(&tweaks, Affine::from_raw(&spend)).into_iter();
+        let scan = public_key(&self.scan);
+        let address = |label: &Option<u32>| {
+            let spend = if label.is_some() { labelled.next()?? } else { spend };
+            Some(Address { scan, spend: compress_raw(&spend) })
+        };
+        labels.iter().map(address).collect()
     }
 
     /// What a label adds to the spend secret key. `hash` is [`TaggedHash::label`].

@@ -1,6 +1,7 @@
 //! `sp_address`.
 
-use ufsecp_bip352::{Keys, Network};
+use k256::elliptic_curve::subtle::ConstantTimeEq;
+use ufsecp_bip352::{Keys, Network, Pasted};
 
 use super::arguments::{key_column, network};
 use super::error::ArgumentError;
@@ -19,6 +20,7 @@ fn address(args: &Chunk, out: &mut Writer) -> Result<()> {
     let expected = "an integer or NULL (the network is the fourth argument)";
     let labels = args.get(2).map(|labels| labels.integers().map_err(|_| labels.mismatch(expected))).transpose()?;
     let networks = args.get(3).map(Vector::texts).transpose()?;
+    let mut run: Option<Run> = None;
     for row in 0..args.rows() {
         let (spend_key, name) = (spend_keys(row), networks.map(|networks| networks.get(row)));
         let scan_key = scan_keys(row).filter(|scan_key| spend_key.is_some() || scan_key.is_descriptor());
@@ -29,9 +31,45 @@ fn address(args: &Chunk, out: &mut Writer) -> Result<()> {
         let network = name.flatten().map(network).transpose()?;
         let label = labels.and_then(|labels| labels.get(row)).map(u32::try_from).transpose();
         let label = label.map_err(|_| ArgumentError::AddressLabelRange)?;
-        let keys = Keys::parse(scan_key, spend_key)?;
-        let address = keys.address(label).ok_or(ArgumentError::LabelCancels)?;
-        out.set(row, address.encode(network.or(keys.network()).unwrap_or(Network::Main)));
+        if let Some(ended) = run.take_if(|run| !run.is_for(scan_key, spend_key)) {
+            ended.write(out)?;
+        }
+        let run = match &mut run {
+            Some(run) => run,
+            None => run.insert(Run::new(scan_key, spend_key)?),
+        };
+        run.rows.push((row, network.or(run.keys.network()).unwrap_or(Network::Main)));
+        run.labels.push(label);
     }
-    Ok(())
+    run.map_or(Ok(()), |run| run.write(out))
+}
+
+/// Consecutive rows with the same key arguments. The keys are parsed once, and the labels are derived together.
+struct Run<'a> {
+    scan_key: Pasted<'a>,
+    spend_key: Option<Pasted<'a>>,
+    keys: Keys,
+    rows: Vec<(usize, Network)>,
+    /// One for each row.
+    labels: Vec<Option<u32>>,
+}
+
+impl<'a> Run<'a> {
+    fn new(scan_key: Pasted<'a>, spend_key: Option<Pasted<'a>>) -> Result<Self> {
+        Ok(Self { scan_key, spend_key, keys: Keys::parse(scan_key, spend_key)?, rows: Vec::new(), labels: Vec::new() })
+    }
+
+    /// The time that this takes does not show how much of two scan keys is the same.
+    fn is_for(&self, scan_key: Pasted, spend_key: Option<Pasted>) -> bool {
+        let (own, other) = (self.scan_key.as_bytes(), scan_key.as_bytes());
+        self.spend_key.map(Pasted::as_bytes) == spend_key.map(Pasted::as_bytes)
+            && (std::ptr::eq(own, other) || own.ct_eq(other).into())
+    }
+
+    fn write(self, out: &mut Writer) -> Result<()> {
+        for (address, (row, network)) in self.keys.addresses(&self.labels).into_iter().zip(self.rows) {
+            out.set(row, address.ok_or(ArgumentError::LabelCancels)?.encode(network));
+        }
+        Ok(())
+    }
 }
