@@ -1,10 +1,11 @@
-//! Times libsecp256k1 on the rows of `bench_curve.py`, from bytes to bytes as the SQL functions work.
+//! Times libsecp256k1 on the rows of the curve and address benchmarks, from bytes to bytes as the SQL functions work.
 //!
 //! Usage: `curve_peer CASE < rows`. A row is hex fields: the arguments, then the right result. Prints rows a second.
 
+use hmac::{Hmac, Mac};
 use secp256k1::ecdsa::{RecoverableSignature, RecoveryId, Signature};
 use secp256k1::{All, Message, PublicKey, Scalar, Secp256k1, SecretKey, XOnlyPublicKey, ecdh, schnorr};
-use sha2::{Digest, Sha256};
+use sha2::{Digest, Sha256, Sha512};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -42,6 +43,12 @@ fn compute(secp: &Secp256k1<All>, tagged: &Sha256, case: &str, args: &[Vec<u8>])
             let tweak = tagged.clone().chain_update(&args[0]).chain_update(&args[1]).finalize();
             let key = XOnlyPublicKey::from_byte_array(bytes(0)?)?;
             key.add_tweak(secp, &Scalar::from_be_bytes(tweak.into())?)?.0.serialize().into()
+        }
+        // BIP-32's last step, from a parent that needs no square root.
+        "derive" => {
+            let (parent, hmac) = (point(0)?, Hmac::<Sha512>::new_from_slice(&args[1])?);
+            let digest = hmac.chain_update(parent.serialize()).chain_update(&args[2]).finalize().into_bytes();
+            parent.add_exp_tweak(secp, &Scalar::from_be_bytes(digest[..32].try_into()?)?)?.serialize().into()
         }
         "key_match" => matches(point(1)?, point(2)?)?,
         "scan" => {

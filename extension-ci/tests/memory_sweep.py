@@ -11,11 +11,17 @@ from wallets import Wallet, raw, tweak_of
 SCAN_INPUT = "SELECT secret, i::INTEGER, tweak, [paid] FROM rows WHERE i % 7 <> 0"
 # A call of each scalar function on the columns of `rows`.
 SCALARS = """
+    bitcoin_address(script)
+    bitcoin_script(point, 'p2wpkh')
     create_outpoint(secret, i)
+    ethereum_address(point)
+    hash160(point)
     hash_prefix_to_int(secret, 0)
     int_to_big_endian(i)
+    keccak256(point)
     min_outpoint([outpoint])
     scan_silent_payments(prefixes, keys, [])
+    secp256k1_bip32_derive(xpub, [0, i])
     secp256k1_ec_pubkey_combine([point])
     secp256k1_ec_pubkey_create(secret)
     secp256k1_ec_pubkey_serialize(point, 'raw')
@@ -23,6 +29,7 @@ SCALARS = """
     secp256k1_ec_pubkey_tweak_mul(point, secret)
     secp256k1_ec_seckey_tweak_add(secret, secret)
     secp256k1_ecdh(point, secret)
+    secp256k1_ecdsa_parse(secret || secret)
     secp256k1_ecdsa_recover(secret, point[2:], secret, 27)
     secp256k1_ecdsa_verify(point, secret, tweak)
     secp256k1_ecdsa_verify_consensus(point, secret, tweak)
@@ -63,6 +70,7 @@ def by_name(calls: str, template: str) -> dict[str, str]:
 QUERIES = by_name(SCALARS, "SELECT count({}) FROM rows") | by_name(TABLES, "SELECT count(COLUMNS(*)) FROM {}")
 # The secret key of 32 bytes of 01.
 WIF = "KwFfNUhSDaASSAwtG7ssQM1uVX8RgX5GHWnnLfhfiQDigjioWXHH"
+XPUB = "xpub661MyMwAqRbcFtXgS5sYJABqqG9YLmC4Q1Rdap9gSE8NqtwybGhePY2gZ29ESFjqJoCu1Rupje8YtGqsefD265TMg7usUDFdp6W1EGMcet8"
 # It has one taproot output.
 COINBASE = "0100000001" + "00" * 32 + "ffffffff025151ffffffff01" + "00" * 8 + "225120" + "11" * 32 + "00000000"
 
@@ -86,6 +94,7 @@ def prepare(folder: str) -> duckdb.DuckDBPyConnection:
         "descriptor": f"sp({WIF},{wallet.spend_key.hex()})",
         "block": bytes(36) + merkle_root + bytes(12) + b"\1" + coinbase,
         "spent": b"\1\0",
+        "xpub": XPUB,
         "folder": folder,
     }
     for name, value in values.items():

@@ -134,6 +134,17 @@ def test_bip340(backend, vectors):
     assert ask(backend, "schnorr_verify(a, b, c)", rows) == [case["verification result"] == "TRUE" for case in cases]
 
 
+def test_schnorr_verify_takes_the_witnesses_and_scripts_of_bip341(backend, vectors):
+    (case,) = json.loads((vectors / "bip341.json").read_text())["keyPathSpending"]
+    scripts = [spent["scriptPubKey"] for spent in case["given"]["utxosSpent"]]
+    rows = [
+        [scripts[spend["given"]["txinIndex"]], spend["intermediary"]["sigHash"], *spend["expected"]["witness"]]
+        for spend in case["inputSpending"]
+    ]
+    assert {len(signature) // 2 for _, _, signature in rows} == {64, 65}
+    assert all(ask(backend, "schnorr_verify(a, b, c)", [list(map(bytes.fromhex, row)) for row in rows]))
+
+
 def test_bip341(backend, vectors):
     cases = json.loads((vectors / "bip341.json").read_text())["scriptPubKey"]
     rows = [[case["given"]["internalPubkey"], case["intermediary"]["merkleRoot"] or ""] for case in cases]
@@ -252,7 +263,8 @@ def test_taproot_output_key(backend):
 def recover(digest, signature):
     exactly(32, digest)
     exactly(65, signature)
-    v = signature[64] - 27 * (signature[64] >= 27)
+    v = signature[64]
+    v = (v - 35) % 2 if v >= 35 else (v - 27) % 4 if v >= 27 else v
     return PublicKey.from_signature_and_message(signature[:64] + bytes([v]), digest, hasher=None)
 
 
@@ -278,6 +290,7 @@ def test_ecdsa_recover(backend):
     r = times_g(5).format()
     infinity = [be(5 * 9), r[1:] + be(9) + bytes([r[0] % 2])]
     rows += [infinity, *([be(1), be(x) + be(1) + bytes([v])] for x in (1, 2, P - N + 1, N - 1) for v in range(36))]
+    rows += [[be(1), be(1) + be(1) + bytes([v])] for v in range(256)]
     agree(backend, "ecdsa_recover(a, b)", rows, lambda *row: recover(*row).format())
 
 
@@ -372,10 +385,14 @@ def test_schnorr_verify(backend):
         e = number(tagged(b"BIP0340/challenge", r[1:] + key[1:] + message))
         # Now and then R has the wrong y, or is infinity.
         k = (k if r[0] == 2 else -k) * draw.choice([1] * 8 + [-1, 0])
-        return [key[1:], message, r[1:] + be((k + e * (d if key[0] == 2 else -d)) % N)]
+        signature = r[1:] + be((k + e * (d if key[0] == 2 else -d)) % N)
+        sighash = draw.choice([b"", b"", bytes([draw.choice([1, 2, 3, 0x81, 0x82, 0x83] * 2 + [0, 4, 0x80, 0x84])])])
+        return [draw.choice([key[1:], b"\x51\x20" + key[1:], draw.form(times_g(d))]), message, signature + sighash]
 
     def oracle(key, message, signature):
-        exactly(32, key)
+        key = key[2:] if len(key) == 34 and key[:2] == b"\x51\x20" else parse_or_lift(key).format()[1:]
+        if len(signature) == 65 and signature[64] in (1, 2, 3, 0x81, 0x82, 0x83):
+            signature = signature[:64]
         return PublicKeyXOnly(key).verify(signature, message)
 
     agree(backend, "schnorr_verify(a, b, c)", Draw(9).rows(make), oracle, malformed=False)

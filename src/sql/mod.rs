@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod address;
 pub mod binary;
 mod curve;
 mod devices;
@@ -16,6 +17,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     settings::register(registry)?;
     devices::register(registry)?;
     curve::register(registry)?;
+    address::register(registry)?;
     diagnostics::register(registry)?;
     scan::register(registry)?;
     wallet::register(registry)?;

@@ -2,6 +2,7 @@
 
 use bech32::hrp::{BC, BCRT, TB};
 use bech32::primitives::decode::SegwitHrpstring;
+use bech32::{Fe32, Hrp};
 
 pub(crate) const OP_RETURN: u8 = 0x6a;
 
@@ -59,18 +60,62 @@ pub fn of_address(text: &[u8]) -> Option<Vec<u8>> {
 fn of_bech32(text: &[u8]) -> Option<Vec<u8>> {
     let address = SegwitHrpstring::new(str::from_utf8(text).ok()?).ok();
     let address = address.filter(|address| [BC, TB, BCRT].contains(&address.hrp()))?;
-    let (version, program) = (address.witness_version().to_u8(), address.byte_iter());
-    let opcode = if version == 0 { 0 } else { 0x50 + version };
-    Some([opcode, u8::try_from(program.len()).ok()?].into_iter().chain(program).collect())
+    Some(segwit(address.witness_version().to_u8(), &address.byte_iter().collect::<Vec<_>>()))
 }
 
 fn of_base58(text: &[u8]) -> Option<Vec<u8>> {
     let mut bytes = [0; 25];
     let length = bs58::decode(text).with_check(None).onto(&mut bytes).ok()?;
-    let hash = &bytes[1..21];
-    match (length, bytes[0]) {
-        (21, 0x00 | 0x6f) => Some([&[0x76, 0xa9, 0x14], hash, &[0x88, 0xac]].concat()),
-        (21, 0x05 | 0xc4) => Some([&[0xa9, 0x14], hash, &[0x87]].concat()),
+    let (&version, hash) = bytes[..length].split_first()?;
+    let hash = hash.try_into().ok()?;
+    [Prefixes::MAIN, Prefixes::TEST].into_iter().find_map(|network| match version {
+        _ if version == network.p2pkh => Some(p2pkh(hash)),
+        _ if version == network.p2sh => Some(p2sh(hash)),
         _ => None,
-    }
+    })
+}
+
+/// The script that pays the key with this hash.
+pub fn p2pkh(hash: &[u8; 20]) -> Vec<u8> {
+    [&[0x76, 0xa9, 0x14], &hash[..], &[0x88, 0xac]].concat()
+}
+
+/// The script that pays the script with this hash.
+pub fn p2sh(hash: &[u8; 20]) -> Vec<u8> {
+    [&[0xa9, 0x14], &hash[..], &[0x87]].concat()
+}
+
+/// The SegWit script of a version from 0 to 16 and a program of 2 to 40 bytes.
+pub fn segwit(version: u8, program: &[u8]) -> Vec<u8> {
+    [&[if version == 0 { 0 } else { 0x50 + version }, program.len() as u8], program].concat()
+}
+
+/// How the addresses of one network begin.
+#[derive(Clone, Copy)]
+pub struct Prefixes {
+    p2pkh: u8,
+    p2sh: u8,
+    segwit: Hrp,
+}
+
+impl Prefixes {
+    /// `1`, `3` and `bc1`.
+    pub const MAIN: Self = Self { p2pkh: 0x00, p2sh: 0x05, segwit: BC };
+    /// `m` or `n`, `2` and `tb1`, on the testnets and on signet.
+    pub const TEST: Self = Self { p2pkh: 0x6f, p2sh: 0xc4, segwit: TB };
+    /// The same, but with `bcrt1`.
+    pub const REGTEST: Self = Self { segwit: BCRT, ..Self::TEST };
+}
+
+/// The address of a P2PKH, P2SH or SegWit script. Other scripts have none.
+pub fn to_address(script: &[u8], network: Prefixes) -> Option<String> {
+    let (version, hash) = if let Some(hash) = p2pkh_hash(script) {
+        (network.p2pkh, &hash[..])
+    } else if is_p2sh(script) {
+        (network.p2sh, &script[2..22])
+    } else {
+        let version = Fe32::try_from(witness_version(script)?).ok()?;
+        return bech32::segwit::encode(network.segwit, version, &script[2..]).ok();
+    };
+    Some(bs58::encode(hash).with_check_version(version).into_string())
 }

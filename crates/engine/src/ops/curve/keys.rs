@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 
 use sha2::{Digest, Sha256};
 use ufsecp_cpu::encoding::{self, nonzero_scalar_bytes, public_key, public_or_x_only_key, scalar_bytes, tagged};
-use ufsecp_cpu::{Affine, Form};
+use ufsecp_cpu::{Affine, Form, RawPoint};
 
 use super::operation::{Formula, WHOLE};
+use super::recent;
 use super::secret::{self, SecretPoints};
-use super::vector::{Operands, Points, Rows, points};
+use super::vector::{Operands, Points, Rows, Vector, for_each, points};
 use crate::scheduler::NoDevice;
 use crate::settings;
 
@@ -46,8 +47,20 @@ pub fn tweak_add(rows: impl Rows<2>) -> Result<Points, NoDevice> {
 
 /// The point itself, checked and with its y. An x-only key has the even y.
 pub fn decode(rows: impl Rows<1>) -> Result<Points<WHOLE>, NoDevice> {
-    points(Formula::Decode.whole_operation(), rows, |_, [point]| {
-        Some(Operands { point: Some(public_or_x_only_key(point)?), ..Operands::default() })
+    let count = rows.count();
+    let (mut vector, mut known) = (Vector::new(Formula::Decode.whole_operation(), count), Vec::new());
+    recent::with(|recent| {
+        for_each(rows, |row, [key]| {
+            if recent.has(row, key) {
+                known.push(row);
+            } else {
+                vector.push(Operands { point: Some(public_or_x_only_key(key)?), ..Operands::default() }, row);
+            }
+            Some(())
+        });
+        let mut points = vector.points(count)?;
+        known.into_iter().for_each(|row| points[row] = recent.point(row));
+        Ok(points)
     })
 }
 
@@ -55,12 +68,16 @@ pub fn decode(rows: impl Rows<1>) -> Result<Points<WHOLE>, NoDevice> {
 pub fn taproot_output_key(rows: impl Rows<2>) -> Result<Points, NoDevice> {
     static TAP_TWEAK: LazyLock<Sha256> = LazyLock::new(|| tagged(b"TapTweak"));
     points(Formula::Shift.operation(), rows, |_, [key, root]| {
-        let (point, form) = public_or_x_only_key(key).filter(|_| matches!(root.len(), 0 | 32))?;
-        // The engine never sees a y that was given, so that is checked here.
-        if form == Form::Full {
-            Affine::from_raw(&point)?;
-        }
+        let point = key_for_x(key).filter(|_| matches!(root.len(), 0 | 32))?;
         let tweak = TAP_TWEAK.clone().chain_update(encoding::x(&point)).chain_update(root).finalize();
         Some(Operands { point: Some((point, Form::EvenY)), base: Some(scalar_bytes(&tweak)?), ..Operands::default() })
     })
+}
+
+/// Reads a point or an x-only key, for a caller that uses only its x.
+#[inline]
+pub(super) fn key_for_x(key: &[u8]) -> Option<RawPoint> {
+    let (point, form) = public_or_x_only_key(key)?;
+    // The engine never sees a y that was given, so that is checked here.
+    (form != Form::Full || Affine::from_raw(&point).is_some()).then_some(point)
 }

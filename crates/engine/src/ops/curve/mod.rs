@@ -1,5 +1,6 @@
 //! The curve functions. Each reads its rows into one [`Formula`], which the engine computes on the CPU or a device.
 
+pub mod bip32;
 mod error;
 mod kernels;
 pub mod keys;
@@ -7,6 +8,7 @@ mod known;
 pub mod lists;
 pub mod matching;
 mod operation;
+mod recent;
 pub mod secret;
 pub mod signatures;
 mod vector;
@@ -14,5 +16,5 @@ mod vector;
 pub use error::Error;
 pub use kernels::PROGRAM;
 pub use known::ordinary;
-pub use operation::{Evaluate, Formula};
+pub use operation::{Evaluate, Formula, WHOLE};
 pub use vector::{Points, Rows};

@@ -10,7 +10,9 @@ use ufsecp_cpu::encoding::{
 };
 use ufsecp_cpu::{Form, der};
 
-use super::operation::Formula;
+use super::keys::key_for_x;
+use super::operation::{Formula, WHOLE};
+use super::recent;
 use super::vector::{Operands, Points, Rows, Vector, for_each, points, verdicts};
 use crate::scheduler::NoDevice;
 
@@ -19,6 +21,16 @@ use crate::scheduler::NoDevice;
 fn compact(signature: &[u8]) -> Option<(ScalarBytes, ScalarBytes)> {
     let (r, s) = signature.split_at_checked(32)?;
     nonzero_scalar_bytes(r).zip(nonzero_scalar_bytes(s))
+}
+
+/// The r and s of a signature in lax DER, or of one that is r, s and perhaps v.
+pub fn ecdsa_parse(signature: &[u8]) -> Option<(ScalarBytes, ScalarBytes)> {
+    if !matches!(signature.len(), 64 | 65) {
+        return der::lax(signature);
+    }
+    // DER can have these lengths too. It then states its own length, which leaves out two bytes and any sighash byte.
+    let states_its_length = matches!(signature.len().checked_sub(signature[1].into()), Some(2 | 3));
+    der::lax(signature).filter(|_| states_its_length).or_else(|| compact(&signature[..64]))
 }
 
 /// Verifies rows of public key, hash and signature, which is compact or strict DER. 64 bytes are read both ways.
@@ -51,19 +63,21 @@ fn verify<const N: usize>(
     verdicts(vector, count, |point, r| x(point) == *r || Some(x(point)) == plus_order(r))
 }
 
-/// The signer's key for rows of hash and 65 bytes: r, s, and a v of 0 to 3 or 27 to 30.
-pub fn ecdsa_recover(rows: impl Rows<2>) -> Result<Points, NoDevice> {
-    points(Formula::Quotient.operation(), rows, |_, [hash, signature]| {
-        let (&v, signature) = signature.split_last().filter(|(v, _)| **v <= 30)?;
+/// The signer's key for rows of hash and 65 bytes: r, s, and a v in any convention.
+pub fn ecdsa_recover(rows: impl Rows<2>) -> Result<Points<WHOLE>, NoDevice> {
+    points(Formula::Quotient.whole_operation(), rows, |_, [hash, signature]| {
+        let (&v, signature) = signature.split_last()?;
         recovery(hash, compact(signature)?, v.into())
     })
+    .inspect(recent::keep)
 }
 
-/// The same for rows of hash, r and s, with each row's `v` in any convention.
-pub fn ecdsa_recover_parts(rows: impl Rows<3>, v: impl Fn(usize) -> Option<i128>) -> Result<Points, NoDevice> {
-    points(Formula::Quotient.operation(), rows, |row, [hash, r, s]| {
+/// The same for rows of hash, r and s, with each row's `v`.
+pub fn ecdsa_recover_parts(rows: impl Rows<3>, v: impl Fn(usize) -> Option<i128>) -> Result<Points<WHOLE>, NoDevice> {
+    points(Formula::Quotient.whole_operation(), rows, |row, [hash, r, s]| {
         recovery(hash, (nonzero_scalar_bytes(r)?, nonzero_scalar_bytes(s)?), v(row)?)
     })
+    .inspect(recent::keep)
 }
 
 /// The key is `(s R - hash G) / r`. We ask for `(hash G + s (-R)) / -r`, so that the hash needs no arithmetic here.
@@ -87,18 +101,37 @@ fn recovery(hash: &[u8], (r, s): (ScalarBytes, ScalarBytes), v: i128) -> Option<
     })
 }
 
-/// Verifies rows of x-only key, message and signature: valid when `s G - e key` has the x r and an even y.
+/// Verifies rows of key, message and signature: valid when `s G - e key` has the x r and an even y.
 pub fn schnorr_verify(rows: impl Rows<3>) -> Result<Vec<bool>, NoDevice> {
     static CHALLENGE: LazyLock<Sha256> = LazyLock::new(|| tagged(b"BIP0340/challenge"));
     let count = rows.count();
     let mut vector = Vector::new(Formula::Combination.operation(), count);
     for_each(rows, |row, [key, message, signature]| {
-        let (r, s) = signature.split_first_chunk::<32>()?;
+        let (r, s) = without_sighash(signature).split_first_chunk::<32>()?;
+        let key = key_for_x(without_taproot_opcodes(key))?;
         // The odd y negates the key.
-        let (point, base) = (Some(x_only(key, Form::OddY)?), Some(scalar_bytes(s)?));
-        let e = CHALLENGE.clone().chain_update(r).chain_update(key).chain_update(message).finalize();
+        let (point, base) = (Some((key, Form::OddY)), Some(scalar_bytes(s)?));
+        let e = CHALLENGE.clone().chain_update(r).chain_update(x(&key)).chain_update(message).finalize();
         vector.push(Operands { point, base, scalar: Some(e.into()), divisor: None }, (row, *r));
         Some(())
     });
     verdicts(vector, count, |point, r| has_even_y(point) && x(point) == *r)
+}
+
+/// BIP-341 allows only these hash types after a signature. Any other byte stays on, and makes it malformed.
+#[inline]
+fn without_sighash(signature: &[u8]) -> &[u8] {
+    match signature {
+        [rest @ .., 0x01..=0x03 | 0x81..=0x83] if rest.len() == 64 => rest,
+        _ => signature,
+    }
+}
+
+/// A taproot script is OP_1 and a push of the key.
+#[inline]
+fn without_taproot_opcodes(key: &[u8]) -> &[u8] {
+    match key {
+        [0x51, 0x20, rest @ ..] if rest.len() == 32 => rest,
+        _ => key,
+    }
 }

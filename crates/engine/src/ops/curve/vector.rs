@@ -67,6 +67,19 @@ impl<T, const BYTES: usize> Vector<T, BYTES> {
     }
 }
 
+impl<const BYTES: usize> Vector<usize, BYTES> {
+    /// The answers of `count` rows. The notes are rising row numbers, and a row that was not pushed is invalid.
+    pub fn points(self, count: usize) -> Result<Points<BYTES>, NoDevice> {
+        let (places, answers) = self.run()?;
+        if places.len() == count {
+            return Ok(answers);
+        }
+        let mut points = vec![Sum::Invalid; count];
+        places.into_iter().zip(answers).for_each(|(row, answer)| points[row] = answer);
+        Ok(points)
+    }
+}
+
 /// Computes one point a row, from the operands that `read` finds in it.
 pub(super) fn points<const N: usize, const BYTES: usize>(
     operation: &'static Arc<Evaluate<BYTES>>,
@@ -76,13 +89,7 @@ pub(super) fn points<const N: usize, const BYTES: usize>(
     let count = rows.count();
     let mut vector = Vector::new(operation, count);
     for_each(rows, |row, arguments| read(row, arguments).map(|operands| vector.push(operands, row)));
-    let (places, answers) = vector.run()?;
-    if places.len() == count {
-        return Ok(answers);
-    }
-    let mut points = vec![Sum::Invalid; count];
-    places.into_iter().zip(answers).for_each(|(row, answer)| points[row] = answer);
-    Ok(points)
+    vector.points(count)
 }
 
 /// Whether each of `count` rows has an answer that is a point and passes `test`. A note is the row and its r.
