@@ -134,7 +134,7 @@ def test_a_bare_scan_key_needs_the_spend_key(scan_key, spend_key, monkeypatch):
         ("abandon " * 11 + "about", [], "seed phrase"),
         ("", [], "empty"),
         (f"{{\\rtf1 {DESCRIPTOR}}}", [], "rich text"),
-        (DESCRIPTOR * 1000, [], "too large"),
+        (DESCRIPTOR * 1000, [], "far more than any key"),
         (DESCRIPTOR, ["--spend-key", STRANGER.spend_key.hex()], "does not agree"),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "",

@@ -44,10 +44,12 @@ def message_of(con, sql):
 def test_pasted_keys(con, function):
     sql, expected = CALLS[function]
     scan_keys = [WALLET.scan_key, SCAN.upper(), f" 0x{SCAN}\r\n", f"\ufeff0X{SCAN}\u00a0", f"{SCAN}\n".encode()]
+    scan_keys += [f'"{SCAN[:30]}\r\n  {SCAN[30:]}"']
     uncompressed = WALLET.spend_point.format(compressed=False)
     testnet = con.execute("SELECT sp_address(?, ?, NULL, 'signet')", [SCAN, SPEND]).fetchone()[0]
     spend_keys = [WALLET.spend_key, f"\t0x{SPEND.upper()} ", uncompressed, uncompressed[1:].hex()]
     spend_keys += [raw(WALLET.spend_point), ADDRESS, f" {ADDRESS.upper()}\n", ADDRESS.encode(), testnet]
+    spend_keys += [f"{ADDRESS[:50]}\n{ADDRESS[50:]}"]
     for keys in [(scan_key, SPEND) for scan_key in scan_keys] + [(SCAN, spend_key) for spend_key in spend_keys]:
         assert con.execute(sql.format("?", "?"), keys).fetchall() == [(expected,)], keys
 
@@ -63,7 +65,7 @@ MISTAKES = [
     (SCAN, ADDRESS[:-1] + "q", "checksum"),
     (SCAN, ADDRESS[:90], "checksum"),
     (SCAN, ADDRESS[:50] + ADDRESS[50:].upper(), "mixes upper and lower case"),
-    (SCAN, ADDRESS[:50] + " " + ADDRESS[50:], "a character that no address has"),
+    (SCAN, ADDRESS[:50] + "-" + ADDRESS[50:], "a character that no address has"),
     (SCAN, "bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kv8f3t4", "ordinary Bitcoin address"),
     (SCAN, "02" + "00" * 32, "spend_key .*not a point on the curve"),
     (SCAN, "05" + SPEND[2:], "spend_key .*not a point on the curve"),

@@ -41,8 +41,8 @@ impl Export {
         let keys = Keys::parse(scan, spend)?;
         let descriptor = if scan.is_descriptor() { Self::parse(scan)?.descriptor } else { None };
         let network = |argument: Pasted| match argument.decode("wallet").ok()? {
-            Decoded::Address(text) => Network::of_address(text),
-            Decoded::Wif(text) => descriptor::from_wif(text).ok().map(|(_, network)| network),
+            Decoded::Address(text) => Network::of_address(&text),
+            Decoded::Wif(text) => descriptor::from_wif(&text).ok().map(|(_, network)| network),
             _ => None,
         };
         let network = keys.network().or_else(|| spend.and_then(network)).or_else(|| network(scan));

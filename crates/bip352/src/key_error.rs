@@ -9,6 +9,8 @@ use crate::descriptor::DescriptorError;
 pub enum KeyError {
     #[error("{0} has {1} bytes, far more than any key or descriptor")]
     TooLong(&'static str, usize),
+    #[error("{0} is {1}; have the wallet export its sp(...) descriptor or its spscan key, and save that as plain text")]
+    OtherFile(&'static str, &'static str),
     #[error("{0} is empty")]
     Empty(&'static str),
     #[error("{0} is not hex: character {1} is not a hex digit")]

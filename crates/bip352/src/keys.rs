@@ -53,7 +53,7 @@ impl UncheckedKeys {
         };
         let scan = match scan {
             Decoded::Descriptor(text) => return Self::of_descriptor_and(text, spend),
-            Decoded::Wif(text) => secret_of_wif(text)?,
+            Decoded::Wif(text) => secret_of_wif(&text)?,
             Decoded::Address(_) => return Err(public("an address")),
             Decoded::Bytes(bytes) if bytes.len() == 32 => {
                 SecretKey::from_slice(&bytes).map_err(|_| KeyError::ScanRange)?
@@ -156,7 +156,7 @@ impl Spend {
         match argument {
             Decoded::Bytes(bytes) => Ok(Self { key: point(&bytes)?, scan_public: None }),
             Decoded::Address(text) => {
-                let Address { scan, spend } = Address::decode(text).map_err(KeyError::Address)?;
+                let Address { scan, spend } = Address::decode(&text).map_err(KeyError::Address)?;
                 Ok(Self { key: spend, scan_public: Some(scan) })
             }
             other => Err(KeyError::Encoding("spend_key", other.kind())),

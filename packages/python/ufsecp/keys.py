@@ -17,11 +17,10 @@ from ufsecp.files import InputError
 from ufsecp.records import DEFAULT_MAX_LABEL, MAX_LABELS, Labels, Wallet
 
 SCAN_KEY_VARIABLE = "UFSECP_SCAN_KEY"
-MAX_KEY_FILE_BYTES = 2**16
+MAX_KEY_FILE_BYTES = 2**24
 
 _BARE_KEY = re.compile(r"(0[xX])?[0-9a-fA-F]{64}|[59KLc][0-9A-Za-z]{50,51}")
 """A scan key in hex or WIF, which says nothing of the spend key."""
-_OTHER_FILES = {b"{\\rtf": "rich text", b"PK\x03\x04": "a zip archive or a Word document", b"%PDF": "a PDF"}
 
 
 class UsageError(InputError):
@@ -61,7 +60,7 @@ def add_options(command: argparse.ArgumentParser) -> None:
         default=[],
         type=Path,
         metavar="FILE",
-        help="holds the wallet's sp(...) descriptor, its spscan or spspend key, or its scan key in hex or WIF",
+        help="holds the wallet's sp(...) descriptor, its spscan or spspend key, JSON with one of those, or a scan key",
     )
     command.add_argument(
         "--spend-key", metavar="KEY", help="with a bare scan key: the wallet's address, or its spend public key in hex"
@@ -90,7 +89,7 @@ def read_wallets(options: argparse.Namespace) -> list[Keys]:
     has_bare_key = any(map(_is_bare, texts))
     if has_bare_key and options.spend_key is None:
         raise UsageError("a bare scan key needs --spend-key: the wallet's address, or its spend public key")
-    if len({"".join(text.split()) for text in texts if _is_bare(text)}) > 1:
+    if len({_letters_and_digits(text) for text in texts if _is_bare(text)}) > 1:
         raise UsageError("--spend-key serves one bare scan key. Write each other as sp(SCAN_KEY,SPEND_KEY) in its file")
     wallets: dict[tuple[bytes, bytes], Keys] = {}
     for number, text in enumerate(texts, 1):
@@ -154,7 +153,11 @@ def _merge(first: Keys, second: Keys) -> Keys:
 
 
 def _is_bare(text: str) -> bool:
-    return bool(_BARE_KEY.fullmatch("".join(text.split())))
+    return bool(_BARE_KEY.fullmatch(_letters_and_digits(text)))
+
+
+def _letters_and_digits(text: str) -> str:
+    return re.sub(r"\W", "", text)
 
 
 def _read_texts(files: Sequence[Path]) -> list[str]:
@@ -168,8 +171,7 @@ def _read_texts(files: Sequence[Path]) -> list[str]:
         texts = [getpass.getpass("Scan key or descriptor (hidden): ")]
     else:
         raise InputError(f"no scan key: give --key-file, set {SCAN_KEY_VARIABLE}, or run in a terminal to be asked")
-    # The `echo` of Windows keeps the quotes around its argument.
-    return [text.encode(errors="replace").decode().strip("\ufeff\u200b\xa0 \t\r\n\"'“”") for text in texts]
+    return [text.encode(errors="replace").decode() for text in texts]
 
 
 def _read_key_file(path: Path) -> str:
@@ -179,11 +181,8 @@ def _read_key_file(path: Path) -> str:
     except OSError as error:
         # The name is left out, in case it is the key itself.
         raise InputError(f"--key-file: {error.strerror}. It takes the name of a file that holds the key") from None
-    for start, kind in _OTHER_FILES.items():
-        if content.startswith(start):
-            raise InputError(f"{path} is {kind}. Save the key as plain text")
     if len(content) > MAX_KEY_FILE_BYTES:
-        raise InputError(f"{path} is too large for a key. Export the wallet's sp(...) descriptor as text")
+        raise InputError(f"{path} is too large for a key, as a wallet's database is. Export the sp(...) descriptor")
     # Notepad and PowerShell write UTF-16.
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return content.decode("utf-16" if is_utf16 else "utf-8", errors="replace")

@@ -6,7 +6,7 @@
 pub enum DescriptorError {
     #[error("it is not of the form sp(...); export the descriptor of a Silent Payments wallet")]
     NotSilentPayments,
-    #[error("it does not end with a closing bracket, so it was cut short or broken across lines")]
+    #[error("it does not end with a closing bracket, so it was cut short, or other text follows it")]
     Unclosed,
     #[error("the checksum after # is wrong, so the descriptor was edited, mistyped or cut short")]
     Checksum,
@@ -24,7 +24,9 @@ pub enum DescriptorError {
     Musig,
     #[error("sp() takes one spscan or spspend key, or a scan secret key and a spend key")]
     Arguments,
-    #[error("the first of two keys must be the scan secret key, and it is a public key")]
+    #[error(
+        "the first of two keys must be the scan secret key, and it is a public key; export it with its private keys"
+    )]
     ScanIsPublic,
     #[error("BIP-352 allows compressed keys only, and it has an uncompressed one")]
     Uncompressed,
@@ -40,6 +42,15 @@ pub enum DescriptorError {
     OffCurve,
     #[error("one of its keys is for mainnet and the other for a test network")]
     MixedNetworks,
-    #[error("its lines describe different wallets; give one at a time")]
+    #[error("it holds the keys of different wallets; give one at a time")]
     SeveralWallets,
+    #[error("it starts as JSON does, but line {line} is not valid JSON, so it was edited or cut short")]
+    Json { line: usize },
+    #[error(
+        "it is JSON without an sp(...) descriptor or an spscan or spspend key; \
+         export one of those from a Silent Payments wallet"
+    )]
+    NoKeyInJson,
+    #[error("it is JSON with far more Silent Payments keys than one wallet has")]
+    TooManyKeys,
 }

@@ -2,7 +2,9 @@
 
 mod checksum;
 mod error;
+mod json;
 mod key;
+mod text;
 
 use std::collections::BTreeMap;
 
@@ -13,8 +15,10 @@ use crate::points::{Compressed, compress};
 pub use checksum::checksum;
 pub use error::DescriptorError;
 use error::DescriptorError::*;
+pub use json::is_json;
 use key::Key;
 pub use key::{from_wif, to_wif};
+pub use text::{is_blank, tidy};
 
 /// A wallet as it is exported. Its secrets are wiped on drop.
 pub struct Descriptor {
@@ -29,31 +33,39 @@ pub struct Descriptor {
 }
 
 impl Descriptor {
-    /// Whether the text starts as a descriptor of any kind does, or as an `spscan` or `spspend` key.
+    /// Whether the text starts as JSON does, as a descriptor of any kind, or as an `spscan` or `spspend` key.
     pub fn is_meant_by(text: &str) -> bool {
-        let is_function = |name: &str| name.ends_with("sp") || name.bytes().all(|c| c.is_ascii_alphabetic());
-        let is_meant =
-            |line: &str| key::is_pair(line) || line.split_once('(').is_some_and(|parts| is_function(parts.0));
-        lines(text).next().is_some_and(is_meant)
+        is_json(text) || text::entries(text).first().is_some_and(|entry| text::starts_descriptor(&tidy(entry)))
     }
 
-    /// Reads a descriptor, a bare `spscan` or `spspend` key, or a file of them for one wallet: Sparrow exports both
-    /// forms of the descriptor, each under a comment.
+    /// Reads a descriptor, a bare `spscan` or `spspend` key, or a file of them for one wallet, as text or in JSON.
+    /// Sparrow, for one, exports both forms of the descriptor, each under a comment.
     pub fn parse(text: &str) -> Result<Self, DescriptorError> {
-        let mut descriptors = lines(text).map(Self::parse_line);
-        let first = descriptors.next().ok_or(NotSilentPayments)??;
+        if !is_json(text) {
+            return Self::parse_entries(text::entries(text), NotSilentPayments);
+        }
+        let strings = json::wallet_strings(text)?;
+        Self::parse_entries(strings.iter().flat_map(|string| text::entries(string)).collect(), NoKeyInJson)
+    }
+
+    fn parse_entries(entries: Vec<&str>, if_none: DescriptorError) -> Result<Self, DescriptorError> {
+        let mut descriptors = entries.into_iter().map(Self::parse_entry);
+        let first = descriptors.next().ok_or(if_none)??;
         descriptors.try_fold(first, |merged, next| merged.merge(next?))
     }
 
-    fn parse_line(line: &str) -> Result<Self, DescriptorError> {
-        let line = match line.split_once('#') {
-            Some((line, given)) if checksum(line).as_deref() == Some(given) => line,
-            Some(_) => return Err(Checksum),
-            None => line,
-        };
+    fn parse_entry(entry: &str) -> Result<Self, DescriptorError> {
+        let (written, given) = entry.split_once('#').map_or((entry, None), |(written, given)| (written, Some(given)));
+        let tidied = tidy(written);
+        let [line, with_apostrophes] = ['h', '\''].map(|marker| text::with_hardened_marker(&tidied, marker));
+        // The checksum is that of the wallet's own spelling, which may be any of these.
+        let spellings = [written, &tidied, &line, &with_apostrophes];
+        if given.map(tidy).is_some_and(|given| !spellings.iter().any(|text| checksum(text).as_ref() == Some(&given))) {
+            return Err(Checksum);
+        }
         let (script, annotations) = match line.split_once('?') {
             Some((script, pairs)) => (script, annotations(pairs)?),
-            None => (line, BTreeMap::new()),
+            None => (line.as_str(), BTreeMap::new()),
         };
         let (scan, spend, network) = keys(script)?;
         let (spend, spend_secret) = match spend {
@@ -80,11 +92,6 @@ impl Descriptor {
     }
 }
 
-/// Those that are neither blank nor comments.
-fn lines(text: &str) -> impl Iterator<Item = &str> {
-    text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
-}
-
 /// The scan key and the spend key of `sp(KEY)`, `sp(KEY,KEY)` or a bare `KEY`.
 fn keys(script: &str) -> Result<(SecretKey, Key, Option<Network>), DescriptorError> {
     let arguments = match script.split_once('(') {
@@ -95,7 +102,7 @@ fn keys(script: &str) -> Result<(SecretKey, Key, Option<Network>), DescriptorErr
     if arguments.contains("musig(") {
         return Err(Musig);
     }
-    let mut arguments = arguments.split(',').map(str::trim);
+    let mut arguments = arguments.split(',');
     match [(); 3].map(|()| arguments.next()) {
         [Some(pair), None, None] if key::is_pair(pair) => {
             key::pair(pair).map(|(scan, spend, network)| (scan, spend, Some(network)))
