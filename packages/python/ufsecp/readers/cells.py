@@ -12,6 +12,10 @@ BASE64 = r"[A-Za-z0-9+/]+={1,2}|A[g-z0-9+/][A-Za-z0-9+/]{42}"
 HAS_POINT = r"[0-9a-fA-F]{66}|\\x|\bA[g-z0-9+/][A-Za-z0-9+/]{42}($|[^A-Za-z0-9+/])|[A-Za-z0-9+/]{86}"
 # Three zeros are left out: 295.000 is how some spreadsheets write 295000.
 WHOLE_NUMBER = r"[-+]?\d+(\.(0|00|0{4,}))?"
+# A spreadsheet's 8.40000E+05 is exact, since it shows every digit. Its 8.40E+05 may stand for 840,123.
+EVERY_DIGIT = "|".join(rf"\d[.,]\d{{{power}}}0*[eE]\+?0*{power}" for power in range(10))
+# R writes a round number so, when that is shorter.
+ONE_DIGIT = r"\de\+0\d"
 
 
 def matches(text: str, pattern: str) -> str:
@@ -55,10 +59,14 @@ def _hex_column(source: Source, column: str) -> Source:
 def _height(source: Source) -> Source:
     if source.types["height"] in ("INTEGER", "UINTEGER", "BIGINT"):
         return source
+    is_exact = matches("given", f"{WHOLE_NUMBER}|{EVERY_DIGIT}|{ONE_DIGIT}")
+    fault = (
+        "CASE WHEN given SIMILAR TO '[0-9.,]+[eE][+0-9]+' THEN 'may have been rounded' ELSE 'is not a whole number' END"
+    )
     return (
         source.keep("trim(replace(height::VARCHAR, '\"', ''))")
-        .step(f"CASE WHEN {matches('given', WHOLE_NUMBER)} THEN try_cast(given AS BIGINT) END AS height")
-        .flag(f"height IS NULL AND NOT {is_null('given')}", "'the height ' || given[:30] || ' is not a whole number'")
+        .step(f"CASE WHEN {is_exact} THEN try_cast(replace(given, ',', '.') AS BIGINT) END AS height")
+        .flag(f"height IS NULL AND NOT {is_null('given')}", f"'the height ' || given[:30] || ' ' || {fault}")
     )
 
 

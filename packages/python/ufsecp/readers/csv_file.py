@@ -7,7 +7,8 @@ that each bad line is named and costs no other line.
 import csv
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -36,6 +37,9 @@ NO_CELLS = re.compile(rf'[\s"{DELIMITERS}]*')
 # Spark writes \" for a quote. In standard CSV those two are followed by another quote, or end the cell.
 BACKSLASH_ESCAPE = re.compile(rf'\\"[^"{DELIMITERS}\r\n]')
 LONGEST_LINE = 64 << 20
+
+Line = tuple[int, str]
+"""Its number, and its text."""
 
 
 @dataclass(frozen=True)
@@ -127,30 +131,55 @@ class _Rows:
     def use(self, header: Header) -> None:
         self.header, self.positions, self.overflow = header, find_columns(header.names), header.overflow()
 
-    def records(self, lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, list[str] | str]]:
-        """Each record's line number, and its cells or what is wrong with it. A quoted cell may span lines."""
-        unclosed = "has a quote that is not closed"
-        start, pending = 0, list[str]()
-        for number, line in lines:
-            if pending and self.header.is_row(line) and self.header.is_row(pending[0]):
-                yield start, unclosed
-                pending = []
-            if not pending:
-                start = number
-                if self.is_no_row(line):
-                    continue
-            pending.append(line)
-            if len(pending) > 1 and self.header.dialect.quote not in line:
+    def records(self, lines: Iterator[Line]) -> Iterator[tuple[int, list[str] | str]]:
+        """Each record's line number, and its cells or what is wrong with it.
+
+        A quoted cell may span lines. If those lines make no whole row, only the first is at fault: it was cut, and
+        the others are read again.
+        """
+        unread = deque[Line]()
+
+        def next_line() -> Line | None:
+            return unread.popleft() if unread else next(lines, None)
+
+        while first := next_line():
+            number, text = first
+            if self.is_no_row(text):
                 continue
-            try:
-                yield start, self.header.dialect.split("".join(pending).rstrip(" \n"))
-            except csv.Error as error:
-                if "unexpected end of data" in str(error):
-                    continue
-                yield start, f"has a stray quote or cannot be read ({error})"
-            pending = []
-        if pending:
-            yield start, f"{unclosed}, or is cut short"
+            cells, following = self.split(text), list[Line]()
+            while cells is None and (line := next_line()):
+                following.append(line)
+                if self.starts_row(line[1], text):
+                    break
+                if self.header.dialect.quote in line[1]:
+                    cells = self.split(text + "".join(more for _, more in following))
+            if cells is None or (following and not (isinstance(cells, list) and self.fits(cells))):
+                unread.extendleft(reversed(following))
+                cells = "has a quote that is not closed, or is cut short"
+            yield number, cells
+
+    def split(self, text: str) -> list[str] | str | None:
+        """The cells, or what is wrong with them, or None if the text ends within quotes."""
+        try:
+            return self.header.dialect.split(text.rstrip(" \n"))
+        except csv.Error as error:
+            return None if "unexpected end of data" in str(error) else f"has a stray quote or cannot be read ({error})"
+
+    def starts_row(self, line: str, open_line: str) -> bool:
+        """Whether this line is a row of its own, and not the rest of a cell whose quote `open_line` left open."""
+        if not self.header.is_row(line):
+            return False
+        if self.header.is_row(open_line):
+            return True
+        # A line that ends a cell has that cell's closing quote, and so an odd number of them.
+        cells = self.split(line) if line.count(self.header.dialect.quote) % 2 == 0 else None
+        return isinstance(cells, list) and self.fits(cells) and bool(POINT.search(cells[self.positions["tweak"]]))
+
+    def fits(self, cells: list[str]) -> bool:
+        width = len(self.header.names)
+        return (
+            len(cells) >= width and not any(cell.strip() for cell in cells[width:]) and not self.has_overflowed(cells)
+        )
 
     def is_no_row(self, line: str) -> bool:
         """Blank lines and comments are none. Nor is the header of an appended export, which takes over."""
@@ -172,7 +201,7 @@ class _Rows:
         if isinstance(cells, str):
             return {"problem": f"line {number} {cells}"}
         width = len(self.header.names)
-        if len(cells) < width or any(cell.strip() for cell in cells[width:]) or self.has_overflowed(cells):
+        if not self.fits(cells):
             cause = "it is cut short" if len(cells) < width else "a list that holds the delimiter needs quotes"
             named = width if len(cells) != width else sum(bool(name.strip()) for name in self.header.names)
             counts = f"{len(cells)} for {named} columns"
@@ -189,7 +218,9 @@ def _read_copy(file: TextFile, skipped: int, header: Header, scratch: Scratch) -
     columns = ", ".join(f"{name}: 'VARCHAR'" for name in [*COLUMNS, "problem"])
     options = f"format = 'newline_delimited', maximum_object_size = {LONGEST_LINE}, hive_partitioning = false"
     has_height = "height" in rows.positions or "height" in find_columns(header.names)
-    return Source(f"FROM read_json({file_literal(copy)}, columns = {{{columns}}}, {options})", count, has_height)
+    return Source(
+        f"FROM read_json({file_literal(copy)}, columns = {{{columns}}}, {options})", count, has_height, format="csv"
+    )
 
 
 def _reader(file: TextFile, dialect: Dialect, cells: list[str], options: str = "") -> str:
@@ -225,7 +256,7 @@ def _read_directly(connection: duckdb.DuckDBPyConnection, file: TextFile, header
         return None
     columns = [f"{cells[positions[role]] if role in positions else 'NULL'} AS {role}" for role in COLUMNS]
     sql = f"SELECT {', '.join(columns)}, NULL::VARCHAR AS problem FROM {reader}"
-    return None if has_doubt else Source(sql, rows, "height" in positions)
+    return None if has_doubt else Source(sql, rows, "height" in positions, format="csv")
 
 
 def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Scratch) -> Source:

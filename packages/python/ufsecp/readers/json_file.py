@@ -121,4 +121,4 @@ def read(connection: duckdb.DuckDBPyConnection, file: TextFile, scratch: Scratch
         # Without any key, each line is reported as it is.
         if keys and role not in present:
             raise missing_column(role, keys)
-    return Source(_rows(file), rows, "height" in present, is_json=True)
+    return Source(_rows(file), rows, "height" in present, format="json")

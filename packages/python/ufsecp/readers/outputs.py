@@ -71,7 +71,7 @@ def _hex(source: Source, is_list: bool) -> Source:
 def _decimal(source: Source, is_list: bool) -> Source:
     """Signed or unsigned. A cast alone would also take 1.2e18 and 0x10."""
     has_thousands = _search("given", THOUSANDS)
-    if source.is_json:
+    if source.format == "json":
         has_thousands += """ AND (contains(given, '"') OR NOT starts_with(given, '['))"""
     source = _elements(source, is_list).flag(has_thousands, row_has("outputs with thousands separators such as commas"))
     source = source.flag(matches("given", r"(?s)\s*\[\s*\[.*"), row_has("outputs that are lists of numbers"))
@@ -130,14 +130,15 @@ def _from_text(connection: DuckDBPyConnection, source: Source, is_list: bool) ->
     has_outputs = "tweak IS NOT NULL AND cell NOT IN ('', '[]', '{}')"
     query = f"SELECT {text} AS cell FROM ({source.sql}) WHERE {has_outputs} LIMIT 200"
     sample = [cell for (cell,) in connection.execute(query).fetchall()]
-    votes = Counter(form for cell in sample if (form := _form_of(cell, source.is_json)))
+    votes = Counter(form for cell in sample if (form := _form_of(cell, source.format == "json")))
     if not votes and (digits := [word for cell in sample for word in _words(cell)]):
         raise InputError(f"outputs such as {digits[0]} could be decimal or hex; write hex with 0x in front")
     form = max(votes, key=lambda form: (votes[form], form is not _hex), default=_hex)
     if form is _escaped and not is_list and 2 * sum(cell.startswith("[") for cell in sample) < len(sample):
         source, is_list = source.step("[outputs] AS outputs"), True
     source = form(source, is_list)
-    return _flag_rounded(connection, source) if form is _decimal else source
+    has_bare_numbers = source.format == "csv" and not all(cell.lstrip().startswith(("[", "{")) for cell in sample)
+    return _flag_rounded(connection, source, has_bare_numbers) if form is _decimal else source
 
 
 def _is_no_accident(count: int, rounded: int, chance: float) -> bool:
@@ -145,14 +146,18 @@ def _is_no_accident(count: int, rounded: int, chance: float) -> bool:
     return rounded > 0 and math.log(math.comb(count, rounded)) + rounded * math.log(chance) < math.log(1e-5)
 
 
-def _flag_rounded(connection: DuckDBPyConnection, source: Source) -> Source:
-    """Prefixes are random, so their last digits show rounding. A spreadsheet only rounds one that has a cell alone."""
+def _flag_rounded(connection: DuckDBPyConnection, source: Source, may_be_from_spreadsheet: bool = False) -> Source:
+    """Prefixes are random, so their last digits show rounding. A spreadsheet only rounds one that has a cell alone.
+
+    One prefix in several thousand looks rounded by chance. So a single one counts only in a file that a spreadsheet
+    could have saved, where rounding is by far the likelier cause.
+    """
     query = f"SELECT list_count(outputs) = 1, unnest(outputs) FROM (FROM ({source.sql}) LIMIT {SAMPLE_ROWS})"
     sample = connection.execute(f"FROM ({query}) t(alone, e) WHERE abs(e::HUGEINT) >= 1e17 LIMIT {SAMPLE_ROWS}")
     long = sample.fetchall()
     for numbers in ([e for _, e in long], [e for alone, e in long if alone]):
         rounded = sum(e % 10 ** (len(str(abs(e))) - 15) == 0 for e in numbers)
-        if 0 < rounded == len(numbers) or _is_no_accident(len(numbers), rounded, 2e-4):
+        if (may_be_from_spreadsheet and 0 < rounded == len(numbers)) or _is_no_accident(len(numbers), rounded, 2e-4):
             return _flag_multiples(source, [1000], "to 15 digits, as a spreadsheet does")
     longest = [e for _, e in long if abs(e) >= 10**18]
     if _is_no_accident(len(longest), sum(e % 100 == 0 or e % 128 == 0 for e in longest), 0.018):

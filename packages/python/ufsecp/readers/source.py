@@ -4,6 +4,7 @@ import glob
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from ufsecp.files import InputError
 
@@ -23,7 +24,7 @@ class Source:
     has_height: bool
     types: dict[str, str] = field(default_factory=lambda: dict.fromkeys(COLUMNS, "VARCHAR"))
     """Each column's type in the file."""
-    is_json: bool = False
+    format: Literal["parquet", "csv", "json"] = "parquet"
 
     def step(self, columns: str) -> "Source":
         """These columns replaced, as in `trim(txid) AS txid`. They may use `given`, the value before `keep`."""
