@@ -9,17 +9,17 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from subprocess import PIPE
 from types import SimpleNamespace
 
 import distributed
 import duckdb
 import pytest
-from distributed import LocalCluster, Security
+from distributed import LocalCluster
 
 import exports
-from support import environment, need, run
+from support import ROOT, environment, need
 from ufsecp.files import InputError
 from ufsecp.scan import Wallet as Keys
 from ufsecp.scan import scan_files
@@ -207,25 +207,28 @@ def test_a_file_that_outlasts_every_worker_is_named(folder):
         assert re.search(r"\d\.parquet: every worker that scanned it was killed", said)
 
 
-def test_the_command_reaches_a_cluster_over_tls(folder, tmp_path):
-    key, certificate = str(tmp_path / "key.pem"), str(tmp_path / "certificate.pem")
-    new_key = ["-newkey", "rsa:2048", "-nodes", "-keyout", key]
-    run([need("openssl"), "req", "-x509", *new_key, "-subj", "/CN=dask", "-out", certificate])
-    roles = {
-        f"tls_{role}_{part}": file
-        for role in ("client", "scheduler", "worker")
-        for part, file in (("key", key), ("cert", certificate))
-    }
-    with local_cluster(1, security=Security(True, tls_ca_file=certificate, **roles)) as cluster:
-        assert cluster.scheduler_address.startswith("tls://")
-        scan = ["scan", folder / "0.parquet", "--spend-key", KEYS.spend_key, "--cluster", cluster.scheduler_address]
-        done = run(
-            [sys.executable, "-m", "ufsecp", *scan],
-            PYTHONPATH=environment()["PYTHONPATH"],
-            UFSECP_SCAN_KEY=KEYS.scan_key,
-            DASK_DISTRIBUTED__COMM__REQUIRE_ENCRYPTION=True,
-            DASK_DISTRIBUTED__COMM__TLS__CA_FILE=certificate,
-            DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT=certificate,
-            DASK_DISTRIBUTED__COMM__TLS__CLIENT__KEY=key,
-        )
-    assert [line.split(",")[1] for line in done.stdout.splitlines()] == ["height", *map(str, PAID[:3])]
+def test_the_manual_sets_up_a_cluster_over_tls(folder, tmp_path):
+    """Runs the manual's commands, with every address on loopback."""
+    need("openssl")
+    section = (ROOT / "docs/command-line.md").read_text().partition("## Several machines")[2]
+    certificate, variables, commands = re.findall(r"(?ms)^```sh\n(.*?)^```", section)
+    scheduler, worker, scan = (line.partition("#")[0] for line in commands.splitlines())
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    (tmp_path / "wallet.txt").write_text(f"sp({KEYS.scan_key},{KEYS.spend_key})")
+
+    def start(command, **options):
+        command = command.replace("scheduler:8786", f"127.0.0.1:{port}").replace("/data/*", f"{folder}/0")
+        script = f"{variables}exec {sys.executable} -m {command}"
+        env = environment({"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "300s", "UFSECP_DEVICES": "none"})
+        process = subprocess.Popen(["bash", "-ec", script], cwd=tmp_path, env=env, text=True, **options)
+        running.callback(running.enter_context(process).kill)
+        return process
+
+    subprocess.run(["bash", "-ec", certificate], cwd=tmp_path, check=True, capture_output=True)
+    on_loopback = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0"
+    with ExitStack() as running:
+        start(f"{scheduler} {on_loopback} --port {port}")
+        start(f"{worker} {on_loopback} --no-nanny")
+        printed = start(scan, stdout=PIPE).stdout
+        assert [line.split(",")[1] for line in printed] == ["height", *map(str, PAID[:3])]

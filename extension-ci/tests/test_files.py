@@ -1,5 +1,8 @@
 """Files as people's tools save them, and folders as they really are."""
 
+import csv
+import io
+import json
 import os
 import re
 
@@ -82,8 +85,9 @@ def test_whatever_a_folder_holds_is_read_once_or_named(pattern, tmp_path, capsys
     }
     for name, content in {"._a.parquet": "\0\5\26\7", "b.csv.bz2": "BZh", **empty}.items():
         save(folder, name, content)
-    assert found(folder / pattern) == PAID
+    result = scan_files(folder / pattern, KEYS, backend="cpu")
     said = capsys.readouterr().err
+    assert (exports.summary(result), said) == (PAID, "".join(f"ufsecp: {warning}\n" for warning in result.warnings))
     assert [name for name in ["dangling.csv", "_temporary", "b.csv.bz2", *empty] if name not in said] == []
 
 
@@ -243,6 +247,55 @@ def test_the_counts_are_not_those_of_another_scan_in_the_process(other_rows, con
     monkeypatch.setattr(query, "_fetch", fetch_then_scan_other_rows)
     result = scan_files(save(tmp_path, "a.csv", as_csv()), KEYS, backend="cpu")
     assert (exports.summary(result), result.rows_read, result.rows_cpu) == (PAID, 3, 3)
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "json", "csv"])
+def test_a_lone_prefix_that_happens_to_end_in_zeros_is_not_taken_for_rounded(suffix, tmp_path):
+    outputs = f"CASE WHEN height = 10 THEN [5989758945037930000] ELSE {[*map(prefix, ROWS[1][3])]} END"
+    path = save(
+        tmp_path, f"a.{suffix}", by_duckdb(f"SELECT * REPLACE ({outputs} AS outputs) FROM rows WHERE height < 30")
+    )
+    assert found(path) == PAID[:2]
+
+
+def test_heights_in_scientific_notation_keep_their_value(tmp_path):
+    text = as_csv().replace(",20,", ",8.40000E+05,").replace(",30,", ",8.40123E+05,")
+    assert [payment[1] for payment in found(save(tmp_path, "a.csv", text))] == [840_000, 840_000, 840_123]
+
+
+LISTS = {
+    "json": lambda keys: json.dumps([key.hex() for key in keys]),
+    "commas": lambda keys: ",".join(key.hex() for key in keys),
+    "numpy": lambda keys: "[" + "\n ".join(repr(key.hex()) for key in keys) + "]",
+}
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL], ids=["minimal", "all"])
+@pytest.mark.parametrize("form", LISTS)
+@pytest.mark.parametrize(
+    "header", ["txid,height,tweak,outputs", "outputs,tweak,txid,height", "txid,outputs,note,tweak,height"]
+)
+def test_a_line_that_is_cut_anywhere_costs_no_other_line(header, form, quoting, tmp_path):
+    def line(txid, height, tweak, outputs):
+        cells = {
+            "txid": txid.hex(),
+            "height": height,
+            "tweak": tweak.hex(),
+            "outputs": LISTS[form](outputs),
+            "note": "",
+        }
+        csv.writer(text := io.StringIO(), quoting=quoting).writerow([cells[name] for name in header.split(",")])
+        return text.getvalue()
+
+    def whole(height):
+        return line(ROWS[0][0], height, ROWS[0][2], [exports.OTHER] * 2)
+
+    # Cuts among hex digits are all alike, so few are tried.
+    ends = [end for end in range(1, len(whole(100))) if end % 40 == 0 or not whole(100)[end - 1 : end + 1].isalnum()]
+    cuts = [whole(100 + end)[:end] + "\n" for end in ends]
+    # Either sound line follows each cut: one has a list in quotes, and the other may have no quote at all.
+    text = "".join(f"{cut}{line(*ROWS[1])}{cut}{line(*ROWS[2])}" for cut in cuts)
+    assert found(save(tmp_path, "a.csv", f"{header}\n{text}"), strict=False) == sorted(PAID * len(cuts), key=PAID.index)
 
 
 def test_labels_may_be_any_sequence_of_integers(tmp_path):

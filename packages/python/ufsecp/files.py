@@ -2,10 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-
-from ufsecp.terminal import complain
 
 FORMATS = {
     ".parquet": "parquet",
@@ -55,19 +53,19 @@ def _reason_to_skip(path: Path) -> str | None:
     return None if path.is_file() and format_of(path) else "it is not a Parquet, CSV or JSON file, plain, .gz or .zst"
 
 
-def _search(paths: Iterable[Path], seen_folders: set[object]) -> Iterator[Path]:
-    """The data files among these paths and below them. All else is named on stderr."""
+def _search(paths: Iterable[Path], seen_folders: set[object], warn: Callable[[str], None]) -> Iterator[Path]:
+    """The data files among these paths and below them. All else is named in a warning."""
     for path in sorted(path for path in paths if path.name not in INDEX_BOOKKEEPING):
         try:
             if reason := _reason_to_skip(path):
-                complain(f"ufsecp: {path} is not scanned: {reason}")
+                warn(f"{path} is not scanned: {reason}")
             elif not path.is_dir():
                 yield path
             elif (folder := _identity(path)) not in seen_folders:
                 seen_folders.add(folder)
-                yield from _search(path.iterdir(), seen_folders)
+                yield from _search(path.iterdir(), seen_folders, warn)
         except OSError as error:
-            complain(f"ufsecp: {path} is not scanned: {error.strerror}")
+            warn(f"{path} is not scanned: {error.strerror}")
 
 
 def _matches(pattern: Path) -> set[Path]:
@@ -83,15 +81,15 @@ def _absolute(path: Path) -> Path:
     return path.parent.resolve() / path.name if format_of(path) else path.resolve()
 
 
-def expand(names: Iterable[str | Path]) -> list[Path]:
+def expand(names: Iterable[str | Path], warn: Callable[[str], None]) -> list[Path]:
     """The files that these paths, folders and patterns name, each once."""
     files: dict[object, Path] = {}
     for name in names:
         path = Path(os.path.expanduser(name))
         if path.is_dir():
-            found = list(_search(path.iterdir(), {_identity(path)}))
+            found = list(_search(path.iterdir(), {_identity(path)}, warn))
         else:
-            found = [path] if path.exists() else list(_search(_matches(path), set()))
+            found = [path] if path.exists() else list(_search(_matches(path), set(), warn))
         if not found:
             raise InputError(f"{name}: no such file, or no Parquet, CSV or JSON file in it")
         for file in found:

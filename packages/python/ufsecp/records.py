@@ -68,7 +68,7 @@ class Result:
     rows_cpu: int = 0
     rows_without_tweak: int = 0
     warnings: list[str] = field(default_factory=list)
-    """What was said on stderr about the files' rows."""
+    """What was said on stderr about the files and their rows."""
     rows_with_fewer_labels: int = 0
     """Their outputs are prefixes, so they were searched only for the labels that were named, not the default ones."""
     address: str | None = None

@@ -28,6 +28,11 @@ def _in_process(paths: list[Path], search: Search, progress: Progress) -> Iterat
             progress(done / total)
 
 
+def _warn(warnings: list[str], warning: str) -> None:
+    warnings.append(warning)
+    complain(f"ufsecp: {warning}")
+
+
 def _for_workers(search: Search) -> Search:
     """Workers use the backend that this process was given, and their own if it was given none."""
     with scanner.connect() as connection:
@@ -52,11 +57,13 @@ def scan_files(
     Unless `insecure`, a cluster that is neither on loopback nor uses TLS is refused.
     With `strict`, a row that cannot be read raises `InputError`; without, it is counted, with a warning on stderr.
     """
-    found = files.expand([paths] if isinstance(paths, str | Path) else paths)
+    skipped: list[str] = []
+    found = files.expand([paths] if isinstance(paths, str | Path) else paths, partial(_warn, skipped))
     check_indexes(found)
     checked = keys.check(wallet) if isinstance(wallet, Wallet) else wallet
     search = Search.of(checked, backend, strict)
-    return replace(scan_paths(found, search, cluster, progress, insecure), address=checked.address)
+    result = scan_paths(found, search, cluster, progress, insecure)
+    return replace(result, address=checked.address, warnings=skipped + result.warnings)
 
 
 def scan_paths(
@@ -77,11 +84,11 @@ def scan_paths(
     scanner.refuse_split_across(parts)
     if result.rows_with_fewer_labels:
         result.labels = search.prefix_labels
-        result.warnings.append(
+        _warn(
+            result.warnings,
             f"{result.rows_with_fewer_labels:,} of {result.rows_read:,} rows give their outputs as 8-byte prefixes, "
             f"where each label costs time, so only these labels were checked in them: {result.labels}. "
-            "--max-label or --labels checks more"
+            "--max-label or --labels checks more",
         )
-        complain(f"ufsecp: {result.warnings[-1]}")
     result.payments.sort(key=lambda p: (p.height is None, p.height or 0, p.txid or b"", p.output_index, p.k))
     return result
