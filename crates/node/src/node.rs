@@ -13,7 +13,7 @@ use crate::error::{Cause, Fault, not_yet_fetched, reason_of};
 use crate::gate::lock;
 use crate::http::Http;
 use crate::rest::Rest;
-use crate::retry::{CANCEL_POLL, Pauses, Retries};
+use crate::retry::{CANCEL_POLL, Retries};
 use crate::rpc::Rpc;
 use crate::source::{Hash, NOT_DOWNLOADED, Outpoint, PRUNED, Source};
 use crate::{Block, Caller, Chain, NodeError, Options, OutputState, cookie};
@@ -164,9 +164,7 @@ impl Node {
         let mut pauses = self.retries.pauses();
         loop {
             let request = request.clone();
-            let answer = self
-                .current_source(&mut pauses)
-                .and_then(|source| self.repeat(&mut pauses, move |http| request(&*source, http)));
+            let answer = self.current_source().and_then(|source| self.repeat(move |http| request(&*source, http)));
             match answer {
                 Ok(answer) => {
                     self.retries.note_success();
@@ -187,45 +185,42 @@ impl Node {
         }
     }
 
-    fn current_source(&self, pauses: &mut Pauses) -> Result<Arc<dyn Source>, Fault> {
+    fn current_source(&self) -> Result<Arc<dyn Source>, Fault> {
         if self.must_choose.load(Relaxed) {
-            let chosen = self.choose(pauses)?;
+            let chosen = self.choose()?;
             *lock(&self.source) = chosen;
             self.must_choose.store(false, Relaxed);
         }
         Ok(lock(&self.source).clone())
     }
 
-    fn choose(&self, pauses: &mut Pauses) -> Result<Arc<dyn Source>, Fault> {
-        let network = if_offered(self.repeat(pauses, |http| Rest.chain(http)))?.map(|chain| chain.network);
-        if network.is_some() && (!self.needs_blocks || self.rest_has_spent_outputs(pauses)?) {
+    fn choose(&self) -> Result<Arc<dyn Source>, Fault> {
+        let network = if_offered(self.repeat(|http| Rest.chain(http)))?.map(|chain| chain.network);
+        if network.is_some() && (!self.needs_blocks || self.rest_has_spent_outputs()?) {
             return Ok(Arc::new(Rest));
         }
         let http = lock(&self.http).clone();
         let rpc = Arc::new(Rpc::new(cookie::files(self.cookie_file.as_deref(), http.address(), network.as_deref())));
         let (tried, needs_blocks) = (rpc.clone(), self.needs_blocks);
-        self.repeat(
-            pauses,
-            move |http| if needs_blocks { tried.check_version(http) } else { tried.chain(http).map(drop) },
-        )?;
+        self.repeat(move |http| if needs_blocks { tried.check_version(http) } else { tried.chain(http).map(drop) })?;
         self.has_logged_in.store(true, Relaxed);
         Ok(rpc)
     }
 
     /// True from Bitcoin Core 30. Even a pruned node answers for the genesis block.
-    fn rest_has_spent_outputs(&self, pauses: &mut Pauses) -> Result<bool, Fault> {
-        let Some(genesis) = if_offered(self.repeat(pauses, |http| Rest.block_hash(http, 0)))?.flatten() else {
+    fn rest_has_spent_outputs(&self) -> Result<bool, Fault> {
+        let Some(genesis) = if_offered(self.repeat(|http| Rest.block_hash(http, 0)))?.flatten() else {
             return Ok(false);
         };
-        Ok(if_offered(self.repeat(pauses, move |http| Rest.spent_outputs(http, &genesis)))?.is_some())
+        Ok(if_offered(self.repeat(move |http| Rest.spent_outputs(http, &genesis)))?.is_some())
     }
 
     /// Repeats one request for as long as its faults are of a kind that waiting alone can cure.
     fn repeat<T: Send + 'static>(
         &self,
-        pauses: &mut Pauses,
         request: impl FnOnce(&Http) -> Result<T, Fault> + Clone + Send + 'static,
     ) -> Result<T, Fault> {
+        let mut pauses = self.retries.pauses();
         loop {
             match self.try_once(request.clone()) {
                 Err(Fault::Passing(Cause::Unreachable, problem))
