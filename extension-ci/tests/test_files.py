@@ -233,6 +233,16 @@ def test_keys_and_scripts_get_the_default_labels_beside_rows_of_prefixes(tmp_pat
     assert result.warnings[0].startswith("1 of 3 rows give their outputs as 8-byte prefixes")
 
 
+@pytest.mark.parametrize("strict", [True, False])
+def test_prefixes_far_down_a_file_of_keys_are_scanned(strict, tmp_path):
+    prefixes = [(*row[:3], [key[:8] for key in row[3]]) for row in ROWS[:2]]
+    path = save(
+        tmp_path, "a.csv", as_csv(rows=[ROWS[2], *[(b"", 1, *ROWS[0][2:])] * 2100, *prefixes[:1] * 40, prefixes[1]])
+    )
+    result = scan_files(path, Keys(exports.SPSCAN), backend="cpu", strict=strict)
+    assert (exports.summary(result), result.rows_with_fewer_labels, result.rows_cpu) == (PAID, 41, 2142)
+
+
 @pytest.mark.parametrize("other_rows", [ROWS[:1], [*ROWS[1:], (b"", 1, b"", [])]], ids=["fewer", "as many"])
 def test_the_counts_are_not_those_of_another_scan_in_the_process(other_rows, con, tmp_path, monkeypatch):
     def fetch_then_scan_other_rows(*arguments):

@@ -57,10 +57,19 @@ def _scan_rows(
     for_prefixes = replace(search, labels=search.prefix_labels)
     has_prefixes = prefixes.condition(connection, rows)
     kind = f"CASE WHEN tweak IS NOT NULL AND list_count(outputs) > 0 THEN {has_prefixes or 'true'} END"
-    counts = dict(connection.execute(f"SELECT {kind}, count(*) FROM ({rows}) GROUP BY ALL").fetchall())
-    prefix_rows, key_rows = counts.get(True, 0), counts.get(False, 0)
-    if has_prefixes and not prefix_rows:
-        return query.sp_scan(connection, rows, total, search, progress)
+
+    def count(some_rows: str) -> tuple[int, int]:
+        counts = dict(connection.execute(f"SELECT {kind}, count(*) FROM ({some_rows}) GROUP BY ALL").fetchall())
+        return counts.get(True, 0), counts.get(False, 0)
+
+    # Reading all rows twice would nearly double a scan on a GPU. If later rows have prefixes, the scan refuses them.
+    if has_prefixes and not count(f"FROM ({rows}) LIMIT {split.SAMPLE_ROWS}")[0]:
+        try:
+            return query.sp_scan(connection, rows, total, search, progress)
+        except duckdb.InvalidInputException:
+            if not count(rows)[0]:
+                raise
+    prefix_rows, key_rows = count(rows)
     share = key_rows / max(total, 1)
     of_keys, rest = f"FROM ({rows}) WHERE NOT {kind}", f"FROM ({rows}) WHERE coalesce({kind}, true)"
     result = query.sp_scan(connection, of_keys, key_rows, search, part_of(progress, 0, share))
@@ -113,9 +122,6 @@ def _open(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path]) -> Itera
 
 def _scan(connection: duckdb.DuckDBPyConnection, paths: Sequence[Path], search: Search, progress: Progress) -> Scanned:
     may_be_split = not all(map(is_in_index, paths))
-    if not may_be_split:
-        # An index holds full keys only, which saves a look at every row.
-        search = replace(search, prefix_labels=search.labels)
     with _one_at_a_time, _open(connection, paths) as source:
         result = (_scan_strictly if search.strict else _scan_leniently)(connection, source, search, progress)
         if result.payments and may_be_split:
