@@ -7,7 +7,7 @@ use libduckdb_sys as ffi;
 
 use super::api::{c_string, chunk_rows};
 use super::callback::{Result, give, guard, report, unwinding};
-use super::layout::{Client, Layout};
+use super::layout::{Client, Database, Layout};
 use super::registry::Registry;
 use super::types::{Logical, Type};
 use super::value::{Raw, Value};
@@ -161,7 +161,10 @@ impl Arguments {
 }
 
 /// The running query. On a DuckDB whose layout was not learnt, it never looks cancelled.
-pub struct Query(Option<Client>);
+pub struct Query {
+    client: Option<Client>,
+    pub database: Database,
+}
 
 impl Query {
     /// Calls `ready` with a short timeout until it is true. An error means that the query was cancelled: return it.
@@ -175,7 +178,7 @@ impl Query {
     }
 
     fn is_cancelled(&self) -> bool {
-        self.0.is_some_and(Client::is_interrupted)
+        self.client.is_some_and(Client::is_interrupted)
     }
 }
 
@@ -217,14 +220,14 @@ impl Drop for Declared {
     }
 }
 
-type Info = (Table, Option<Layout>);
+type Info = (Table, (Option<Layout>, Database));
 type Bound = (Arguments, Query);
 /// The rows not yet returned, once they are computed.
 type Pending = Mutex<Option<std::vec::IntoIter<Row>>>;
 
 impl Registry {
     pub fn table(&mut self, table: Table) -> Result<()> {
-        let declared = Declared::new(table, self.findings.layout.clone().ok(), None);
+        let declared = Declared::new(table, (self.findings.layout.clone().ok(), self.database), None);
         // SAFETY: the callbacks have the API's parameters, and match the data that `Declared` and `bind` give.
         unsafe {
             ffi::duckdb_table_function_set_bind(declared.function, unwinding(bind as *const ()));
@@ -238,9 +241,10 @@ impl Registry {
 unsafe extern "C-unwind" fn bind(info: ffi::duckdb_bind_info) {
     // SAFETY: the extra info is the pair given above. A query runs only on the connection that bound it.
     unsafe {
-        let (table, layout) = &*ffi::duckdb_bind_get_extra_info(info).cast::<Info>();
+        let (table, (layout, database)) = &*ffi::duckdb_bind_get_extra_info(info).cast::<Info>();
         let body = || {
-            let query = Query(layout.map(|layout| layout.interrupt.of(layout.bind.context(info))));
+            let client = layout.map(|layout| layout.interrupt.of(layout.bind.context(info)));
+            let query = Query { client, database: *database };
             let (bound, destroy) = give::<Bound>((table.bind(info)?, query));
             ffi::duckdb_bind_set_bind_data(info, bound, destroy);
             Ok(())

@@ -26,6 +26,8 @@ pub enum Type {
     Double,
     Varchar,
     Blob,
+    /// Written as microseconds since 1970, and never read.
+    Timestamp,
     List(Box<Type>),
     Array(Box<Type>, usize),
     Struct(Vec<(String, Type)>),
@@ -34,7 +36,7 @@ pub enum Type {
 }
 
 /// The types without children, with their `duckdb_type` numbers.
-const PLAIN: [(Type, ffi::duckdb_type, &str); 16] = [
+const PLAIN: [(Type, ffi::duckdb_type, &str); 17] = [
     (Type::Any, ffi::DUCKDB_TYPE_DUCKDB_TYPE_ANY, "ANY"),
     (Type::Null, ffi::DUCKDB_TYPE_DUCKDB_TYPE_SQLNULL, "NULL"),
     (Type::Boolean, ffi::DUCKDB_TYPE_DUCKDB_TYPE_BOOLEAN, "BOOLEAN"),
@@ -51,6 +53,7 @@ const PLAIN: [(Type, ffi::duckdb_type, &str); 16] = [
     (Type::Double, ffi::DUCKDB_TYPE_DUCKDB_TYPE_DOUBLE, "DOUBLE"),
     (Type::Varchar, ffi::DUCKDB_TYPE_DUCKDB_TYPE_VARCHAR, "VARCHAR"),
     (Type::Blob, ffi::DUCKDB_TYPE_DUCKDB_TYPE_BLOB, "BLOB"),
+    (Type::Timestamp, ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP, "TIMESTAMP"),
 ];
 
 fn other_name(id: ffi::duckdb_type) -> &'static str {
@@ -61,8 +64,7 @@ fn other_name(id: ffi::duckdb_type) -> &'static str {
         ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIME
         | ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIME_TZ
         | ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIME_NS => "TIME",
-        ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP
-        | ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_S
+        ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_S
         | ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_MS
         | ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_NS
         | ffi::DUCKDB_TYPE_DUCKDB_TYPE_TIMESTAMP_TZ => "TIMESTAMP",

@@ -41,6 +41,11 @@ impl Value {
         }
     }
 
+    /// A struct to write, whose column names its fields.
+    pub fn fields(values: Vec<Self>) -> Self {
+        Self::Struct(values.into_iter().map(|value| (String::new(), value)).collect())
+    }
+
     /// A struct's field of this name, in either case.
     pub fn field(&self, name: &str) -> Option<&Self> {
         let Self::Struct(fields) = self else { return None };
@@ -102,6 +107,7 @@ impl Raw {
                         |(index, (name, _))| Ok((name, Self(ffi::duckdb_get_struct_child(raw, index)).read(was_cut)?));
                     Value::Struct((0..).zip(fields).map(field).collect::<Result<_>>()?)
                 }
+                Type::Timestamp => Value::Other("TIMESTAMP"),
                 Type::Other(name) => Value::Other(name),
                 _ => Value::Other("an unsupported type"),
             })
@@ -163,6 +169,12 @@ impl From<&str> for Value {
 
 impl From<&[u8]> for Value {
     fn from(bytes: &[u8]) -> Self {
+        bytes.to_vec().into()
+    }
+}
+
+impl<const N: usize> From<[u8; N]> for Value {
+    fn from(bytes: [u8; N]) -> Self {
         bytes.to_vec().into()
     }
 }

@@ -248,11 +248,11 @@ impl Put for Fields<'_> {
 }
 
 macro_rules! put_plain {
-    ($($rust:ty => $sql:ident, $cell:ident, $bits:expr;)*) => {$(
+    ($($rust:ty => $($sql:ident)|+, $cell:ident, $bits:expr;)*) => {$(
         impl Put for $rust {
             #[inline]
             fn put(&self, writer: &mut Writer, row: usize) {
-                assert!(matches!(writer.ty, Type::$sql), "{} in a {} column", stringify!($rust), writer.ty);
+                assert!(matches!(writer.ty, $(Type::$sql)|+), "{} in a {} column", stringify!($rust), writer.ty);
                 writer.push(row, Cell::$cell($bits(*self)));
             }
         }
@@ -262,7 +262,7 @@ put_plain! {
     bool => Boolean, Bits8, u8::from;
     i32 => Integer, Bits32, i32::cast_unsigned;
     u32 => UInteger, Bits32, u32::from;
-    i64 => BigInt, Bits64, i64::cast_unsigned;
+    i64 => BigInt | Timestamp, Bits64, i64::cast_unsigned;
     u64 => UBigInt, Bits64, u64::from;
     f64 => Double, Bits64, f64::to_bits;
 }

@@ -7,6 +7,7 @@ pub mod binary;
 mod curve;
 mod devices;
 mod diagnostics;
+mod index;
 pub mod scan;
 mod settings;
 mod wallet;
@@ -21,5 +22,6 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     diagnostics::register(registry)?;
     scan::register(registry)?;
     wallet::register(registry)?;
+    index::register(registry)?;
     Ok(())
 }

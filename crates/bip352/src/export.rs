@@ -97,7 +97,17 @@ impl Export {
                 Zeroizing::new(format!("{:x}", PublicKey::from_affine(sum.to_affine()).ok()?.as_affine().x()))
             }
         };
-        let script = Zeroizing::new(["rawtr(", &key, ")"].concat());
-        Some(Zeroizing::new([script.as_str(), "#", &descriptor::checksum(&script)?].concat()))
+        Some(rawtr(&key))
     }
+}
+
+/// The descriptor with which Bitcoin Core watches the outputs to this x-only key.
+pub fn watch_only_descriptor(key: &[u8; 32]) -> String {
+    rawtr(&format!("{:x}", k256::FieldBytes::from(*key))).to_string()
+}
+
+fn rawtr(key: &str) -> Zeroizing<String> {
+    let script = Zeroizing::new(["rawtr(", key, ")"].concat());
+    let checksum = descriptor::checksum(&script).expect("hex and WIF are within a descriptor's characters");
+    Zeroizing::new([script.as_str(), "#", &checksum].concat())
 }

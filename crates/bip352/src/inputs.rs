@@ -23,6 +23,11 @@ impl Outpoint {
     pub fn new(txid: &[u8; 32], vout: u32) -> Self {
         Self(std::array::from_fn(|i| if i < 32 { txid[31 - i] } else { vout.to_le_bytes()[i - 32] }))
     }
+
+    /// As a raw transaction holds it.
+    pub fn as_bytes(&self) -> &[u8; 36] {
+        &self.0
+    }
 }
 
 /// One input of a transaction, with the script that it spends.

@@ -27,7 +27,7 @@ mod wallet;
 pub use address::{Address, AddressError, Network};
 pub use block::{BlockError, BlockIndex, IndexedTransaction, block_hash, index_block};
 pub use descriptor::DescriptorError;
-pub use export::Export;
+pub use export::{Export, watch_only_descriptor};
 pub use inputs::{Input, Outpoint};
 pub use key_error::KeyError;
 pub use keys::{Keys, UncheckedKeys};

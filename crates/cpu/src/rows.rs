@@ -1,5 +1,6 @@
 //! A batch of transactions, column by column.
 
+use std::collections::TryReserveError;
 use std::ops::Range;
 
 /// x little-endian, then y little-endian.
@@ -41,6 +42,31 @@ impl Rows {
     /// Whether there is no row.
     pub fn is_empty(&self) -> bool {
         self.tweaks.is_empty()
+    }
+
+    /// Removes every row, and keeps the memory.
+    pub fn clear(&mut self) {
+        self.tweaks.clear();
+        self.forms.clear();
+        self.ends.clear();
+        self.prefixes.clear();
+        self.keys.clear();
+    }
+
+    /// Makes room for more, so that adding them cannot fail.
+    pub fn try_reserve(&mut self, rows: usize, prefixes: usize, keys: usize) -> Result<(), TryReserveError> {
+        self.tweaks.try_reserve(rows)?;
+        self.forms.try_reserve(rows)?;
+        self.ends.try_reserve(rows)?;
+        self.prefixes.try_reserve(prefixes)?;
+        self.keys.try_reserve(keys)
+    }
+
+    /// The memory that it holds.
+    pub fn held_bytes(&self) -> usize {
+        self.tweaks.capacity() * size_of::<(RawPoint, Form, u32)>()
+            + self.prefixes.capacity() * 8
+            + self.keys.capacity() * 32
     }
 
     /// Where the outputs of these rows lie in `prefixes` and `keys`.

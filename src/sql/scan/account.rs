@@ -3,7 +3,6 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use ufsecp_engine::scheduler::Origin;
 use ufsecp_engine::sync::lock;
 
 use super::diagnose::{self, a_row};
@@ -60,9 +59,7 @@ impl Account {
             counts.finished += batch.rows.len() as u64;
             counts.invalid += invalid.iter().filter(|&&row| !batch.is_flawed(row)).count() as u64;
             for (rows, origin) in origins {
-                let valid = (rows.len() - (invalid_before(rows.end) - invalid_before(rows.start))) as u64;
-                *(if *origin == Origin::Device { &mut counts.gpu } else { &mut counts.cpu }) += valid;
-                counts.redone += if *origin == Origin::Redone { valid } else { 0 };
+                counts.add(rows.len() - (invalid_before(rows.end) - invalid_before(rows.start)), *origin);
             }
         });
         let Some(&row) = invalid.first() else { return Ok(()) };

@@ -74,13 +74,9 @@ impl Batch {
         prefixes: usize,
         keys: usize,
     ) -> Result<(), TryReserveError> {
-        self.rows.tweaks.try_reserve(rows)?;
-        self.rows.forms.try_reserve(rows)?;
-        self.rows.ends.try_reserve(rows)?;
+        self.rows.try_reserve(rows, prefixes, keys)?;
         self.details.try_reserve(rows)?;
         self.txids.try_reserve(txid_bytes)?;
-        self.rows.prefixes.try_reserve(prefixes)?;
-        self.rows.keys.try_reserve(keys)?;
         self.notes.try_reserve(keys)
     }
 
@@ -105,8 +101,7 @@ impl Batch {
     }
 
     pub fn recycle(mut self) {
-        let Rows { tweaks, forms, ends, prefixes, keys } = &mut self.rows;
-        (_, _, _, _, _) = (tweaks.clear(), forms.clear(), ends.clear(), prefixes.clear(), keys.clear());
+        self.rows.clear();
         (_, _, _) = (self.notes.clear(), self.txids.clear(), self.details.clear());
         if (1..=SPARE_BYTES / 8).contains(&self.held_bytes()) {
             spares().push(self);

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
+use ufsecp_engine::scheduler::Origin;
 use ufsecp_engine::settings::Backend;
 use ufsecp_engine::sync::{PerProcess, lock};
 
@@ -42,6 +43,14 @@ pub struct Counts {
     pub cpu: u64,
     pub redone: u64,
     pub matches: u64,
+}
+
+impl Counts {
+    /// Counts rows with a valid tweak by where they were scanned.
+    pub fn add(&mut self, rows: usize, origin: Origin) {
+        *(if origin == Origin::Device { &mut self.gpu } else { &mut self.cpu }) += rows as u64;
+        self.redone += if origin == Origin::Redone { rows as u64 } else { 0 };
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -125,8 +134,19 @@ impl RecordHandle {
         Self(record)
     }
 
-    pub fn set_keys(&self, keys: Vec<Fingerprint>) {
-        lock(&self.0).keys = keys.into();
+    /// Makes `ufsecp_progress` answer for these scan keys.
+    pub fn track<'k>(&self, scan_keys: impl IntoIterator<Item = &'k [u8; 32]>) {
+        lock(&self.0).keys = scan_keys.into_iter().map(Fingerprint::of).collect();
+    }
+
+    /// So many more rows are to come.
+    pub fn expect_rows(&self, rows: u64) {
+        let mut record = lock(&self.0);
+        record.total_rows = record.counts.finished + rows;
+    }
+
+    pub fn finish(&self) {
+        self.change_state(ScanState::Finished);
     }
 
     pub fn count<T>(&self, change: impl FnOnce(&mut Counts) -> T) -> T {

@@ -17,8 +17,9 @@ mod stream;
 pub use batch::Batch;
 pub use columns::mismatch;
 pub use error::ScanError;
+pub use history::RecordHandle;
 pub use reader::{Limit, RowReader};
-pub use scanned::{Hit, Scanned};
+pub use scanned::{Answers, Hit, Scanned};
 pub use scanning::{Execution, Scanning};
 pub use stream::register_scan;
 

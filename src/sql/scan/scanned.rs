@@ -18,8 +18,15 @@ pub struct Hit {
     pub member: usize,
 }
 
+/// A batch with its [`Answers`].
 pub struct Scanned {
     pub batch: Batch,
+    pub hits: Vec<Hit>,
+    pub invalid: Vec<usize>,
+    pub origins: Vec<(Range<usize>, Origin)>,
+}
+
+pub struct Answers {
     /// By row.
     pub hits: Vec<Hit>,
     /// The rows whose tweak is not on the curve, in order.
@@ -31,7 +38,15 @@ pub struct Scanned {
 impl Scanned {
     /// The batch was submitted without its `rows`, which the engine had meanwhile.
     pub fn new(done: Done<Scan, Batch>) -> Result<Self, TryReserveError> {
-        let count = done.attachment.details.len();
+        let Answers { hits, invalid, origins } = Answers::new(&done, done.attachment.details.len())?;
+        let (scanned, batch) = done.into_inner();
+        Ok(Self { batch: Batch { rows: scanned.rows, ..batch }, hits, invalid, origins })
+    }
+}
+
+impl Answers {
+    /// For a batch of `count` transactions.
+    pub fn new<T: 'static>(done: &Done<Scan, T>, count: usize) -> Result<Self, TryReserveError> {
         let (mut hits, mut invalid, mut origins) = (Vec::new(), Vec::new(), Vec::new());
         for (range, origin, answers) in done.parts() {
             if range.start < count {
@@ -49,7 +64,6 @@ impl Scanned {
             }
         }
         hits.sort_unstable();
-        let (scanned, batch) = done.into_inner();
-        Ok(Self { batch: Batch { rows: scanned.rows, ..batch }, hits, invalid, origins })
+        Ok(Self { hits, invalid, origins })
     }
 }

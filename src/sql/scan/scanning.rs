@@ -9,7 +9,6 @@ use ufsecp_engine::ops::scan::Scan;
 
 use super::account::Account;
 use super::batch::Batch;
-use super::history::Fingerprint;
 use super::scanned::Hit;
 use crate::duck::{Arguments, Output, Result, Type, Value, Vector};
 
@@ -59,6 +58,6 @@ pub struct Execution<'a> {
 impl Execution<'_> {
     /// Makes `ufsecp_progress` answer for these keys.
     pub fn track<'k>(&self, scan_keys: impl IntoIterator<Item = &'k [u8; 32]>) {
-        self.account.entry.set_keys(scan_keys.into_iter().map(Fingerprint::of).collect());
+        self.account.entry.track(scan_keys);
     }
 }

@@ -8,10 +8,13 @@ use ufsecp_engine::settings;
 use super::error::{ArgumentError, FIELDS};
 use crate::duck::{Error, Result, Type, Value, Vector};
 
-const MAX_WALLETS_IN_A_SCAN: usize = 10_000;
+pub const MAX_WALLETS_IN_A_SCAN: usize = 10_000;
 /// Change labels are not counted.
-const MAX_LABELS: usize = 1_000_000;
-const MAX_LABELS_OF_ALL: usize = 2_000_000;
+pub const MAX_LABELS: usize = 1_000_000;
+pub const MAX_LABELS_OF_ALL: usize = 2_000_000;
+
+/// `scan_key` and `spend_key`.
+pub type KeyPair<'a> = (Pasted<'a>, Option<Pasted<'a>>);
 
 /// The wallet that a table function's arguments give.
 pub fn wallet(scan_key: &Value, spend_key: &Value, labels: &Value) -> Result<Wallet> {
@@ -24,7 +27,7 @@ pub fn wallet_of(scan_key: Pasted, spend_key: Option<Pasted>, labels: Vec<u32>) 
     with_labels(Keys::parse(scan_key, spend_key)?, labels)
 }
 
-fn with_labels(keys: Keys, labels: Vec<u32>) -> Result<Wallet> {
+pub fn with_labels(keys: Keys, labels: Vec<u32>) -> Result<Wallet> {
     if let Some(count) = keys.max_label().filter(|&count| count as usize > MAX_LABELS) {
         return Err(ArgumentError::MaxLabel(count).into());
     }
@@ -45,9 +48,10 @@ pub fn named_wallets(list: &Value) -> Result<(Vec<String>, Vec<Wallet>)> {
     }
     let (mut names, mut keys, mut label_lists) = (Vec::new(), Vec::new(), Vec::new());
     for (entry, number) in entries.iter().zip(1..) {
-        let (name, unchecked, labels) = read_entry(entry).map_err(|source| InWallet { number, source })?;
+        let in_wallet = |source| InWallet { number, source };
+        let (name, (scan_key, spend_key), labels) = read_entry(entry).map_err(in_wallet)?;
         names.push(name);
-        keys.push(unchecked);
+        keys.push(UncheckedKeys::parse(scan_key, spend_key).map_err(|error| in_wallet(error.into()))?);
         label_lists.push(labels);
     }
     check_names_differ(&names)?;
@@ -68,12 +72,12 @@ pub fn named_wallets(list: &Value) -> Result<(Vec<String>, Vec<Wallet>)> {
 /// An error in one of many wallets. Its name is not quoted: with the fields mixed up, that is a key.
 #[derive(Debug, thiserror::Error)]
 #[error("wallet {number}: {source}")]
-struct InWallet {
-    number: usize,
-    source: Error,
+pub struct InWallet {
+    pub number: usize,
+    pub source: Error,
 }
 
-fn check_names_differ(names: &[String]) -> Result<(), InWallet> {
+pub fn check_names_differ(names: &[String]) -> Result<(), InWallet> {
     let mut numbers = HashMap::new();
     for (name, number) in names.iter().zip(1..) {
         if let Some(first) = numbers.insert(name, number) {
@@ -85,7 +89,7 @@ fn check_names_differ(names: &[String]) -> Result<(), InWallet> {
 }
 
 /// A wallet's name, keys and labels.
-fn read_entry(entry: &Value) -> Result<(String, UncheckedKeys, &Value)> {
+pub fn read_entry(entry: &Value) -> Result<(String, KeyPair<'_>, &Value)> {
     let Value::Struct(fields) = entry else {
         return Err(ArgumentError::WalletType(entry.kind()).into());
     };
@@ -107,10 +111,10 @@ fn read_entry(entry: &Value) -> Result<(String, UncheckedKeys, &Value)> {
     let is_known = |field: &(String, Value)| FIELDS.iter().any(|name| name.eq_ignore_ascii_case(&field.0));
     let labels = entry.field("labels").or(fields.iter().all(is_known).then_some(&Value::Null));
     let labels = labels.ok_or(ArgumentError::NoLabelsField)?;
-    Ok((name, UncheckedKeys::parse(scan_key, spend_key)?, labels))
+    Ok((name, (scan_key, spend_key), labels))
 }
 
-fn key_pair<'a>(scan_key: &'a Value, spend_key: &'a Value) -> Result<(Pasted<'a>, Option<Pasted<'a>>)> {
+pub fn key_pair<'a>(scan_key: &'a Value, spend_key: &'a Value) -> Result<KeyPair<'a>> {
     let key = |name: &'static str, value: &'a Value| match value {
         Value::Blob(bytes) => Ok(Some(Pasted::Bytes(bytes))),
         Value::Text(text) => Ok(Some(Pasted::Text(text))),
@@ -135,7 +139,7 @@ pub fn network(name: &[u8]) -> Result<Network> {
     Ok(Network::named(name).ok_or(ArgumentError::Network)?)
 }
 
-fn label_list(value: &Value) -> Result<Vec<u32>> {
+pub fn label_list(value: &Value) -> Result<Vec<u32>> {
     let values = match value {
         Value::Null => &[][..],
         Value::List(values) => values,

@@ -54,9 +54,19 @@ impl From<bitcoin_slices::Error> for BlockError {
     }
 }
 
-/// A block's transactions that have a taproot output, in block order.
+/// A block's transactions that have a taproot output, and its spends of such outputs. Hashes are in display order.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct BlockIndex {
+    /// The block's hash.
+    pub hash: [u8; 32],
+    /// The hash of the block before it.
+    pub parent: [u8; 32],
+    /// From its header, in Unix seconds.
+    pub time: u32,
+    /// Whether the mining reward has a taproot output, and so is the first of [`Self::transactions`].
+    pub has_reward: bool,
+    /// Each taproot output that it spends, with the txid of the transaction that spends it.
+    pub spends: Vec<(Outpoint, [u8; 32])>,
     /// Each one's txid, and where its outputs lie in the three columns below.
     transactions: Vec<(Hash, Range<usize>)>,
     keys: Vec<[u8; 32]>,
@@ -131,12 +141,24 @@ pub fn index_block(block: &[u8], spent: &[u8], simd: Simd) -> Result<BlockIndex,
     if given != transactions.len() {
         return Err(BlockError::SpentTransactions { given, expected: transactions.len() });
     }
-    let (mut index, mut tweaks) = (BlockIndex::default(), Tweaks::new(simd, transactions.len())?);
+    let header: BlockHeader = Reader(block).read()?;
+    let mut index = BlockIndex {
+        hash: display_order(sha256d(&[header.as_ref()])),
+        parent: display_order(header.prev_blockhash().try_into().expect("a hash has 32 bytes")),
+        time: header.time(),
+        ..BlockIndex::default()
+    };
+    let mut tweaks = Tweaks::new(simd, transactions.len())?;
     for (position, (transaction, txid)) in transactions.iter().enumerate() {
         let has_taproot = index.add(transaction, *txid)?;
+        index.has_reward |= has_taproot && position == 0;
         for_each_input(transaction, position, &mut spent, |input| {
-            if may_be_stripped && (input.spends_p2wpkh() || taproot_key(input.prevout_script).is_some()) {
+            let spends_taproot = taproot_key(input.prevout_script).is_some();
+            if may_be_stripped && (spends_taproot || input.spends_p2wpkh()) {
                 return Err(BlockError::Stripped);
+            }
+            if let Some(outpoint) = input.outpoint.filter(|_| spends_taproot) {
+                try_push(&mut index.spends, (outpoint, display_order(*txid)))?;
             }
             if has_taproot {
                 tweaks.add_input(input);

@@ -68,8 +68,11 @@ fn a_mutated_block_is_refused_or_gives_the_same_rows() {
     for _ in 0..20_000 {
         let damaged = mutated(&block, &mut random);
         match index_block(&damaged, &spent, Simd::best()) {
-            // The rest of the header bears on nothing here.
-            Ok(index) => assert!(index == expected && damaged[80..] == block[80..]),
+            // The rest of the header bears only on the block's own fields.
+            Ok(index) => {
+                let BlockIndex { hash, parent, time, .. } = expected;
+                assert!(BlockIndex { hash, parent, time, ..index } == expected && damaged[80..] == block[80..]);
+            }
             Err(error) => _ = kinds.insert(std::mem::discriminant(&error)),
         }
     }
@@ -83,13 +86,14 @@ fn a_mutated_block_is_refused_or_gives_the_same_rows() {
 }
 
 #[test]
-fn mutated_spent_outputs_are_refused_or_change_only_tweaks() {
+fn mutated_spent_outputs_are_refused_or_change_only_tweaks_and_spends() {
     let mut random = Rng::with_seed(353);
     let (block, spent) = block(&mut random);
-    let expected = BlockIndex { tweaks: Vec::new(), ..index_block(&block, &spent, Simd::best()).unwrap() };
+    let rest = |index| BlockIndex { tweaks: Vec::new(), spends: Vec::new(), ..index };
+    let expected = rest(index_block(&block, &spent, Simd::best()).unwrap());
     for _ in 0..4000 {
         match index_block(&block, &mutated(&spent, &mut random), Simd::best()) {
-            Ok(index) => assert_eq!(BlockIndex { tweaks: Vec::new(), ..index }, expected),
+            Ok(index) => assert_eq!(rest(index), expected),
             Err(error) => assert!(error.to_string().starts_with("the spent outputs do not fit"), "{error}"),
         }
     }

@@ -1,0 +1,50 @@
+//! Decides what a folder is before it is changed: a new index, one that fits the node, or something else.
+
+use ufsecp_node::{Chain, Node};
+
+use super::Observer;
+use super::writer::{Survey, Writer};
+use crate::folder::{LockedFolder, has_parquet_files};
+use crate::{IndexError, Manifest, Result, Workers, first_useful_height};
+
+pub fn open<'a>(
+    folder: LockedFolder<'a>,
+    node: &Node,
+    from_height: Option<u32>,
+    workers: Workers,
+    observer: &'a dyn Observer,
+) -> Result<Writer<'a>> {
+    let (chain, path) = (node.chain()?, &folder.path);
+    let stored = match Manifest::read(path) {
+        Ok(manifest) => manifest.check_network(&chain).map(|()| Ok(manifest))?,
+        Err(error @ (IndexError::NoManifest(_) | IndexError::DamagedManifest(_))) => Err(error),
+        Err(error) => return Err(error),
+    };
+    let survey = Survey::of(&folder, workers, observer)?;
+    let is_empty = |manifest: &Manifest| survey.sound.is_empty() && !manifest.calls_for(manifest.from_height);
+    let fresh = || Manifest::empty(&chain, from_height.unwrap_or(first_useful_height(&chain.network)));
+    let manifest = match stored {
+        Ok(manifest) if is_empty(&manifest) && from_height.is_some() => fresh(),
+        Ok(manifest) if survey.sound.first().is_none_or(|first| first.from_height >= manifest.from_height) => manifest,
+        Err(_) if !has_parquet_files(path)? => fresh(),
+        stored => {
+            let restored = restore(&survey, node, &chain)?.ok_or_else(|| match stored {
+                Err(IndexError::NoManifest(_)) => IndexError::Foreign(path.clone()),
+                _ => IndexError::Unrestored(Manifest::path(path)),
+            })?;
+            observer.warn(&format!("{} is damaged or missing. Writing it again", Manifest::path(path).display()));
+            restored
+        }
+    };
+    if let Some(asked) = from_height.filter(|&asked| asked != manifest.from_height) {
+        return Err(IndexError::OtherStart { folder: path.clone(), first: manifest.from_height, asked });
+    }
+    Writer::new(folder, manifest, survey, workers, observer)
+}
+
+/// A manifest for these parts. `None` unless the first is on the node's chain, which shows their network.
+fn restore(survey: &Survey, node: &Node, chain: &Chain) -> Result<Option<Manifest>> {
+    let Some(first) = survey.sound.first() else { return Ok(None) };
+    let from_height = survey.unsound.first().map_or(first.from_height, |&name| name.min(first.from_height));
+    Ok((node.block_hash(first.height)? == Some(first.hash)).then(|| Manifest::empty(chain, from_height)))
+}

@@ -1,0 +1,85 @@
+//! The arguments that the index's functions share. No message quotes one, since it may be a key or a password.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::duck::{Arguments, Query, Result, Value};
+
+#[derive(Debug, thiserror::Error)]
+enum ArgumentError {
+    #[error("it reads files, and enable_external_access is off in this database")]
+    NoExternalAccess,
+    #[error("{name} must be {expected}, got {got}")]
+    Type { name: &'static str, expected: &'static str, got: &'static str },
+    #[error("{0} is empty")]
+    Empty(&'static str),
+    #[error("{0} must be a block height, from 0 to 999,999,999")]
+    Height(&'static str),
+    #[error("to_height is below from_height")]
+    NoHeights,
+    #[error("timeout must be from 0 to 1,000,000 seconds")]
+    Timeout,
+    #[error("cookie_file is of no use without node")]
+    CookieWithoutNode,
+}
+
+/// The first argument. Every function that takes it opens files, so this is where that is allowed or refused.
+pub fn folder(arguments: &Arguments, query: &Query) -> Result<PathBuf> {
+    if !query.database.allows_external_access() {
+        return Err(ArgumentError::NoExternalAccess.into());
+    }
+    path("folder", &arguments.positional[0])
+}
+
+/// A BLOB serves for a name that is not UTF-8. `~` is the home folder, as elsewhere in DuckDB.
+fn path(name: &'static str, value: &Value) -> Result<PathBuf> {
+    let path = match value {
+        Value::Text(text) => Path::new(text.as_str()),
+        #[cfg(unix)]
+        Value::Blob(bytes) => Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes)),
+        #[cfg(windows)]
+        Value::Blob(bytes) => Path::new(str::from_utf8(bytes)?),
+        other => return Err(ArgumentError::Type { name, expected: "a path", got: other.kind() }.into()),
+    };
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        _ if path.as_os_str().is_empty() => Err(ArgumentError::Empty(name).into()),
+        (Ok(rest), Some(home)) => Ok(home.join(rest)),
+        _ => Ok(path.into()),
+    }
+}
+
+pub fn height(arguments: &Arguments, name: &'static str) -> Result<Option<u32>> {
+    let checked = |height| u32::try_from(height).ok().filter(|&height| height < 1_000_000_000);
+    Ok(arguments.integer(name).map(|height| checked(height).ok_or(ArgumentError::Height(name))).transpose()?)
+}
+
+/// `from_height` to `to_height`. Either may be left out.
+pub fn heights(arguments: &Arguments) -> Result<RangeInclusive<u32>> {
+    let heights = height(arguments, "from_height")?.unwrap_or(0)..=height(arguments, "to_height")?.unwrap_or(u32::MAX);
+    if heights.is_empty() { Err(ArgumentError::NoHeights.into()) } else { Ok(heights) }
+}
+
+/// How to reach the node at `url`. It is retried for `timeout`, or else for `patience`.
+pub fn node(url: &Value, arguments: &Arguments, patience: Duration) -> Result<ufsecp_node::Options> {
+    let Value::Text(url) = url else {
+        return Err(ArgumentError::Type { name: "node", expected: "a URL", got: url.kind() }.into());
+    };
+    let cookie_file = Some(arguments.named("cookie_file")).filter(|file| **file != Value::Null);
+    let patience = match *arguments.named("timeout") {
+        Value::Double(seconds @ 0.0..=1e6) => Duration::from_secs_f64(seconds),
+        Value::Null => patience,
+        _ => return Err(ArgumentError::Timeout.into()),
+    };
+    let cookie_file = cookie_file.map(|file| path("cookie_file", file)).transpose()?;
+    Ok(ufsecp_node::Options { url: url.to_string(), cookie_file, needs_blocks: false, patience: Some(patience) })
+}
+
+/// [`node`] for a function that can do without one.
+pub fn optional_node(arguments: &Arguments, patience: Duration) -> Result<Option<ufsecp_node::Options>> {
+    match (arguments.named("node"), arguments.named("cookie_file")) {
+        (Value::Null, Value::Null) => Ok(None),
+        (Value::Null, _) => Err(ArgumentError::CookieWithoutNode.into()),
+        (url, _) => node(url, arguments, patience).map(Some),
+    }
+}

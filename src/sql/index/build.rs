@@ -1,0 +1,81 @@
+//! `sp_index`.
+
+use std::time::Duration;
+
+use ufsecp_engine::settings;
+use ufsecp_index::{Build, Observer, Tip};
+use ufsecp_node::{Node, Options};
+
+use super::arguments;
+use super::progress::Progress;
+use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type};
+use crate::row;
+
+/// A node answers nothing while it writes its cache to disk or starts again, which can take minutes.
+const PATIENCE: Duration = Duration::from_secs(600);
+const PART_BLOCKS: usize = 1000;
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    // DuckDB's own error for a wrong type quotes the query, so what may hold a password is of type ANY.
+    registry.table(
+        Table::new("sp_index", sp_index)
+            .parameter(Type::Any)
+            .parameter(Type::Any)
+            .named("cookie_file", Type::Any)
+            .named("from_height", Type::BigInt)
+            .named("follow", Type::Boolean)
+            .named("add_spends", Type::Boolean)
+            .named("timeout", Type::Double)
+            .named("progress", Type::Varchar)
+            .column("network", Type::Varchar)
+            .column("from_height", Type::Integer)
+            .column("height", Type::Integer)
+            .column("hash", Type::Blob)
+            .column("interface", Type::Varchar),
+    )
+}
+
+fn sp_index(arguments: &Arguments, query: &Query) -> Result<Vec<Row>> {
+    let build = Build {
+        folder: arguments::folder(arguments, query)?,
+        from_height: arguments::height(arguments, "from_height")?,
+        follow: arguments.flag("follow") == Some(true),
+        add_spends: arguments.flag("add_spends") == Some(true),
+        part_blocks: part_blocks()?,
+        simd: settings::current().kernel(),
+    };
+    let node = arguments::node(&arguments.positional[1], arguments, PATIENCE)?;
+    let node = Options { needs_blocks: true, patience: node.patience.filter(|_| !build.follow), ..node };
+    let progress = Progress::listed(arguments);
+    let connect = || Node::connect(node, progress.clone());
+    let Tip { network, from_height, last, interface } =
+        progress.run(query, |workers| Ok(ufsecp_index::build(&build, connect, workers, &*progress)?))?;
+    let (height, hash) = last.unzip();
+    Ok(vec![row![network, from_height, height, hash, interface]])
+}
+
+/// The variable lets a test make many parts of a short chain.
+fn part_blocks() -> Result<usize> {
+    let given = std::env::var("UFSECP_PART_BLOCKS").map_or(Ok(PART_BLOCKS), |text| text.parse());
+    Ok(given
+        .ok()
+        .filter(|blocks| (1..=PART_BLOCKS).contains(blocks))
+        .ok_or("UFSECP_PART_BLOCKS must be from 1 to 1000")?)
+}
+
+impl Observer for Progress {
+    fn progress(&self, stage: &'static str, done: u64, total: u64) {
+        self.set(stage, done, total);
+    }
+
+    fn warn(&self, message: &str) {
+        self.say(true, message);
+    }
+
+    fn reached(&self, Tip { network, from_height, last, interface }: &Tip) {
+        let held = last.map_or("no block yet".into(), |(height, _)| format!("heights {from_height} to {height}"));
+        self.set("at the tip", 0, 0);
+        self.set_heights(last.map(|(height, _)| (*from_height, height)));
+        self.say(false, &format!("The index holds {held} (network {network}, over {interface})"));
+    }
+}

@@ -1,0 +1,138 @@
+//! The columns of `sp_coins` and `sp_balance`, and their values.
+
+use ufsecp_bip352::watch_only_descriptor;
+
+use super::checkpoint::PaidKey;
+use super::ledger::Coin;
+use super::node::Status;
+use super::search::{Found, network_of};
+use crate::duck::{Row, Type, Value};
+use crate::row;
+
+const MICROSECONDS: i64 = 1_000_000;
+
+pub fn of_coin() -> Vec<(&'static str, Type)> {
+    vec![
+        ("wallet", Type::Varchar),
+        ("txid", Type::Blob),
+        ("vout", Type::UInteger),
+        ("amount", Type::BigInt),
+        ("height", Type::Integer),
+        ("block_hash", Type::Blob),
+        ("time", Type::Timestamp),
+        ("output_key", Type::Blob),
+        ("label", Type::UInteger),
+        ("spend_tweak", Type::Blob),
+        ("spent", Type::Boolean),
+        ("spent_txid", Type::Blob),
+        ("spent_height", Type::Integer),
+        ("spent_time", Type::Timestamp),
+        ("status", Type::Varchar),
+        ("spent_block_hash", Type::Blob),
+        ("descriptor", Type::Varchar),
+    ]
+}
+
+pub fn coins(found: &Found) -> impl Iterator<Item = Row> {
+    let names: Vec<_> = found.owners.iter().map(|owner| owner.name(network_of(&found.network))).collect();
+    owned_coins(found).map(move |(coin, paid, status)| {
+        let (spender, spent_in) = coin.spend.unzip();
+        row![
+            names[paid.wallet as usize].as_str(),
+            coin.txid,
+            coin.vout,
+            coin.amount,
+            coin.block.height,
+            coin.block.hash,
+            i64::from(coin.block.time) * MICROSECONDS,
+            coin.key,
+            paid.label,
+            found.seal.mask(&paid.key, &paid.masked_tweak).as_slice(),
+            status.map(|status| status == Status::Spent),
+            spender,
+            spent_in.map(|block| block.height),
+            spent_in.map(|block| i64::from(block.time) * MICROSECONDS),
+            status.map(Status::name),
+            spent_in.map(|block| block.hash),
+            watch_only_descriptor(&coin.key),
+        ]
+    })
+}
+
+/// Each coin, once for each wallet that its key was paid to.
+fn owned_coins(found: &Found) -> impl Iterator<Item = (&Coin, &PaidKey, Option<Status>)> {
+    let (keys, coins) = (&found.checkpoint.keys, found.checkpoint.ledger.iter().flat_map(|ledger| &ledger.coins));
+    coins.zip(&found.statuses).flat_map(|(coin, &status)| {
+        let paid = keys[keys.partition_point(|paid| paid.key < coin.key)..].iter();
+        paid.take_while(|paid| paid.key == coin.key).map(move |paid| (coin, paid, status))
+    })
+}
+
+pub fn of_balance() -> Vec<(&'static str, Type)> {
+    let sums = [
+        ("received", Type::BigInt),
+        ("balance", Type::BigInt),
+        ("spendable", Type::BigInt),
+        ("highest_label", Type::UInteger),
+    ];
+    let labels = Type::list(Type::list(Type::UInteger));
+    let wallet = [("wallet", Type::Varchar), ("address", Type::Varchar), ("labels", labels)];
+    let scanned =
+        [("network", Type::Varchar), ("from_height", Type::Integer), ("height", Type::Integer), ("hash", Type::Blob)];
+    let details = [
+        ("complete", Type::Boolean),
+        ("warnings", Type::list(Type::Varchar)),
+        ("wallets", Type::list(Type::structure(wallet.into_iter().chain(sums.clone())))),
+        ("coins", Type::list(Type::structure(of_coin()))),
+        ("checkpoint", Type::Blob),
+    ];
+    scanned.into_iter().chain(sums).chain(details).collect()
+}
+
+pub fn balance(found: &Found) -> Row {
+    let (mut all, mut each) = (Sums::default(), vec![Sums::default(); found.owners.len()]);
+    for (coin, paid, status) in owned_coins(found) {
+        all.add(coin, paid, status);
+        each[paid.wallet as usize].add(coin, paid, status);
+    }
+    let network = network_of(&found.network);
+    let wallets = found.owners.iter().zip(each).map(|(owner, sums)| {
+        let labels = owner.labels.iter().map(|&(first, last)| Value::List(row![first, last])).collect();
+        Value::fields([row![owner.name(network), owner.address(network), Value::List(labels)], sums.values()].concat())
+    });
+    let mut row = row![found.network.as_str(), found.checkpoint.from_height, found.height, found.hash];
+    row.extend(all.values());
+    row.extend(row![
+        !found.warnings.iter().any(|warning| warning.means_coins_may_be_missing()),
+        Value::List(found.warnings.iter().map(|warning| warning.to_string().into()).collect()),
+        Value::List(wallets.collect()),
+        Value::List(coins(found).map(Value::fields).collect()),
+        found.seal.encode(&found.checkpoint),
+    ]);
+    row
+}
+
+#[derive(Clone, Default)]
+struct Sums {
+    received: i128,
+    balance: i128,
+    spendable: i128,
+    has_unknown_status: bool,
+    highest_label: Option<u32>,
+}
+
+impl Sums {
+    fn add(&mut self, coin: &Coin, paid: &PaidKey, status: Option<Status>) {
+        let amount = i128::from(coin.amount);
+        self.received += amount;
+        self.balance += if status == Some(Status::Spent) { 0 } else { amount };
+        self.spendable += if status == Some(Status::Unspent) { amount } else { 0 };
+        self.has_unknown_status |= status.is_none();
+        self.highest_label = self.highest_label.max(paid.label);
+    }
+
+    fn values(&self) -> Row {
+        let if_known = |sum| if self.has_unknown_status { Value::Null } else { Value::Integer(sum) };
+        row![Value::Integer(self.received), if_known(self.balance), if_known(self.spendable), self.highest_label]
+    }
+}

@@ -1,0 +1,153 @@
+//! One search for coins, from the wallets to each coin's status. It starts again if the index changes under it.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ufsecp_bip352::{Network, Wallet};
+use ufsecp_engine::scheduler::Plan;
+use ufsecp_engine::settings;
+use ufsecp_index::{Hash, IndexError, OutputKey, Snapshot, Workers};
+use ufsecp_node::{Chain, Node};
+
+use super::checkpoint::{Checkpoint, Foreign, PaidKey, Seal};
+use super::ledger::{Known, Ledger};
+use super::node::{self, OtherChain, Status};
+use super::scan::{Context, IndexScan};
+use super::warnings::Warning;
+use crate::duck::{Error, Result};
+use crate::sql::index::progress::Progress;
+use crate::sql::scan::RecordHandle;
+use crate::sql::wallet::filter::{Builder, Filter};
+use crate::sql::wallet::owners::Owner;
+
+pub struct Request<'a> {
+    pub folder: PathBuf,
+    pub heights: RangeInclusive<u32>,
+    pub node: Option<ufsecp_node::Options>,
+    pub plan: Plan,
+    pub resume: Vec<&'a [u8]>,
+}
+
+pub struct Found {
+    pub network: String,
+    pub height: u32,
+    pub hash: Hash,
+    pub owners: Vec<Owner>,
+    pub seal: Seal,
+    /// It has a ledger.
+    pub checkpoint: Checkpoint,
+    /// One for each of the ledger's coins.
+    pub statuses: Vec<Option<Status>>,
+    pub warnings: Vec<Warning>,
+}
+
+pub fn run(
+    request: Request,
+    (owners, wallets): (Vec<Owner>, Vec<Wallet>),
+    workers: Workers,
+    progress: &Arc<Progress>,
+    record: &RecordHandle,
+) -> Result<Found> {
+    let Request { folder, heights, node, plan, resume } = request;
+    let take_snapshot = || Snapshot::take(&folder, heights.clone(), false, workers);
+    progress.set("opening the index", 0, 0);
+    let mut index = take_snapshot()?;
+    let node = node.map(|options| Node::connect(options, progress.clone())).transpose()?;
+    // A node that will not do is refused before a long scan.
+    node.as_ref().map(|node| node::check(node, &index)).transpose()?;
+
+    let (seal, mut checkpoints, mut warnings) = (Seal::new(&wallets), Vec::new(), Vec::new());
+    for bytes in resume {
+        match seal.decode(bytes) {
+            Ok(checkpoint) => checkpoints.extend(checkpoint),
+            Err(Foreign) => warnings = vec![Warning::ForeignCheckpoint],
+        }
+    }
+    let scan_keys: Vec<_> = wallets.iter().map(|wallet| wallet.keys().scan_bytes()).collect();
+    record.track(scan_keys.iter().map(|key| &**key));
+    let names: Vec<_> = owners.iter().map(|owner| owner.name(network_of(&index.manifest.network))).collect();
+    let filter = derive(wallets, workers)?;
+    let context = Context { filter: &filter, seal: &seal, names: &names, plan, workers, progress, record };
+    let (statuses, chain) = loop {
+        match attempt(&context, &index, &heights, node.as_ref(), &mut checkpoints) {
+            Ok(result) => break result,
+            Err(error) => {
+                let newer = may_be_a_change(&error).then(take_snapshot).transpose()?;
+                // A node on another chain is no error if the indexer has followed it meanwhile.
+                let is_worth_trying = |newer: &Snapshot| !error.is::<OtherChain>() || newer.tip() != index.tip();
+                index = newer.filter(is_worth_trying).ok_or(error)?;
+            }
+        }
+    };
+
+    let checkpoint = checkpoints.pop().expect("an attempt leaves its checkpoint");
+    let title = |name: &String| if names.len() == 1 { "the wallet".into() } else { format!("the wallet {name}") };
+    let networks =
+        owners.iter().zip(&names).map(|(owner, name)| Warning::of_network(title(name), owner.network, &index));
+    warnings.extend(networks.flatten());
+    warnings.extend(Warning::of_heights(checkpoint.from_height, *heights.end(), &index, chain.as_ref()));
+    let unrecorded = checkpoint.ledger.as_ref().and_then(|ledger| ledger.unrecorded.last());
+    warnings.extend(unrecorded.filter(|_| statuses.contains(&None)).map(|&(_, last)| Warning::SpendsUnrecorded(last)));
+    let (network, height, hash) = (index.manifest.network.clone(), index.height, index.tip().hash);
+    Ok(Found { network, height, hash, owners, seal, checkpoint, statuses, warnings })
+}
+
+/// How addresses are written on the network of this name.
+pub fn network_of(name: &str) -> Network {
+    if name == "main" { Network::Main } else { Network::Test }
+}
+
+fn may_be_a_change(error: &Error) -> bool {
+    error.is::<OtherChain>() || matches!(error.downcast_ref(), Some(IndexError::Changed(_)))
+}
+
+fn derive(wallets: Vec<Wallet>, workers: Workers) -> Result<Filter> {
+    let mut builder = Builder::new(wallets, true, settings::current().kernel())?;
+    loop {
+        workers.check()?;
+        if let Some(filter) = builder.step()? {
+            return Ok(filter);
+        }
+    }
+}
+
+/// Searches one snapshot. However that ends, it adds a checkpoint, so the next attempt repeats none of its scanning.
+fn attempt(
+    context: &Context,
+    index: &Snapshot,
+    wanted: &RangeInclusive<u32>,
+    node: Option<&Node>,
+    checkpoints: &mut Vec<Checkpoint>,
+) -> Result<(Vec<Option<Status>>, Option<Chain>)> {
+    let heights = index.manifest.from_height.max(*wanted.start())..=index.height.min(*wanted.end());
+    let (mut done, mut keys, mut known) = (Vec::new(), Vec::new(), Known::default());
+    for checkpoint in checkpoints.iter().filter(|_| !heights.is_empty()) {
+        let Some(valid) = checkpoint.valid_heights(index, &heights)? else { continue };
+        let before = keys.len();
+        keys.extend(checkpoint.keys.iter().filter(|key| valid.contains(&key.height)));
+        let ledger = checkpoint.ledger.as_ref().filter(|_| valid.start() == heights.start());
+        known = ledger.and_then(|ledger| ledger.known(index, &valid, output_keys(&keys[before..]))).unwrap_or(known);
+        done.push(valid);
+    }
+
+    let scan = IndexScan::new(context, index, heights.clone(), &done, keys);
+    let scanned = scan.run();
+    let (from_height, keys) = scan.finish();
+    checkpoints.push(Checkpoint { from_height, locator: index.locator(), keys, ledger: None });
+    scanned?;
+
+    let checkpoint = checkpoints.last_mut().expect("it was just added");
+    context.progress.set("finding coins", 0, 0);
+    let ledger = Ledger::find(index, &heights, &output_keys(&checkpoint.keys), known, context.workers)?;
+    let ledger = checkpoint.ledger.insert(ledger);
+    match node {
+        Some(node) => node::statuses_with(node, ledger, index).map(|(statuses, chain)| (statuses, Some(chain))),
+        None => Ok((node::statuses_in_index(ledger, index), None)),
+    }
+}
+
+/// Each key once, though several wallets of a list may be the same one.
+fn output_keys(sorted: &[PaidKey]) -> Vec<OutputKey> {
+    sorted.chunk_by(|a, b| a.key == b.key).map(|same| same[0].key).collect()
+}

@@ -1,0 +1,38 @@
+//! `sp_index_status`.
+
+use ufsecp_index::{IndexError, Manifest, Snapshot};
+
+use super::arguments;
+use super::progress::Progress;
+use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type};
+use crate::row;
+
+pub fn register(registry: &mut Registry) -> Result<()> {
+    registry.table(
+        Table::new("sp_index_status", sp_index_status)
+            .parameter(Type::Any)
+            .named("verify", Type::Boolean)
+            .named("from_height", Type::BigInt)
+            .named("to_height", Type::BigInt)
+            .column("network", Type::Varchar)
+            .column("from_height", Type::Integer)
+            .column("height", Type::Integer)
+            .column("hash", Type::Blob)
+            .column("rewinds", Type::BigInt),
+    )
+}
+
+fn sp_index_status(arguments: &Arguments, query: &Query) -> Result<Vec<Row>> {
+    let (folder, verify) = (arguments::folder(arguments, query)?, arguments.flag("verify") == Some(true));
+    let asked = arguments::heights(arguments)?;
+    // The last part is enough to tell where the index ends.
+    let heights = if verify { asked } else { *asked.end()..=*asked.end() };
+    let (Manifest { network, from_height, rewinds, .. }, last) =
+        Progress::default().run(query, |workers| match Snapshot::take(&folder, heights, verify, workers) {
+            Ok(index) => Ok((index.manifest.clone(), Some((index.height, index.tip().hash)))),
+            Err(IndexError::Empty(_)) => Ok((Manifest::read(&folder)?, None)),
+            Err(error) => Err(error.into()),
+        })?;
+    let (height, hash) = last.unzip();
+    Ok(vec![row![network, from_height, height, hash, rewinds]])
+}
