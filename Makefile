@@ -59,7 +59,7 @@ demo: release $(DEMO_DUCKDB)
 
 # The `node` family runs the command, which has dependencies of its own, against a real node.
 bench: release $(DEMO_DUCKDB)
-	$(BIN)/pip install -q tqdm 'backports.zstd; python_version < "3.14"'
+	$(BIN)/pip install -q filelock tqdm 'backports.zstd; python_version < "3.14"'
 	-$(if $(filter node,$(or $(BENCH),node)),$(MAKE) bitcoind)
 	cargo build --release --locked --workspace --examples
 	$(RUN) extension-ci/bench/run.py $(BENCH)

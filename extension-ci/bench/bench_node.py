@@ -10,10 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import ROOT, Bench
-from ufsecp import keys, measure, sample
 from ufsecp.balance import find_coins
 from ufsecp.index import checksums, manifest, parts, writer
+
+from harness import ROOT, Bench
+from ufsecp import keys, measure, sample
 from ufsecp.scan import Wallet
 
 sys.path.append(str(ROOT / "extension-ci/node"))

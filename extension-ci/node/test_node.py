@@ -14,7 +14,7 @@ import pytest
 
 import regtest
 import sender
-from indexes import balance, content, height_of, started, ufsecp, wait_until
+from indexes import balance, content, files, height_of, started, ufsecp, wait_until
 from regtest import Bitcoind
 from sender import coins_of, sized, spscan, spspend, taproot, wif
 from support import ROOT, environment, run
@@ -24,7 +24,7 @@ WALLET, STRANGER = Wallet(1), Wallet(2)
 UNSPENDABLE = "50929b74c1a04954b78b4b6035e97a5e078a5a0f28ec96d547bfee9ace803ac0"
 """BIP-341's point H."""
 FUNDS = 10**8 + 1
-SMALL_PARTS = "writer.PART_BLOCKS = 25\nsync.BATCH_BLOCKS, sync.SAVE_SECONDS, sync.POLL_SECONDS = 4, 0, 0.05"
+SMALL_PARTS = {"UFSECP_PART_BLOCKS": 25}
 
 
 class Source(NamedTuple):
@@ -158,19 +158,30 @@ def test_payments_from_every_input_type_are_found_and_the_node_spends_the_export
 
     exported = json.loads(Path("coins.json").read_text())
     times = {height: time for height, _, time in node.headers()}
-    assert [item["timestamp"] for item in exported] == [times[coin["height"]] for coin in found["coins"]]
+    assert [item["timestamp"] for item in exported] == [times[coin["height"]] for coin in found["coins"][:-1]]
+    assert found["coins"][-1]["status"] == "immature" and found["spendable"] == found["balance"] - reward[3]
     assert all(node.call("getdescriptorinfo", item["desc"])["hasprivatekeys"] for item in exported)
     spent = coins[1:]
     raw = sender.transaction([coin[1:3] for coin in spent], [(400_000, taproot(xonly(times_g(1))))]).hex()
     signed = node.call("descriptorprocesspsbt", node.call("converttopsbt", raw), [item["desc"] for item in exported])
     txid = node.call("sendrawtransaction", signed["hex"])
-    assert wallet(node)["balance"] == found["balance"]
-    node.confirm([txid])
+    pending = wallet(node, "--export=pending.json")
+    assert (pending["balance"], pending["spendable"]) == (found["balance"], coins[0][3])
+    assert [coin["status"] for coin in pending["coins"]] == ["unspent", *["pending"] * len(spent), "immature"]
+    assert json.loads(Path("pending.json").read_text()) == exported[:1]
+    height = node.confirm([txid])
+    node.mine(99)
     index(node)
     left = wallet(node, "--export=left.json")
     assert [coin["spent"] for coin in left["coins"]] == [False, *[True] * len(spent), False]
     assert left["balance"] == coins[0][3] + reward[3]
-    assert json.loads(Path("left.json").read_text()) == [exported[0], exported[-1]]
+    assert {(coin["spent_txid"], coin["spent_height"]) for coin in left["coins"][1:-1]} == {(txid, height)}
+    assert balance("index", "--key-file=wallet.txt") == left
+    descriptors = [item["desc"] for item in json.loads(Path("left.json").read_text())]
+    raw = sender.transaction([coins[0][1:3], reward[1:3]], [(50 * 10**8, taproot(xonly(times_g(1))))]).hex()
+    node.call(
+        "sendrawtransaction", node.call("descriptorprocesspsbt", node.call("converttopsbt", raw), descriptors)["hex"]
+    )
 
 
 def test_rest_and_rpc_give_the_same_index(tmp_path):
@@ -187,7 +198,7 @@ def test_rest_and_rpc_give_the_same_index(tmp_path):
         Path("wrong").write_text("__cookie__:wrong")
         assert "refused the login" in ufsecp("index", "rpc", "--node", node.url, "--cookie-file=wrong", status=1).stderr
         ufsecp("index", "rpc", "--node", node.url, "--cookie-file", node.cookie)
-    assert content(Path("rpc")) == content(Path("rest"))
+    assert files(Path("rpc")) == files(Path("rest"))
     assert [row[2] is None for row in content(Path("rpc")).rows] == [True, False, True]
 
 
@@ -209,18 +220,33 @@ def test_a_reorganisation_takes_back_a_payment(node):
     assert content(Path("index")).blocks == node.headers()
 
 
+def test_a_node_that_leaves_its_tip_for_no_other_block_takes_it_back(node):
+    node.pay((WALLET, None, 2000))
+    index(node)
+    node.leave(node.height())
+    assert "reorganised" in index(node) and wallet(node)["coins"] == []
+
+
+def test_a_node_with_a_short_queue(tmp_path, interface):
+    options = ["-rpcworkqueue=2", "-rpcthreads=1", f"-rest={int(interface == 'REST')}"]
+    with Chain(tmp_path / ".bitcoin", *options) as node:
+        node.mine(300)
+        index(node)
+        assert content(Path("index")).blocks == node.headers()
+
+
 def test_kills_at_any_moment_leave_the_index_of_a_clean_run(node):
     coins = [coin for amount in range(1000, 1005) for coin in node.pay((WALLET, None, amount))]
     rng, folder = random.Random(0), Path("index")
     for target in range(0, 125, 15):
-        with started("index", folder, "--node", node.url, "--follow", setup=SMALL_PARTS) as process:
+        with started("index", folder, "--node", node.url, "--follow", env=SMALL_PARTS) as process:
             wait_until(lambda target=target: height_of(folder) >= target, process)
             time.sleep(rng.random() / 50)
         assert process.returncode == -signal.SIGKILL
         blocks = content(folder).blocks
         assert [block[0] for block in blocks] == list(range(len(blocks)))
     for name in ("index", "clean"):
-        with started("index", name, "--node", node.url, setup=SMALL_PARTS) as process:
+        with started("index", name, "--node", node.url, env=SMALL_PARTS) as process:
             assert process.wait() == 0
     assert content(folder) == content(Path("clean"))
     assert coins_of(wallet(node)) == coins
@@ -228,7 +254,7 @@ def test_kills_at_any_moment_leave_the_index_of_a_clean_run(node):
 
 def test_follow_through_new_blocks_a_restart_and_a_deep_reorganisation(node):
     folder = Path("index")
-    with started("index", folder, "--node", node.url, "--follow", setup=SMALL_PARTS) as process:
+    with started("index", folder, "--node", node.url, "--follow", env=SMALL_PARTS) as process:
         coins = []
         for amount in range(1000, 1004):
             coins += node.pay((WALLET, None, amount))
@@ -263,13 +289,20 @@ def test_a_pruned_node(tmp_path, interface):
         first_kept = node.call("pruneblockchain", 400) + 1
         assert re.search("height 0 .*pruned", index(node, status=1))
         ufsecp("index", "index", "--node", node.url, "--from-height", first_kept)
-    assert [block[0] for block in content(Path("index")).blocks] == list(range(first_kept, 701))
+
+        older = Path("index/ufsecp-index").read_bytes()
+        node.mine(800)
+        index(node)
+        assert node.call("pruneblockchain", 1200) > 701
+        Path("index/ufsecp-index").write_bytes(older)
+        index(node)
+    assert [block[0] for block in content(Path("index")).blocks] == list(range(first_kept, 1501))
 
 
 @pytest.mark.parametrize("interface", ["REST"])
 def test_a_cluster_reads_the_index(node):
     coins = node.pay((WALLET, 3, 1000), (WALLET, None, 2000))
-    with started("index", "index", "--node", node.url, setup=SMALL_PARTS) as process:
+    with started("index", "index", "--node", node.url, env=SMALL_PARTS) as process:
         assert process.wait() == 0
     options = {"n_workers": 1, "processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**options) as cluster:

@@ -44,15 +44,15 @@ class Chain:
 
     def __init__(self, first_height=0):
         self.blocks, self.first_height, self._rng = [], first_height, random.Random(0)
-        self.by_hash = {}
+        self.by_hash, self.mempool = {}, []
         self.mine()
 
     @property
     def height(self):
         return self.first_height + len(self.blocks) - 1
 
-    def mine(self, *transactions):
-        raw = sender.transaction([("00" * 32, 2**32 - 1)], [(COIN, b"\x51")], self._rng.randbytes(8))
+    def mine(self, *transactions, reward=b"\x51"):
+        raw = sender.transaction([("00" * 32, 2**32 - 1)], [(COIN, reward)], self._rng.randbytes(8))
         transactions = [Transaction(raw, [], b"", 1), *transactions]
         level = [sha256d(tx.raw) for tx in transactions]
         while len(level) > 1:
@@ -81,22 +81,25 @@ class Chain:
         return [payment.coin(tx.txid, vout, self.height) for vout, payment in enumerate(payments, 1)]
 
     def plain(self, outputs, outpoints=None):
-        """A transaction without a tweak, which pays each amount to a taproot key."""
+        """A transaction without a tweak, which pays each amount to a taproot key. `outpoints` are taproot outputs."""
+        spent_script = taproot(bytes(32)) if outpoints else b"\x51"
         outpoints = outpoints or [(self._rng.randbytes(32).hex(), 0)]
         raw = sender.transaction(outpoints, [(amount, taproot(key)) for amount, key in outputs])
-        return Transaction(raw, outpoints, b"\x51", len(outputs))
+        return Transaction(raw, outpoints, spent_script, len(outputs))
 
     def cut(self, height):
         del self.blocks[height - self.first_height + 1 :]
 
-    def is_unspent(self, txid, vout):
-        transactions = [tx for block in self.blocks for tx in block.transactions]
+    def is_unspent(self, txid, vout, with_mempool=False):
+        transactions = [tx for block in self.blocks for tx in block.transactions] + self.mempool * with_mempool
         exists = any(tx.txid == txid and vout < tx.outputs for tx in transactions)
         return exists and not any((txid, vout) in tx.outpoints for tx in transactions)
 
 
 class RefusedError(Exception):
-    pass
+    def __init__(self, message, code=-1):
+        super().__init__(message)
+        self.code = code
 
 
 class FakeNode(ThreadingHTTPServer):
@@ -112,6 +115,8 @@ class FakeNode(ThreadingHTTPServer):
         self.chain, self.requests = chain, []
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.before_request = lambda request: None
+        self.fault_of = lambda request: None
+        """Gives an HTTP status to answer with, or "cut" for a reply that ends early."""
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
@@ -129,18 +134,23 @@ class FakeNode(ThreadingHTTPServer):
         signet = {"signet_challenge": self.signet_challenge} if self.signet_challenge else {}
         return {"chain": self.network, "initialblockdownload": self.syncing, **tip, **signet}
 
+    def getchainstates(self):
+        return {"chainstates": [{}]}
+
     def getblockhash(self, height):
         if height > self.chain.height:
-            raise RefusedError("Block height out of range")
+            raise RefusedError("Block height out of range", -8)
         return self.chain.blocks[max(0, height - self.chain.first_height)].hash
 
     def gettxout(self, txid, vout, with_mempool):
-        return {} if self.chain.is_unspent(txid, vout) else None
+        return {} if self.chain.is_unspent(txid, vout, with_mempool) else None
 
     def getblock(self, block_hash, verbosity):
         block = self.block(block_hash)
         if verbosity == 0:
             return block.raw.hex()
+        if verbosity == 1:
+            return {"tx": [tx.txid for tx in block.transactions]}
 
         def spend(tx):
             prevout = {"value": 50.0, "scriptPubKey": {"hex": tx.spent_script.hex()}}
@@ -152,6 +162,8 @@ class FakeNode(ThreadingHTTPServer):
     def block(self, block_hash):
         if block_hash == self.pruned:
             raise RefusedError("Block not available (pruned data)")
+        if block_hash not in self.chain.by_hash:
+            raise RefusedError("Block not found", -5)
         return self.chain.by_hash[block_hash]
 
     def get(self, path):
@@ -161,9 +173,13 @@ class FakeNode(ThreadingHTTPServer):
         if kind == "spenttxouts" and names[0] == self.without_undo:
             raise RefusedError("undo not available")
         if kind == "getutxos":
-            outpoints = [name.split("-") for name in names]
+            with_mempool = names[0] == "checkmempool"
+            outpoints = [name.split("-") for name in names[with_mempool:]]
             assert len(outpoints) <= 15
-            return {"bitmap": "".join(str(int(self.chain.is_unspent(txid, int(n)))) for txid, n in outpoints)}
+            bits = (self.chain.is_unspent(txid, int(vout), with_mempool) for txid, vout in outpoints)
+            return {"bitmap": "".join(str(int(bit)) for bit in bits)}
+        if names[:1] == ["notxdetails"]:
+            return self.getblock(names[1], 1)
         return {
             "chaininfo": self.getblockchaininfo,
             "blockhashbyheight": lambda: f"{self.getblockhash(int(names[0]))}\n".encode(),
@@ -187,25 +203,35 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        node = self.note(request["method"])
+        is_batch = isinstance(request, list)
+        node = self.note((request[0] if is_batch else request)["method"])
         if self.headers["Authorization"] != f"Basic {base64.b64encode(node.login.encode()).decode()}":
             return self.reply(401, b"")
-        if node.warming_up:
-            return self.reply(500, {"result": None, "error": {"code": -28, "message": "Loading block index"}})
+        answer = list(map(self.answer, request)) if is_batch else self.answer(request)
+        self.reply(500 if not is_batch and answer["error"] else 200, answer)
+
+    def answer(self, request):
         try:
-            self.reply(200, {"result": getattr(node, request["method"])(*request["params"]), "error": None})
-        except RefusedError as error:
-            self.reply(500, {"result": None, "error": {"code": -1, "message": str(error)}})
+            if self.server.warming_up:
+                raise RefusedError("Loading block index", -28)
+            result, error = getattr(self.server, request["method"])(*request["params"]), None
+        except RefusedError as refusal:
+            result, error = None, {"code": refusal.code, "message": str(refusal)}
+        return {"result": result, "error": error, "id": request["id"]}
 
     def note(self, request):
         self.server.requests.append(request)
         self.server.before_request(request)
+        self.fault = self.server.fault_of(request)
         return self.server
 
     def reply(self, status, body):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
+        if isinstance(self.fault, int):
+            status, body = self.fault, b"Work queue depth exceeded" if self.fault == 503 else b"<html>"
+        self.close_connection = self.fault == "cut"
         self.send_response(status)
-        self.send_header("Content-Length", str(len(body)))
+        self.send_header("Content-Length", str(len(body) + self.close_connection))
         self.end_headers()
         self.wfile.write(body)
 

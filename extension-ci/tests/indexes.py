@@ -1,18 +1,29 @@
 """Runs `ufsecp index` and `ufsecp balance`, and reads an index with plain DuckDB, as docs/index.md describes it."""
 
 import contextlib
+import fcntl
 import glob
 import io
 import json
+import os
+import pty
+import re
+import shutil
+import signal
+import struct
 import subprocess
 import sys
+import tempfile
+import termios
 import time
+import zlib
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
 import duckdb
 
-from support import environment
+from support import environment, need, run
 from ufsecp import cli
 
 
@@ -34,15 +45,65 @@ def balance(*arguments):
 
 
 @contextlib.contextmanager
-def started(*arguments, setup="", **options):
+def started(*arguments, setup="", env=None, **options):
     """The command in a process of its own, after the Python in `setup`. It is killed at the end."""
-    code = f"import sys\nfrom ufsecp import cli\nfrom ufsecp.index import sync, writer\n{setup}\nsys.exit(cli.main())"
+    code = f"import sys\nfrom ufsecp import cli\n{setup}\nsys.exit(cli.main())"
     options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True, **options}
-    with subprocess.Popen([sys.executable, "-c", code, *map(str, arguments)], env=environment(), **options) as process:
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    with subprocess.Popen(command, env=environment(env), **options) as process:
         try:
             yield process
         finally:
             process.kill()
+
+
+@contextlib.contextmanager
+def on_terminal(*arguments, **options):
+    """The command with a terminal as its standard error. Its `read_until` gives all that was shown up to a pattern."""
+    screen, terminal = pty.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 120, 0, 0))
+    seen = bytearray()
+
+    def read_until(pattern):
+        while not re.search(pattern, seen.decode(errors="replace")):
+            seen.extend(os.read(screen, 4096))
+        return seen.decode(errors="replace")
+
+    setup = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)"
+    with started(*arguments, setup=setup, stderr=terminal, **options) as process:
+        os.close(terminal)
+        process.read_until = read_until
+        yield process
+    os.close(screen)
+
+
+def with_faulty_disk(tmp_path, **faults):
+    """The environment in which a command meets the faults of faulty_disk.c."""
+    library = tmp_path / "faulty_disk.so"
+    run([need("cc"), "-shared", "-fPIC", "-o", library, Path(__file__).with_name("faulty_disk.c")])
+    return {"LD_PRELOAD": library, **faults}
+
+
+def states_on_the_way(folder, tmp_path, *options):
+    """Runs `ufsecp index`, and gives a copy of the folder as a kill would leave it before each of its changes."""
+    env, states = with_faulty_disk(tmp_path, STOP_BEFORE_CHANGES_IN=folder), []
+    with started("index", folder, *options, env=env) as process:
+        while os.WIFSTOPPED(status := os.waitpid(process.pid, os.WUNTRACED)[1]):
+            states.append(shutil.copytree(folder, Path(tempfile.mkdtemp(dir=tmp_path), "state")))
+            process.send_signal(signal.SIGCONT)
+        assert status == 0, process.stderr.read()
+    return states
+
+
+def files(folder):
+    """Each part's name and bytes."""
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix == ".parquet"}
+
+
+def write_manifest(folder, **changes):
+    """With the checksum that docs/index.md describes."""
+    text = json.dumps(manifest(folder) | changes | {"checksum": "crc32=00000000"}).encode()
+    (folder / "ufsecp-index").write_bytes(text.replace(b"crc32=00000000", b"crc32=%08x" % zlib.crc32(text)))
 
 
 def manifest(folder):
@@ -60,7 +121,7 @@ def flip_bit(path, text):
     path.write_bytes(content)
 
 
-def zero_page_header(path):
+def zero_header(path):
     content = path.read_bytes()
     path.write_bytes(content[:4] + bytes(20) + content[24:])
 

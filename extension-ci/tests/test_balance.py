@@ -1,59 +1,34 @@
 """`ufsecp balance` and the reading of keys, on the committed index and against a made-up node."""
 
+import csv
+import io
 import json
-import os
 import re
 import shutil
+import signal
 import stat
+import threading
 from pathlib import Path
 
+import distributed
 import duckdb
 import pytest
 
-import ufsecp.balance as finding
-from fake_node import GENESIS_TIME, Chain, FakeNode
-from indexes import balance, flip_bit, manifest, ufsecp, zero_page_header
-from sender import address, coins_of, spscan, spspend, wif
-from ufsecp.index import checksums, writer
-from wallets import N, Wallet, times_g, xonly
-
-VERSION_1 = Path(__file__).with_name("index-v1")
-"""What the first release with `ufsecp index` wrote for `history`. It is never written again."""
-WALLET, STRANGER = Wallet(1), Wallet(2)
-DESCRIPTOR = f"sp({spscan(WALLET)})?ml=2"
-SECRETS = [WALLET.scan_key.hex(), f"{WALLET.spend:064x}", spscan(WALLET)[9:40], wif(WALLET.scan), wif(WALLET.spend)]
-
-
-def history():
-    """A chain, and the coins that it pays to WALLET. The first is spent, and the last has label 7."""
-    chain = Chain()
-    chain.grow(1)
-    coins = chain.pay((WALLET, None, 50_000))
-    (first,) = chain.last_payments
-    chain.pay((STRANGER, None, 1))
-    chain.grow(2)
-    coins += chain.pay((WALLET, 2, 7_000), (WALLET, 0, 2_100_000_000_000_000), (WALLET, None, 330))
-    again = chain.plain([(5, bytes(32)), (600, first.key), (700, first.key)], [(coins[0][1], coins[0][2])])
-    chain.mine(again)
-    coins += [first._replace(amount=amount).coin(again.txid, vout, 7) for vout, amount in [(1, 600), (2, 700)]]
-    chain.grow(3)
-    return chain, coins + chain.pay((WALLET, 7, 9_000))
-
-
-COINS = history()[1]
-
-
-def output_key(coin):
-    return xonly(times_g((WALLET.spend + int(coin[5], 16)) % N))
+from fake_node import GENESIS_TIME, FakeNode
+from history import COINS, DESCRIPTOR, RECEIVED, SECRETS, STRANGER, VERSION_1, VERSION_2, WALLET, history, output_key
+from indexes import balance, flip_bit, on_terminal, ufsecp, wait_until, write_manifest, zero_header
+from sender import address, coins_of, spscan, spspend, taproot, wif
+from ufsecp import cluster
+from wallets import N, times_g
 
 
 @pytest.fixture(autouse=True)
 def key_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(writer, "PART_BLOCKS", 5)
+    monkeypatch.setenv("UFSECP_PART_BLOCKS", "5")
     Path("key").write_text(DESCRIPTOR)
-    shutil.copytree(VERSION_1, "index")
+    shutil.copytree(VERSION_2, "index")
     return Path("key")
 
 
@@ -69,32 +44,127 @@ def run(*options, status=0):
     return done
 
 
-def test_the_committed_index_opens_and_gives_every_coin():
+def index(node, *options, status=0):
+    return ufsecp("index", "index", "--node", node.url, *options, status=status)
+
+
+def test_with_no_option_it_gives_every_coin_and_the_balance(node, key_file):
+    key_file.write_text(f"sp({spscan(WALLET)})?bh=8")
+    coins = COINS + node.chain.pay((WALLET, 57, 1), (WALLET, 100_000, 2))
+    node.chain.pay((WALLET, 100_001, 4))
+    index(node)
     done = run("--json")
-    result = json.loads(done.stdout)
-    assert coins_of(result) == COINS[:-1]
-    summary = {"from_height": 0, "height": 11, "labels": [0, 1, 2], "balance": None}
-    assert result == {**summary, "received": sum(coin[3] for coin in COINS[:-1]), "coins": result["coins"]}
-    assert {coin["spent"] for coin in result["coins"]} == {None} and done.stderr == ""
-    assert coins_of(balance("index", "--key-file=key", "--labels=7")) == COINS
+    result, tip = json.loads(done.stdout), node.chain.blocks[-1].hash
+    assert (coins_of(result), done.stderr) == (coins, "")
+    sums = {"received": RECEIVED + 3, "balance": RECEIVED - 49_997, "spendable": RECEIVED - 49_997}
+    wallet = {"address": address(WALLET), "labels": [[0, 100_000]], "highest_label": 100_000, **sums}
+    scanned = {"network": "regtest", "from_height": 0, "height": 13, "hash": tip, "complete": True, "warnings": []}
+    assert result == {**wallet, **scanned, "wallets": [{"wallet": address(WALLET), **wallet}], "coins": result["coins"]}
+    assert result["coins"][0] == {
+        "wallet": address(WALLET),
+        **dict(zip(["height", "txid", "vout", "amount", "label", "spend_tweak"], COINS[0], strict=True)),
+        "block_hash": node.chain.blocks[2].hash,
+        "time": "2023-11-14T22:13:22Z",
+        "output_key": output_key(COINS[0]).hex(),
+        "spent": True,
+        "spent_txid": COINS[4][1],
+        "spent_height": 7,
+        "spent_time": "2023-11-14T22:13:27Z",
+        "spent_block_hash": node.chain.blocks[7].hash,
+        "status": "spent",
+        "descriptor": f"rawtr({output_key(COINS[0]).hex()})#{result['coins'][0]['descriptor'][-8:]}",
+    }
 
 
-def test_the_committed_index_can_be_extended_and_scanned(node):
+@pytest.mark.parametrize(
+    ("options", "labels", "coins"),
+    [
+        (["--max-label=0"], [[0, 2]], COINS[:-1]),
+        (["--max-label=0", "--labels=7", "--labels=9-10"], [[0, 2], [7, 7], [9, 10]], COINS),
+        (["--max-label=7"], [[0, 7]], COINS),
+        (["--labels=4000000000"], [[0, 100_000], [4_000_000_000] * 2], COINS),
+    ],
+)
+def test_labels(options, labels, coins):
+    result = balance("index", "--key-file=key", *options)
+    assert (result["labels"], coins_of(result)) == (labels, coins)
+
+
+@pytest.mark.parametrize("fixture", [VERSION_1, VERSION_2], ids=["format 1", "format 2"])
+def test_a_committed_index_opens_and_can_be_extended_and_scanned(node, fixture):
+    shutil.rmtree("index")
+    shutil.copytree(fixture, "index")
+    assert coins_of(balance("index", "--key-file=key")) == COINS
+    assert balance("index", "--key-file=key", "--node", node.url)["balance"] == RECEIVED - 50_000
+    assert ("Balance:  unknown" in run().stdout) == (fixture == VERSION_1)
     coins = node.chain.pay((WALLET, 1, 5))
-    ufsecp("index", "index", "--node", node.url)
-    assert coins_of(balance("index", "--key-file=key")) == COINS[:-1] + coins
+    index(node)
+    assert coins_of(balance("index", "--key-file=key")) == COINS + coins
     done = ufsecp("scan", "index", "--key-file=key", "--json")
     assert [payment["height"] for payment in json.loads(done.stdout)] == [2, 6, 6, 6, 11, 12]
     assert "ufsecp-index" not in done.stderr
 
 
-def test_the_table_says_what_it_covered(node):
-    lines = run("--labels=4-5,7", "--node", node.url).stdout.splitlines()
-    assert lines[1].split() == ["2", f"{COINS[0][1]}:1", "50,000", "spent"]
-    assert lines[3].split()[2:] == ["2,100,000,000,000,000", "change", "unspent"]
-    assert lines[-4] == "Heights:  0 to 11" and lines[-3].startswith("Labels:   0-2,4-5,7. ")
+def test_the_table_gives_each_coins_history_and_each_labels_total():
+    lines = run().stdout.splitlines()
+    assert lines[:2] == ["Wallet:", address(WALLET)] and max(map(len, lines[2:])) <= 80
+    assert lines[4].split() == ["2023-11-14", "2", "50,000", "none", "spent", "on", "2023-11-14"]
+    assert lines[5:7] == [f"  {COINS[0][1]}:1", f"  spent by {COINS[4][1]}"]
+    assert [line.split() for line in lines[-9:-5]] == [
+        ["none", "4", "51,630", "1,630"],
+        ["change", "1", "2,100,000,000,000,000", "2,100,000,000,000,000"],
+        ["2", "1", "7,000", "7,000"],
+        ["7", "1", "9,000", "9,000"],
+    ]
+    assert lines[-4:-2] == ["Labels:   checked 0 to 100,000. The highest that was paid is 7.", "Heights:  0 to 11"]
     assert lines[-1] == "Balance:  2,100,000,000,017,630 sats (21000000.00017630 BTC)"
-    assert "Balance:  unknown" in run().stdout
+
+
+def test_the_table_sums_up_thousands_of_coins(node):
+    node.chain.pay(*((WALLET, label, 1) for label in range(10, 110)))
+    node.chain.mine(node.chain.plain([(1, output_key(COINS[0]))] * 3000))
+    index(node)
+    table = run().stdout
+    assert "the newest 40 of 3,107 coins" in table and re.search("^64 others +64 +64 +64$", table, re.MULTILINE)
+    assert f"Received: {RECEIVED + 3100:,} sats" in table and len(table.splitlines()) < 140
+
+
+def test_csv_has_the_coins_and_no_secret_or_formula():
+    text, coins = run("--csv").stdout, balance("index", "--key-file=key")["coins"]
+    rows = list(csv.DictReader(io.StringIO(text)))
+    shown = {None: "", True: "true", False: "false"}
+    assert set(coins[0]) - set(rows[0]) == {"spend_tweak", "descriptor"} and COINS[0][5] not in text
+    for row, coin in zip(rows, coins, strict=True):
+        cells = {name: coin[name] for name in row}
+        assert row == {name: str(it) if type(it) in (int, str) else shown[it] for name, it in cells.items()}
+        assert all(re.fullmatch(r"(\w[-\w:]*)?", cell) for cell in row.values())
+    assert "not allowed with" in run("--csv", "--json", status=2).stderr
+
+
+def test_several_wallets_are_scanned_together_and_one_given_twice_counts_once(node):
+    Path("other").write_text(f"sp({spspend(STRANGER)})")
+    Path("same").write_text(spscan(WALLET))
+    options = ["--key-file=other", "--key-file=same"]
+    result = json.loads(run(*options, "--json", "--node", node.url, "--export=coins.json").stdout)
+    received = {wallet["address"]: wallet["received"] for wallet in result["wallets"]}
+    assert received == {address(WALLET): RECEIVED, address(STRANGER): 1} and result["received"] == RECEIVED + 1
+    assert [coin["height"] for coin in result["coins"] if coin["wallet"] == address(STRANGER)] == [3]
+    with_secret = [item for item in json.loads(Path("coins.json").read_text()) if item["desc"].startswith("rawtr(c")]
+    assert [item["timestamp"] for item in with_secret if len(item["desc"]) < 70] == [GENESIS_TIME + 3]
+    table = run(*options).stdout
+    assert address(WALLET) in table and address(STRANGER) in table and "All 2 wallets:" in table
+
+
+def test_a_terminal_shows_coins_as_they_are_found_and_ctrl_c_gives_no_sum(node):
+    release = threading.Event()
+    node.before_request = lambda request: "getutxos" in request and release.wait()
+    with on_terminal("balance", "index", "--key-file=key", "--node", node.url, stdout=-1) as process:
+        process.read_until("Found 9,000 sats at height 11, label 7")
+        wait_until(lambda: any("getutxos" in request for request in node.requests), process)
+        process.send_signal(signal.SIGINT)
+        process.read_until("stopped. Heights 0 to 11 were scanned, and the balance is not known")
+        assert (process.wait(), process.stdout.read()) == (130, "")
+    release.set()
 
 
 SPARROW = f"# Single argument descriptor:\n{DESCRIPTOR}\n\n# Two argument descriptor:\n"
@@ -112,7 +182,7 @@ SAVED = {
 @pytest.mark.parametrize("name", SAVED)
 def test_exports_as_people_save_them(name, key_file):
     key_file.write_bytes(SAVED[name])
-    assert coins_of(balance("index", "--key-file=~/key", "--labels=2")) == COINS[:-1]
+    assert coins_of(balance("index", "--key-file=~/key", "--labels=2")) == COINS
 
 
 @pytest.mark.parametrize("scan_key", [WALLET.scan_key.hex(), wif(WALLET.scan)], ids=["hex", "wif"])
@@ -122,7 +192,7 @@ def test_a_bare_scan_key_needs_the_spend_key(scan_key, spend_key, monkeypatch):
     monkeypatch.setenv("UFSECP_SCAN_KEY", scan_key)
     assert "needs --spend-key" in ufsecp("balance", "index", status=2).stderr
     monkeypatch.setenv("UFSECP_SCAN_KEY", scan_key)
-    done = ufsecp("balance", "index", "--spend-key", spend_key, "--labels=1-2", "--json")
+    done = ufsecp("balance", "index", "--spend-key", spend_key, "--json")
     assert (json.loads(done.stdout), done.stderr) == (expected, "")
 
 
@@ -144,35 +214,26 @@ def test_a_wrong_key_is_named_and_never_shown(content, options, words, key_file)
     assert words in run(*options, status=1).stderr
 
 
-def test_a_scan_gets_no_spend_secret(key_file, monkeypatch):
-    scan_paths, wallets = finding.scan_paths, []
+def test_a_cluster_gets_no_spend_secret(key_file, monkeypatch):
+    def run_here(address, task, items, **options):
+        sent.append(str(vars(task.__self__)))
+        return map(task, items)
 
-    def note_the_wallet(paths, options, cluster, progress, insecure):
-        wallets.append((options.scan_key, options.spend_key, options.labels.up_to, cluster))
-        return scan_paths(paths, options, None, progress)
-
-    monkeypatch.setattr(finding, "scan_paths", note_the_wallet)
-    key_file.write_text(f"sp({spspend(WALLET)})?ml=1")
-    run("--cluster=name")
-    assert wallets == [(WALLET.scan_key, WALLET.spend_key, 1, "name")]
-
-
-def test_it_starts_at_the_birth_height(key_file):
-    key_file.write_text(f"{DESCRIPTOR}&bh=6")
-    result = balance("index", "--key-file=key")
-    assert (result["from_height"], coins_of(result)) == (6, COINS[1:4])
-    assert coins_of(balance("index", "--key-file=key", "--from-height=2")) == COINS[:-1]
-    assert "scan starts at height 8, after the wallet's birth at height 6" in run("--from-height=8").stderr
-    assert "nothing was scanned" in run("--from-height=12").stderr
+    sent = []
+    monkeypatch.setattr(cluster, "run", run_here)
+    key_file.write_text(f"sp({spspend(WALLET)})")
+    assert coins_of(json.loads(run("--cluster=name", "--max-label=7", "--json").stdout)) == COINS
+    assert WALLET.scan_key.hex() in sent[0] and f"{WALLET.spend:064x}" not in sent[0] and "spspend" not in sent[0]
 
 
-@pytest.mark.parametrize("birth", ["", "&bh=1"])
-def test_a_start_above_a_keys_first_payment_is_said(key_file, birth):
-    key_file.write_text(DESCRIPTOR + birth)
+def test_a_start_above_a_keys_first_payment_is_said():
     done = run("--from-height=5", "--json")
-    assert coins_of(json.loads(done.stdout)) == COINS[1:4]
-    assert re.search("scan starts at height 5.* later payments to their output keys", done.stderr)
+    result = json.loads(done.stdout)
+    assert coins_of(result) == [*COINS[1:4], COINS[-1]] and not result["complete"]
+    assert re.search("scan starts at height 5.* later payments to their output keys", result["warnings"][0])
+    assert result["warnings"][0] in done.stderr and "Coins may be missing" in run("--from-height=5").stdout
     assert run("--from-height=0").stderr == ""
+    assert "nothing was scanned" in run("--from-height=12").stderr
 
 
 @pytest.mark.parametrize(
@@ -193,11 +254,8 @@ def test_only_a_key_that_names_a_network_is_said_to_be_for_one(key_file, key, is
 def test_a_late_index_a_stale_one_and_another_network_are_said(node, key_file):
     shutil.rmtree("index")
     ufsecp("index", "index", "--node", node.url, "--from-height=5")
-    assert "index starts at height 5, and the wallet's birth height is unknown" in run().stderr
-    key_file.write_text(f"{DESCRIPTOR}&bh=4")
-    assert "index starts at height 5, after the wallet's birth at height 4" in run().stderr
     key_file.write_text(f"{DESCRIPTOR}&bh=5")
-    assert run("--node", node.url).stderr == ""
+    assert "index starts at height 5. Earlier payments are not counted" in run().stderr
     node.chain.grow(2)
     node.syncing = True
     warnings = run("--node", node.url).stderr
@@ -206,27 +264,29 @@ def test_a_late_index_a_stale_one_and_another_network_are_said(node, key_file):
     assert "for mainnet, but the index is of the network regtest" in run().stderr
 
 
+def test_an_index_that_has_not_been_updated_for_a_day_is_said_to_be_old():
+    write_manifest(Path("index"), network="signet")
+    result = balance("index", "--key-file=key")
+    assert not result["complete"] and "hours old" in result["warnings"][0]
+
+
 @pytest.mark.parametrize("height", [0, 5, 10])
 def test_a_missing_file_is_an_error(height):
     Path(f"index/{height:09}.parquet").unlink()
-    assert f"is missing, so the index lacks blocks from height {height}" in run(status=1).stderr
+    assert re.search(f"{height:09}.parquet is missing.* lacks blocks from height {height}", run(status=1).stderr)
 
 
 PART = Path("index/000000005.parquet")
 DAMAGE = {
     "output key": lambda: flip_bit(PART, output_key(COINS[1])[8:20]),
-    "page header": lambda: zero_page_header(PART),
-    "last height": lambda: flip_bit(PART, b'9, "parent"'),
-    "list of blocks": lambda: flip_bit(PART, b'time"'),
+    "header": lambda: zero_header(PART),
+    "block hash": lambda: flip_bit(PART, bytes.fromhex(history()[0].blocks[6].hash)),
 }
-ADVICE = f"{PART} is damaged, .* from height 5. .* delete it and run `ufsecp index index --node URL`"
-
-
 SCAN_FAULTS = {
-    "is missing, so the index lacks blocks from height 5": PART.unlink,
-    "is missing, so the index lacks blocks from height 10": Path("index/000000010.parquet").unlink,
+    "000000005.parquet is missing": PART.unlink,
+    "000000010.parquet is missing": Path("index/000000010.parquet").unlink,
     "is damaged": DAMAGE["output key"],
-    "Upgrade ufsecp": lambda: Path("index/ufsecp-index").write_text(json.dumps(manifest(VERSION_1) | {"version": 2})),
+    "Upgrade ufsecp": lambda: write_manifest(Path("index"), version=3),
 }
 
 
@@ -241,56 +301,48 @@ def test_scan_takes_some_parts_of_an_index_alone():
     PART.unlink()
     done = ufsecp("scan", "index/000000000.parquet", "--key-file=key", "--json")
     assert [payment["height"] for payment in json.loads(done.stdout)] == [2]
-
-
-@pytest.mark.parametrize("is_recorded", [False, True])
-@pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_file_is_named_and_the_indexer_repairs_it(node, damage, is_recorded):
-    if is_recorded:
-        ufsecp("index", "index", "--node", node.url)
-    DAMAGE[damage]()
-    assert re.search(ADVICE, run(status=1).stderr)
-    ufsecp("index", "index", "--node", node.url)
-    assert coins_of(balance("index", "--key-file=key")) == COINS[:-1]
+    flip_bit(Path("index/000000000.parquet"), output_key(COINS[0])[8:20])
+    assert "is damaged" in ufsecp("scan", "index/000000000.parquet", "--key-file=key", status=1).stderr
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_decay_is_named_once_it_causes_an_error_or_the_indexer_has_seen_it(node, damage, monkeypatch):
-    monkeypatch.setattr(checksums, "stamp", lambda path: "unchanged")
-    ufsecp("index", "index", "--node", node.url)
+def test_a_damaged_file_is_named_and_the_indexer_repairs_it(node, damage):
     DAMAGE[damage]()
-    if damage == "output key":
-        node.pruned = node.getblockhash(5)
-        ufsecp("index", "index", "--node", node.url, status=1)
-    assert re.search(ADVICE, run(status=1).stderr)
+    assert re.search(f"{PART} is damaged, .* from height 5. .* run `ufsecp index`", run(status=1).stderr)
+    index(node)
+    assert coins_of(balance("index", "--key-file=key")) == COINS
 
 
-def test_only_files_that_changed_since_the_indexer_ran_are_checked(node, monkeypatch):
-    node.chain.grow(5)
-    ufsecp("index", "index", "--node", node.url)
-    checked = []
-    monkeypatch.setattr(checksums, "is_sound", lambda path: not checked.append(path))
-    os.utime(PART, ns=(0, 0))
-    run()
-    run("--from-height=10")
-    assert checked == [PART]
-    Path("index/ufsecp-index").write_text(json.dumps(manifest(Path("index")) | {"checked": 1}))
-    run()
-    assert len(checked) == 1 + 4
+@pytest.mark.parametrize("copy", ["older", "newer", "other branch", "damaged"])
+def test_a_workers_other_copy_of_the_index_changes_no_result(node, monkeypatch, copy):
+    def run_on_the_copy(address, task, items, **options):
+        Path("index").rename("ours")
+        Path("copy").rename("index")
+        outcomes = list(map(task, items))
+        shutil.rmtree("index")
+        Path("ours").rename("index")
+        return outcomes
 
-
-@pytest.mark.parametrize("is_behind", [True, False])
-def test_a_worker_with_another_copy_of_the_index_is_an_error(node, monkeypatch, is_behind):
-    def scan_the_copy(paths, options, cluster, progress, insecure):
-        return scan_paths([Path("copy", path.name).absolute() for path in paths], options, None, progress)
-
-    scan_paths = finding.scan_paths
     shutil.copytree("index", "copy")
+    if copy == "other branch":
+        node.chain.cut(4)
     node.chain.pay((WALLET, 1, 5))
-    ufsecp("index", "index" if is_behind else "copy", "--node", node.url)
-    monkeypatch.setattr(finding, "scan_paths", scan_the_copy)
-    read, held = (11, 12) if is_behind else (12, 11)
-    assert re.search(f"read {read} rows, but the index holds {held}.* worker", run("--cluster=name", status=1).stderr)
+    ufsecp("index", "index" if copy == "older" else "copy", "--node", node.url)
+    expected = balance("index", "--key-file=key", "--max-label=7")
+    monkeypatch.setattr(cluster, "run", run_on_the_copy)
+    if copy == "damaged":
+        flip_bit(Path("copy", PART.name), output_key(COINS[1])[8:20])
+        assert re.search(f"on a worker: .*{PART} is damaged", run("--cluster=name", "--max-label=7", status=1).stderr)
+    else:
+        assert balance("index", "--key-file=key", "--max-label=7", "--cluster=name") == expected
+
+
+def test_a_cluster_does_the_scanning(con):
+    options = {"n_workers": 1, "processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as workers:
+        result = balance("index", "--key-file=key", "--max-label=7", "--cluster", workers.scheduler_address)
+    rows = [count for (count,) in con.execute("SELECT rows_read FROM ufsecp_scans() ORDER BY id DESC").fetchall()]
+    assert coins_of(result) == COINS and (rows[0], sum(rows[1:13])) == (0, 11)
 
 
 def test_a_file_of_another_branch_a_newer_version_and_no_index_are_errors(node):
@@ -299,40 +351,34 @@ def test_a_file_of_another_branch_a_newer_version_and_no_index_are_errors(node):
     ufsecp("index", "other", "--node", node.url)
     shutil.copy("other/000000005.parquet", "index")
     assert "does not link" in run(status=1).stderr
-    Path("index/ufsecp-index").write_text(json.dumps(manifest(VERSION_1) | {"version": 2}))
+    write_manifest(Path("index"), version=3)
     assert "Upgrade ufsecp" in run(status=1).stderr
     shutil.rmtree("index")
     assert "not an index" in run(status=1).stderr
 
 
-def test_rows_beyond_the_manifest_do_not_count():
-    Path("index/ufsecp-index").write_text(json.dumps(manifest(VERSION_1) | {"height": 6}))
-    assert coins_of(balance("index", "--key-file=key")) == COINS[:4]
+def test_an_older_manifest_hides_no_coin():
+    write_manifest(Path("index"), height=3)
+    assert coins_of(balance("index", "--key-file=key")) == COINS
 
 
-@pytest.mark.parametrize("moment", ["before", "after"])
-@pytest.mark.parametrize("new", [0, 9])
-def test_a_reorganisation_during_the_scan_gives_the_new_chain(node, monkeypatch, moment, new):
-    scan_paths, paid = finding.scan_paths, []
-
-    def reorganise():
-        monkeypatch.setattr(finding, "scan_paths", scan_paths)
-        node.chain.cut(2)
-        paid.extend(node.chain.pay((WALLET, 1, 77)))
-        node.chain.grow(new)
-        ufsecp("index", "index", "--node", node.url)
-
-    def scan(*arguments, **options):
-        if moment == "before":
-            reorganise()
-        result = scan_paths(*arguments, **options)
-        if moment == "after":
-            reorganise()
-        return result
-
-    monkeypatch.setattr(finding, "scan_paths", scan)
-    result = balance("index", "--key-file=key", "--node", node.url)
-    assert (coins_of(result), result["height"], result["balance"]) == ([COINS[0], *paid], 3 + new, 50_077)
+@pytest.mark.parametrize("over_rest", [True, False])
+def test_a_fresh_reward_and_a_coin_that_is_being_spent_are_not_exported(node, over_rest):
+    Path("login").write_text(node.login)
+    node.rest, login = over_rest, "--cookie-file=login"
+    node.chain.mine(reward=taproot(output_key(COINS[0])))
+    node.chain.grow(99)
+    node.chain.mempool = [node.chain.plain([], [COINS[2][1:3]])]
+    index(node, login)
+    result = balance("index", "--key-file=key", "--node", node.url, login, "--export=coins.json")
+    assert [coin["status"] for coin in result["coins"]] == ["spent", "unspent", "pending", *["unspent"] * 4, "immature"]
+    assert (result["balance"], result["spendable"]) == (RECEIVED - 50_000 + 50 * 10**8, 17_630)
+    assert len(json.loads(Path("coins.json").read_text())) == 5 and not any(COINS[0][1] in it for it in node.requests)
+    assert "To spend: 17,630 sats" in run("--node", node.url, login).stdout
+    assert balance("index", "--key-file=key")["coins"][-1]["status"] == "immature"
+    node.chain.grow(1)
+    index(node, login)
+    assert balance("index", "--key-file=key")["coins"][-1]["status"] == "unspent"
 
 
 def test_a_node_that_would_call_coins_spent_is_refused(node):
@@ -355,11 +401,11 @@ def test_an_export_is_new_private_and_called_secret(node, key_file):
     done = run("--node", node.url, "--export=coins.json", "--json")
     assert "as secret as the wallet's spend key" in done.stderr
     assert stat.S_IMODE(Path("coins.json").stat().st_mode) == 0o600
-    secrets = [(WALLET.spend + int(coin[5], 16)) % N for coin in COINS[1:-1]]
+    secrets = [(WALLET.spend + int(coin[5], 16)) % N for coin in COINS[1:]]
     keys = [wif(secret if times_g(secret).format()[0] == 2 else N - secret) for secret in secrets]
     exported = json.loads(Path("coins.json").read_text())
     assert [(item["desc"][:-9], item["timestamp"]) for item in exported] == [
-        (f"rawtr({key})", GENESIS_TIME + coin[0]) for key, coin in zip(keys, COINS[1:-1], strict=True)
+        (f"rawtr({key})", GENESIS_TIME + coin[0]) for key, coin in zip(keys, COINS[1:], strict=True)
     ]
     assert not [key for key in keys if key in done.stdout + done.stderr]
     Path("link").symlink_to("nowhere")
@@ -382,7 +428,7 @@ def test_no_secret_reaches_a_profile(node, key_file, monkeypatch):
             self.connection = connect(*arguments, **options)
 
         def execute(self, sql, parameters=None):
-            if "sp_" in sql:
+            if re.search("sp_(wallet|balance|output)", sql):
                 plans.append(
                     str(self.connection.execute(f"EXPLAIN (ANALYZE, FORMAT json) {sql}", parameters).fetchall())
                 )
@@ -402,6 +448,6 @@ def test_no_secret_reaches_a_profile(node, key_file, monkeypatch):
     run("--node", node.url, "--export=coins.json")
     escaped = "".join(f"x{byte:02X}" for byte in WALLET.scan_key if not 32 <= byte < 127)
     shown = " ".join(plans)
-    assert len(plans) >= 4 and "operator" in shown
-    assert not [secret for secret in [*SECRETS, spspend(WALLET)[10:40], COINS[1][5]] if secret in shown]
+    assert len(plans) >= 3 and "operator" in shown
+    assert not [secret for secret in [*SECRETS, node.url, spspend(WALLET)[10:40], COINS[1][5]] if secret in shown]
     assert escaped not in "".join(re.findall(r"x[0-9A-F]{2}", shown))

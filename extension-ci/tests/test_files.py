@@ -8,13 +8,13 @@ import re
 
 import duckdb
 import pytest
+from ufsecp.index.manifest import Manifest
 
 import exports
 from exports import KEYS, PAID, ROWS, WALLET, as_csv, by_duckdb, found, save
 from support import DUCKDB_VERSIONS, run_script
 from ufsecp import query, readers
 from ufsecp.files import InputError
-from ufsecp.index.manifest import Manifest
 from ufsecp.scan import Wallet as Keys
 from ufsecp.scan import scan_files
 from wallets import create_table, prefix

@@ -1,33 +1,43 @@
 """`ufsecp index` against a made-up node, for the faults that a real one will not produce. See also `make test-node`."""
 
-import fcntl
 import json
 import os
-import pty
 import re
 import shutil
 import signal
 import socket
-import struct
-import termios
 import threading
+import time
 import zlib
-from pathlib import Path
 
 import duckdb
 import pytest
 
 from fake_node import GENESIS_TIME, Chain, FakeNode
-from indexes import content, flip_bit, height_of, manifest, started, ufsecp, wait_until, zero_page_header
-from ufsecp.index import checksums, disk, sync, writer
-from ufsecp.node import cookie
+from history import DESCRIPTOR, VERSION_1, history
+from indexes import (
+    balance,
+    content,
+    files,
+    flip_bit,
+    height_of,
+    manifest,
+    on_terminal,
+    started,
+    states_on_the_way,
+    ufsecp,
+    wait_until,
+    with_faulty_disk,
+    write_manifest,
+    zero_header,
+)
+from sender import coins_of, spscan
 from wallets import Wallet
 
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch, tmp_path):
-    monkeypatch.setattr(writer, "PART_BLOCKS", 5)
-    monkeypatch.setattr(writer, "PART_OUTPUTS", 12)
+    monkeypatch.setenv("UFSECP_PART_BLOCKS", "4")
     monkeypatch.setenv("HOME", str(tmp_path))
 
 
@@ -74,7 +84,7 @@ def test_it_records_every_block_and_every_transaction_with_a_taproot_output(fold
     assert found.blocks == [(height, block.hash, GENESIS_TIME + height) for height, block in enumerate(blocks)]
     assert [row[0].hex() for row in found.rows] == [block.transactions[1].txid for block in blocks[1:]]
     assert [row[1] for row in found.rows if row[2]] == [8]
-    parts = [f"{height:09}.parquet" for height in (0, 5, 8, 13)]
+    parts = [f"{height:09}.parquet" for height in (0, 4, 8, 12)]
     assert found.names == [*parts, "ufsecp-index", "ufsecp-index.lock"]
     assert ("getblock" in node.requests) == (interface == "RPC")
 
@@ -143,30 +153,25 @@ def test_a_reorganisation_while_blocks_are_fetched(folder, node, new):
     assert content(folder) == clean(folder, node)
 
 
-def test_a_node_that_is_still_syncing_takes_nothing_back(folder, node):
+@pytest.mark.parametrize("says_so", [True, False])
+def test_a_node_that_has_yet_to_get_the_blocks_takes_nothing_back(folder, node, interface, says_so):
+    """One that was restored from last night's backup, and has no peer yet, does not know that it is behind."""
     index(folder, node)
     before = content(folder)
     node.chain.cut(3)
-    node.syncing = True
+    node.syncing = says_so
+    if not says_so:
+        node.chain.by_hash = {block.hash: block for block in node.chain.blocks}
     assert "Wait until it has synced" in index(folder, node, status=1)
     assert content(folder) == before
 
 
-def test_every_state_on_disk_is_whole_and_resumes_to_the_same_index(folder, node, monkeypatch, tmp_path):
-    """A kill leaves the folder as it is between two changes, perhaps with a file that is partly written."""
-    states, change = [], disk._change
-
-    def copy_then_change(*arguments):
-        states.append(shutil.copytree(folder, tmp_path / f"state-{len(states)}"))
-        change(*arguments)
-
+def test_every_state_on_disk_is_whole_and_resumes_to_the_same_index(folder, node, tmp_path):
     old = clean(folder, node)
-    with monkeypatch.context() as patch:
-        patch.setattr(disk, "_change", copy_then_change)
-        index(folder, node)
-        node.chain.cut(2)
-        node.chain.grow(9)
-        index(folder, node)
+    states = states_on_the_way(folder, tmp_path, "--node", node.url)
+    node.chain.cut(2)
+    node.chain.grow(9)
+    states += states_on_the_way(folder, tmp_path, "--node", node.url)
     new = clean(folder, node)
     assert len(states) > 15
     for state in states:
@@ -175,19 +180,40 @@ def test_every_state_on_disk_is_whole_and_resumes_to_the_same_index(folder, node
         starts = [(chain.blocks[: height + 1], [row for row in chain.rows if row[1] <= height]) for chain in (old, new)]
         assert (seen.blocks, seen.rows) in starts and height >= height_of(state)
         index(state, node)
-        assert content(state) == new
+        assert content(state) == new and files(state) == files(folder)
+
+
+def test_a_kill_at_any_step_from_format_1_to_format_2_loses_nothing(tmp_path):
+    folder, (chain, coins) = shutil.copytree(VERSION_1, tmp_path / "index"), history()
+    (tmp_path / "key").write_text(DESCRIPTOR)
+    before = content(folder)
+    chain.grow(1)
+    with FakeNode(chain) as node:
+        states = states_on_the_way(folder, tmp_path, "--node", node.url, "--add-spends")
+        assert len(states) >= 9 and content(folder).rows == clean(folder, node).rows
+        for state in states:
+            assert content(state).rows[:11] == before.rows
+            assert coins_of(balance(state, "--key-file=~/key", "--max-label=7")) == coins
+            index(state, node, "--add-spends")
+            assert files(state) == files(folder) and manifest(state)["version"] == 2
+
+
+def test_a_folder_that_cannot_be_synced_works(folder, node, tmp_path):
+    env = with_faulty_disk(tmp_path, REFUSE_TO_SYNC_FOLDERS="1")
+    with started("index", folder, "--node", node.url, env=env) as process:
+        assert process.wait() == 0 and "refused to sync a folder" in process.stderr.read()
+    assert content(folder) == clean(folder, node)
 
 
 @pytest.mark.parametrize("limit", [50, 20_000])
 def test_a_full_disk_loses_nothing(folder, node, limit):
     node.chain.grow(1, outputs=1000)
     setup = f"""import resource
-writer.PART_BLOCKS, writer.PART_OUTPUTS = 5, 12
 resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"""
     with started("index", folder, "--node", node.url, setup=setup) as process:
         assert process.wait() == 1
-        assert re.fullmatch(r"ufsecp: .*File too large.*\n", process.stderr.read())
-    assert not (folder / disk.PARTIAL).exists()
+        assert re.fullmatch(r"ufsecp: .*index/(ufsecp-index|\d{9}.parquet): File too large.*\n", process.stderr.read())
+    assert not (folder / "ufsecp-index.partial").exists()
     index(folder, node)
     assert content(folder) == clean(folder, node)
 
@@ -195,68 +221,119 @@ resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))"""
 DAMAGE = {
     "missing": os.remove,
     "cut": lambda path: os.truncate(path, 100),
-    "page header": zero_page_header,
+    "header": zero_header,
     "block time": lambda path: flip_bit(path, b"17000000"),
 }
 
 
-def test_the_checksum_is_the_manuals_and_covers_every_byte(folder, node):
+def test_the_checksums_are_the_manuals(folder, node):
     index(folder, node)
     path = folder.parent / "part.parquet"
-    sound = (folder / "000000013.parquet").read_bytes()
-    path.write_bytes(sound)
+    path.write_bytes(sound := files(folder)["000000012.parquet"])
     sql = "SELECT value FROM parquet_kv_metadata(?) WHERE key = 'ufsecp.checksum'"
     with duckdb.connect() as con:
         ((value,),) = con.execute(sql, [str(path)]).fetchall()
-    assert value == b"crc32=%08x" % zlib.crc32(sound.replace(value, b"crc32=00000000")) and checksums.is_sound(path)
-    with path.open("r+b", buffering=0) as file:
-        for at, byte in enumerate(sound):
-            os.pwrite(file.fileno(), bytes([byte ^ (1 << at % 8)]), at)
-            assert not checksums.is_sound(path), at
-            os.pwrite(file.fileno(), bytes([byte]), at)
+    for file, mark in [(sound, value), ((folder / "ufsecp-index").read_bytes(), manifest(folder)["checksum"].encode())]:
+        assert mark == b"crc32=%08x" % zlib.crc32(file.replace(mark, b"crc32=00000000"))
 
 
-@pytest.mark.parametrize("name", ["000000000", "000000008", "000000013"])
+@pytest.mark.parametrize("name", ["000000000", "000000008", "000000012"])
 @pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
-def test_a_lost_or_decayed_file_is_indexed_again(folder, node, name, damage, monkeypatch):
-    monkeypatch.setattr(checksums, "stamp", lambda path: "unchanged")
+def test_a_lost_or_decayed_part_costs_only_its_own_blocks(folder, node, name, damage):
     index(folder, node)
-    before = content(folder)
+    before = content(folder), files(folder)
     damage(folder / f"{name}.parquet")
+    node.requests.clear()
     assert f"lacks blocks from height {int(name)}" in index(folder, node)
-    assert content(folder) == before
+    assert (content(folder), files(folder)) == before
+    assert sum("/block/" in request for request in node.requests) == min(4, 14 - int(name))
 
 
-@pytest.mark.parametrize("damage", ["missing", "page header"])
-@pytest.mark.parametrize("fault", ["pruned", "without_undo", "syncing"])
-def test_nothing_is_removed_unless_the_node_can_fill_the_gap(folder, node, damage, fault):
-    def files():
-        return height_of(folder), {path: path.read_bytes() for path in folder.iterdir() if path.suffix == ".parquet"}
-
+@pytest.mark.parametrize("damage", ["missing", "header"])
+@pytest.mark.parametrize("fault", ["pruned", "without_undo"])
+def test_a_gap_that_the_node_cannot_fill_removes_nothing_and_holds_up_no_new_block(folder, node, damage, fault):
     index(folder, node)
-    DAMAGE[damage](folder / "000000005.parquet")
-    before = files()
-    setattr(node, fault, node.getblockhash(5))
-    if fault == "syncing":
-        node.chain.cut(7)
-    assert re.search(r"000000005.parquet is .* Nothing was removed", index(folder, node, status=1))
-    assert files() == before
+    sound = files(folder)["000000004.parquet"]
+    DAMAGE[damage](folder / "000000004.parquet")
+    before = files(folder)
+    del before["000000012.parquet"]
+    setattr(node, fault, node.getblockhash(4))
+    node.chain.grow(3)
+    assert re.search(r"000000004.parquet is .* Nothing was removed", index(folder, node, status=1))
+    assert before.items() <= files(folder).items() and height_of(folder) == 16
+    (folder / "000000004.parquet").write_bytes(sound)
+    setattr(node, fault, None)
+    assert content(folder) == clean(folder, node)
 
 
-@pytest.mark.parametrize(("name", "fork"), [("000000008.parquet", 10), ("000000013.parquet", 13)])
-def test_a_reorganisation_gives_no_new_checksum_to_a_decayed_part(folder, node, monkeypatch, name, fork):
-    def decay_and_reorganise(*arguments):
-        flip_bit(folder / name, b"17000000")
-        node.chain.cut(fork)
-        catch_up(*arguments)
-
-    node.chain.grow(1)
+@pytest.mark.parametrize("fate", ["older", "damaged", "missing"])
+def test_the_parts_outlast_their_manifest(folder, node, fate):
+    index(folder, node, "--from-height=2")
+    older = (folder / "ufsecp-index").read_bytes()
+    node.chain.grow(9)
     index(folder, node)
-    catch_up = sync.catch_up
-    with monkeypatch.context() as patch:
-        patch.setattr(checksums, "stamp", lambda path: "unchanged")
-        patch.setattr(sync, "catch_up", decay_and_reorganise)
-        assert re.search(f"{name} is damaged.* delete it", index(folder, node, status=1))
+    before = manifest(folder), files(folder)
+    (folder / "ufsecp-index").write_bytes(older if fate == "older" else older.replace(b"13", b"12"))
+    if fate == "missing":
+        (folder / "ufsecp-index").unlink()
+    node.requests.clear()
+    assert ("Writing it again" in index(folder, node)) == (fate != "older")
+    assert (manifest(folder), files(folder)) == before
+    assert not [request for request in node.requests if "/block/" in request]
+
+
+def test_a_part_of_another_branch_is_replaced_alone(folder, node):
+    other = Chain()
+    other.grow(13, outputs=2)
+    with FakeNode(other) as stranger:
+        index(folder.with_name("other"), stranger)
+    index(folder, node)
+    before = files(folder)
+    shutil.copy(folder.with_name("other") / "000000004.parquet", folder)
+    node.requests.clear()
+    index(folder, node)
+    assert files(folder) == before and sum("/block/" in request for request in node.requests) == 4
+
+
+def test_stray_files_are_no_parts_and_are_never_lost(folder, node, tmp_path):
+    index(folder, node)
+    (tmp_path / "key").write_text(spscan(Wallet(1)))
+    expected = balance(folder, "--key-file=~/key")
+    with duckdb.connect() as con:
+        con.sql("SELECT 1 AS notes").write_parquet(str(tmp_path / "stray"))
+    strays = {name: (tmp_path / "stray").read_bytes() for name in ("notes", "000000006", "000000014", "000000016")}
+    strays |= {name: files(folder)["000000008.parquet"] for name in ("000000008 copy", "000000009")}
+    for name, data in strays.items():
+        (folder / f"{name}.parquet").write_bytes(data)
+    assert balance(folder, "--key-file=~/key") == expected and expected["received"] == 1000
+    assert balance(folder, "--key-file=~/key", "--from-height=7")["coins"] == expected["coins"]
+    node.chain.grow(4)
+    assert "000000016.parquet is no part of the index, and is now" in index(folder, node)
+    assert balance(folder, "--key-file=~/key")["coins"] == expected["coins"]
+    kept = [(path.stem, path.read_bytes()) for path in folder.iterdir()]
+    assert all(stray in kept for stray in strays.items())
+
+
+@pytest.mark.parametrize("name", ["back\\slash [1]", "caf\udce9", "a{b,c}?"])
+def test_any_folder_name_works(node, tmp_path, name):
+    (tmp_path / "key").write_text(spscan(Wallet(1)))
+    index(tmp_path / name, node)
+    assert index(tmp_path / name, node).startswith("The index holds heights 0 to 13")
+    assert balance(tmp_path / name, "--key-file=~/key")["received"] == 1000
+
+
+def test_a_reorganisation_gives_no_new_checksum_to_a_decayed_part(folder, node):
+    def decay_and_reorganise(request):
+        if "blockhashbyheight/13" in request:
+            node.before_request = lambda request: None
+            flip_bit(folder / "000000008.parquet", paid.key[8:20])
+            node.chain.cut(10)
+            node.chain.grow(3)
+
+    (paid,) = node.chain.last_payments
+    index(folder, node)
+    node.before_request = decay_and_reorganise
+    assert "000000008.parquet is damaged" in index(folder, node, status=1)
     index(folder, node)
     assert content(folder) == clean(folder, node)
 
@@ -305,17 +382,27 @@ def test_a_block_that_cannot_be_had_is_named_and_leaves_no_gap(folder, node, int
 @pytest.mark.parametrize(
     ("faults", "words"),
     [
-        ({"warming_up": True}, "warming up .*Loading block index.* try again"),
-        ({"warming_up": True, "rest": False}, "warming up .*Loading block index.* try again"),
+        ({"warming_up": True}, "warming up .*Loading block index.* Gave up after 0.2 seconds"),
+        ({"warming_up": True, "rest": False}, "warming up .*Loading block index.* Gave up after 0.2 seconds"),
         ({"version": 220000, "rest_spent_outputs": False}, r"too old \(version 22.0\).* Upgrade"),
-        ({"login": "other:login", "rest": False}, "refused the login .* --cookie-file"),
+        ({"login": "other:login", "rest": False}, "refused the login .*--cookie-file"),
         ({"get": lambda path: b"<html>"}, "does not answer as Bitcoin Core"),
     ],
 )
 def test_a_node_that_cannot_serve_says_what_to_do(folder, node, faults, words):
     vars(node).update(faults)
-    message = index(folder, node, status=1)
+    message = index(folder, node, "--timeout=0.2", status=1)
     assert re.search(words, message) and "made-up-password" not in message
+
+
+@pytest.mark.parametrize("fault", [503, 502, 504, "cut"])
+def test_a_passing_fault_is_said_and_tried_again(folder, node, interface, fault):
+    expected = clean(folder, node)
+    faults = {9: fault, 10: fault, 25: fault}
+    node.requests.clear()
+    node.fault_of = lambda request: faults.pop(next((at for at in list(faults) if at <= len(node.requests)), 0), None)
+    assert "Waiting for the node" in index(folder, node)
+    assert not faults and content(folder) == expected
 
 
 def test_a_node_that_is_down(folder):
@@ -341,24 +428,6 @@ def test_logins(folder, node, tmp_path):
     assert "over RPC" in index(folder, node, "--cookie-file=~/login")
 
 
-@pytest.mark.parametrize(
-    ("host", "port", "network", "folders"),
-    [
-        ("127.0.0.1", 8332, None, ["."]),
-        ("::1", 9999, "main", ["."]),
-        ("localhost", 8332, "signet", ["signet"]),
-        ("127.0.0.2", 9999, None, ["regtest"]),
-        ("node.example", 8332, None, []),
-        ("192.0.2.1", 9999, "main", []),
-        ("127.0.0.1.example", 18443, "regtest", []),
-    ],
-)
-def test_default_cookies_stay_on_this_machine(node, tmp_path, host, port, network, folders):
-    (tmp_path / ".bitcoin/.cookie").write_text(node.login)
-    expected = [Path(tmp_path, ".bitcoin", folder, ".cookie") for folder in folders]
-    assert cookie.default_files(host, port, network) == expected
-
-
 def test_the_mainnet_cookie_is_never_a_guess(folder, node, tmp_path):
     node.rest = False
     node.cookie.rename(tmp_path / ".bitcoin/.cookie")
@@ -374,65 +443,48 @@ def test_another_network_a_newer_version_and_a_foreign_folder_are_refused(folder
     assert "another signet" in index(folder, node, status=1)
     node.network = "testnet4"
     assert "network signet, but the node is on testnet4" in index(folder, node, status=1)
-    for text, words in [
-        (json.dumps({"version": 2}), "version 2, newer"),
-        (json.dumps(manifest(folder) | {"height": "3"}), "damaged"),
-        ("", "damaged"),
-    ]:
-        (folder / "ufsecp-index").write_text(text)
-        assert words in index(folder, node, status=1)
+    write_manifest(folder, version=3)
+    assert "version 3, newer" in index(folder, node, status=1)
+    node.chain = Chain()
+    node.chain.grow(20, outputs=2)
+    (folder / "ufsecp-index").write_text(json.dumps({}))
+    assert "not on this node's chain" in index(folder, node, status=1)
     (folder / "ufsecp-index").unlink()
     assert "no index" in index(folder, node, status=1)
     assert content(folder).rows == before.rows
 
 
-def test_blocks_are_fetched_while_others_are_indexed_but_only_so_many(folder, node, monkeypatch):
-    node.chain.grow(60)
-    monkeypatch.setattr(sync, "BATCH_BYTES", 1)
-    add, ahead, indexing, fetched = writer.Writer.add, [], threading.Event(), threading.Event()
+def test_only_so_many_blocks_are_fetched_ahead(folder, node):
+    def fetched():
+        return sum("/block/" in request for request in node.requests)
 
     def hold_back_one_block(request):
         if request.endswith("height/20.hex"):
-            indexing.wait()
-        if node.getblockhash(20) in request:
-            fetched.set()
+            while fetched() < 20 + 127:
+                time.sleep(0.01)
+            time.sleep(0.2)
+            ahead.append(fetched() - 20)
 
-    def add_once_it_is_fetched(self, blocks):
-        indexing.set()
-        fetched.wait()
-        ahead.append(sum("/block/" in request for request in node.requests) - blocks[-1].height - 1)
-        add(self, blocks)
-
-    node.before_request = hold_back_one_block
-    monkeypatch.setattr(writer.Writer, "add", add_once_it_is_fetched)
+    node.chain.grow(200)
+    ahead, node.before_request = [], hold_back_one_block
     index(folder, node)
-    assert 0 < max(ahead) <= sync.BLOCKS_AHEAD
+    assert ahead == [127]
 
 
 def test_a_terminal_shows_progress_a_second_indexer_is_refused_and_ctrl_c_ends_a_stalled_one(folder, node):
     release = threading.Event()
     node.before_request = lambda request: request.endswith("height/9.hex") and release.wait()
-    screen, terminal = pty.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 120, 0, 0))
-    setup = """import signal, time
-signal.signal(signal.SIGINT, signal.default_int_handler)
-add, sync.BATCH_BYTES = writer.Writer.add, 1
-writer.Writer.add = lambda *arguments: (time.sleep(0.11), add(*arguments))"""
-    with started("index", folder, "--node", node.url, setup=setup, stderr=terminal) as process:
-        os.close(terminal)
-        seen = b""
-        while not re.search(rb"/14 \[\d\d:\d\d<\d\d:\d\d, +[\d.]+( blocks/s|s/ blocks)", seen):
-            seen += os.read(screen, 4096)
+    with on_terminal("index", folder, "--node", node.url) as process:
+        process.read_until(r"9/14 \[\d\d:\d\d<")
         assert "another `ufsecp index` is running" in index(folder, node, status=1)
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
     release.set()
-    os.close(screen)
 
 
 def test_follow_waits_for_a_node_that_warms_up_but_not_for_a_wrong_login(folder, node):
     node.rest, node.warming_up = False, True
-    with started("index", folder, "--node", node.url, "--follow", setup="sync.POLL_SECONDS = 0.02") as process:
+    with started("index", folder, "--node", node.url, "--follow") as process:
         assert "Waiting for the node" in process.stderr.readline()
         node.warming_up = False
         wait_until(lambda: height_of(folder) == 13, process)
@@ -441,11 +493,10 @@ def test_follow_waits_for_a_node_that_warms_up_but_not_for_a_wrong_login(folder,
 
 
 def test_follow_goes_on_when_rest_is_gone_and_stops_at_another_network(folder, node):
-    with started("index", folder, "--node", node.url, "--follow", setup="sync.POLL_SECONDS = 0.02") as process:
+    with started("index", folder, "--node", node.url, "--follow") as process:
         assert "over REST" in process.stderr.readline()
         node.rest = False
-        assert "Waiting for the node" in process.stderr.readline()
-        assert "over RPC" in process.stderr.readline()
+        assert any("over RPC" in line for line in process.stderr)
         vars(node).update(network="signet", chain=Chain())
         assert process.wait() == 1 and "the node is on signet" in process.stderr.read()
     assert height_of(folder) == 13

@@ -9,10 +9,9 @@ import duckdb
 
 import ufsecp
 from ufsecp import measure
-from ufsecp.commands import balance, bench, doctor, index, scan
+from ufsecp.commands import balance, bench, doctor, index, scan, watch
 from ufsecp.files import InputError
 from ufsecp.keys import UsageError
-from ufsecp.node.errors import NodeError
 from ufsecp.terminal import Parser, complain
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
@@ -33,7 +32,7 @@ def parser() -> Parser:
     top = Parser(prog="ufsecp", description=__doc__)
     top.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
-    for command in (index, balance, scan, doctor, bench):
+    for command in (index, balance, watch, scan, doctor, bench):
         command.add_to(commands)
     return top
 
@@ -56,7 +55,7 @@ def main() -> int:
         if unknown:
             parser().error(unrecognized(unknown))
         options.run(options)
-    except (InputError, NodeError, OSError, duckdb.Error, measure.WrongResultError) as error:
+    except (InputError, OSError, duckdb.Error, measure.WrongResultError) as error:
         complain(f"ufsecp: {error}")
         if "because strict" in str(error) and "skip_invalid" in options:
             complain("--skip-invalid scans the rest.")

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def format_of(path: Path) -> str | None:
 
 def is_in_index(path: Path) -> bool:
     """Whether `ufsecp index` wrote this file."""
-    return path.with_name(INDEX_MANIFEST).exists()
+    return bool(re.fullmatch(r"[0-9]{9}\.parquet", path.name)) and path.with_name(INDEX_MANIFEST).exists()
 
 
 def _identity(path: Path) -> object:

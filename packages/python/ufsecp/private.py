@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -53,14 +55,29 @@ else:
         return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
 
 
-def write_new(path: Path, content: bytes) -> None:
+def write_new(path: Path, content: Iterable[bytes]) -> None:
     """Fails if the name exists, even as a link. A failed write leaves no file."""
     descriptor = _create(path)
     try:
         with open(descriptor, "wb") as file:
-            file.write(content)
+            file.writelines(content)
             file.flush()
             os.fsync(descriptor)
     except BaseException:
         path.unlink()
         raise
+
+
+def replace(path: Path, content: Iterable[bytes]) -> None:
+    """Gives `path` this content in one step, which outlasts a power cut. No other process may do so meanwhile."""
+    partial = path.with_name(f".{path.name}.ufsecp-partial")
+    partial.unlink(missing_ok=True)
+    write_new(partial, content)
+    partial.replace(path)
+    # Windows, and some shared folders, cannot sync a directory.
+    with suppress(OSError):
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,12 +1,11 @@
 """One scan of one query's rows, through `sp_scan`."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+import os
 from dataclasses import dataclass
-from typing import Any
 
 import duckdb
 
+from ufsecp import calls
 from ufsecp.files import InputError
 from ufsecp.keys import Keys
 from ufsecp.records import Labels, Payment, Progress, Result
@@ -42,26 +41,6 @@ class Search:
         }
 
 
-def _fetch(
-    connection: duckdb.DuckDBPyConnection,
-    sql: str,
-    parameters: dict[str, object],
-    watch: Callable[[], None],
-) -> list[Any]:
-    """Runs the query on another thread, so that this one can show progress and take Ctrl-C."""
-    with ThreadPoolExecutor(1) as pool:
-        query = pool.submit(lambda: connection.execute(sql, parameters).fetchall())
-        try:
-            while wait([query], 0.1).not_done:
-                watch()
-        finally:
-            # An interrupt is lost if it comes before the query starts.
-            while not query.done():
-                connection.interrupt()
-                wait([query], 0.1)
-        return query.result()
-
-
 def sp_scan(connection: duckdb.DuckDBPyConnection, rows: str, total: int, search: Search, progress: Progress) -> Result:
     """Scans the query `rows`, which gives exactly `total` rows."""
     # DuckDB does not start a scan whose input it knows to be empty.
@@ -82,7 +61,7 @@ def sp_scan(connection: duckdb.DuckDBPyConnection, rows: str, total: int, search
 
         for _ in range(ATTEMPTS):
             ((last_id,),) = watcher.execute("SELECT coalesce(max(id), 0) FROM ufsecp_scans()").fetchall()
-            payments = [Payment(*row) for row in _fetch(connection, sql, search.parameters(), watch)]
+            payments = [Payment(*row) for row in calls.fetch(connection, sql, search.parameters(), watch)]
             counts = watcher.execute(counts_sql, [last_id, total, len(payments)]).fetchall()
             if not counts:
                 raise InputError(f"the scan did not read the {total:,} rows that were counted, so the file has changed")
@@ -92,5 +71,7 @@ def sp_scan(connection: duckdb.DuckDBPyConnection, rows: str, total: int, search
     raise InputError("the counts of this scan cannot be told from those of other scans that this process is running")
 
 
-def backend_setting(connection: duckdb.DuckDBPyConnection) -> str:
-    return str(connection.execute("SELECT value FROM ufsecp_settings() WHERE name = 'backend'").fetchall()[0][0])
+def chosen_backend(connection: duckdb.DuckDBPyConnection, given: str | None) -> str | None:
+    """The backend that this process was given, in an option or a setting. With none, a worker uses its own."""
+    ((setting,),) = connection.execute("SELECT value FROM ufsecp_settings() WHERE name = 'backend'").fetchall()
+    return given or (setting if setting != "auto" or os.environ.get("UFSECP_BACKEND") else None)

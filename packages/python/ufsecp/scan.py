@@ -1,14 +1,12 @@
 """Scans files for one wallet's Silent Payments, in this process or on a Dask cluster."""
 
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ufsecp import calls, files, keys, query, readers, scanner
 from ufsecp import cluster as dask_cluster
-from ufsecp import files, keys, query, readers, scanner
-from ufsecp.index.snapshot import check_indexes
 from ufsecp.query import Search
 from ufsecp.records import Payment, Progress, Result, Wallet
 from ufsecp.terminal import complain
@@ -33,12 +31,21 @@ def _warn(warnings: list[str], warning: str) -> None:
     complain(f"ufsecp: {warning}")
 
 
+def _check_indexes(found: list[Path]) -> None:
+    """Each part that is named must be sound, and an index whose parts are all named must be whole."""
+    named = {file for file in found if files.is_in_index(file)}
+    for folder in sorted({file.parent for file in named}):
+        parts = set(filter(files.is_in_index, folder.iterdir()))
+        heights = [None] if parts <= named else [int(part.stem) for part in sorted(parts & named)]
+        sql = "FROM sp_index_status($folder, verify := true, from_height := $height, to_height := $height)"
+        with calls.connect() as connection:
+            for height in heights:
+                calls.row_of(connection, sql, {"folder": calls.path_argument(folder), "height": height})
+
+
 def _for_workers(search: Search) -> Search:
-    """Workers use the backend that this process was given, and their own if it was given none."""
     with scanner.connect() as connection:
-        setting = query.backend_setting(connection)
-    is_given = setting != "auto" or os.environ.get("UFSECP_BACKEND")
-    return replace(search, backend=search.backend or (setting if is_given else None))
+        return replace(search, backend=query.chosen_backend(connection, search.backend))
 
 
 def scan_files(
@@ -59,7 +66,7 @@ def scan_files(
     """
     skipped: list[str] = []
     found = files.expand([paths] if isinstance(paths, str | Path) else paths, partial(_warn, skipped))
-    check_indexes(found)
+    _check_indexes(found)
     checked = keys.check(wallet) if isinstance(wallet, Wallet) else wallet
     search = Search.of(checked, backend, strict)
     result = scan_paths(found, search, cluster, progress, insecure)

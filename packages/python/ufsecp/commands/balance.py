@@ -3,159 +3,118 @@
 import argparse
 import json
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from itertools import groupby
-from pathlib import Path
-from typing import Any
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
 
-from ufsecp import cluster, export, keys
-from ufsecp.balance import Found, find_coins
-from ufsecp.commands import node_options
+from duckdb import DuckDBPyConnection
+
+from ufsecp import calls, cluster, keys, query
+from ufsecp.books import export, formats, table
+from ufsecp.books.search import Search
+from ufsecp.books.state import State, fingerprint, open_state
+from ufsecp.calls import Row
+from ufsecp.commands import options as shared
 from ufsecp.files import InputError
-from ufsecp.index.manifest import Manifest, first_useful_height
 from ufsecp.keys import Keys, UsageError
-from ufsecp.node.client import Chain, connect
+from ufsecp.records import Progress
 from ufsecp.terminal import Commands, complain, progress_bar
 
 
+class Report:
+    """Shows the newest coins beside the progress bar as they are found, and remembers how far the scan has come."""
+
+    def __init__(self, bar: Progress | None, wallets: Sequence[Keys]) -> None:
+        self._bar, self._wallets, self._shown = bar, wallets, 0
+        self.covered = "No block was scanned in full"
+
+    def show(self, progress: Row) -> None:
+        if progress["height"] is not None:
+            self.covered = f"Heights {progress['from_height']} to {progress['height']} were scanned"
+        if not self._bar:
+            return
+        for coin in progress["found"][: table.MOST_COINS - self._shown]:
+            wallet = f", wallet …{self._wallets[int(coin['wallet'])].address[-16:-6]}" if self._wallets[1:] else ""
+            label = table.label_name(coin["label"])
+            complain(f"Found {coin['amount']:,} sats at height {coin['height']}, label {label}{wallet}")
+            self._shown += 1
+        if progress["total"] or progress["stage"] == "finding coins":
+            self._bar(progress["done"] / progress["total"] if progress["total"] else 1)
+
+
 def run(options: argparse.Namespace) -> None:
-    _check_options(options)
-    options.max_label = options.max_label or 0
-    wallet = keys.read_keys(options)
-    from_height = (wallet.birth_height or 0) if options.from_height is None else options.from_height
-    with connect(options.node, options.cookie_file) if options.node else nullcontext() as node, progress_bar() as bar:
-        found = find_coins(
-            options.folder,
-            wallet,
-            from_height,
-            node=node,
-            cluster=options.cluster,
-            insecure=options.insecure,
-            progress=bar,
-        )
-        chain = node.chain() if node else None
-    if options.export:
-        _export(options.export, wallet, found)
-    result = _result(wallet, found, with_node=chain is not None)
-    print(json.dumps(result, indent=1) if options.json else "\n".join(_table(result)), flush=True)
-    for warning in _warnings(wallet, found, chain, options.from_height):
+    with calls.connect() as connection, ExitStack() as cleanup:
+        _check_options(connection, options)
+        # In one order however they were given, since a checkpoint is of a list of wallets.
+        wallets = sorted(keys.read_wallets(options), key=fingerprint)
+        state = cleanup.enter_context(open_state(options.state, wallets)) if options.state else None
+        result = _search(connection, options, wallets, state)
+        if state:
+            state.save(result)
+        if options.export:
+            _export(connection, options, wallets, result)
+    if options.csv:
+        formats.write_csv(result, sys.stdout)
+    else:
+        print(json.dumps(formats.as_json(result), indent=1) if options.json else "\n".join(table.lines(result)))
+    sys.stdout.flush()
+    for warning in result["warnings"]:
         complain(f"ufsecp: warning: {warning}")
 
 
-def _check_options(options: argparse.Namespace) -> None:
+def _check_options(connection: DuckDBPyConnection, options: argparse.Namespace) -> None:
     """What can be refused before a long scan, and before the key is asked for."""
     if options.export and not options.node:
-        raise UsageError("--export needs --node, to leave out the spent coins")
+        raise UsageError("--export needs --node, to leave out the coins that are spent in the mempool")
+    if options.cookie_file and not options.node:
+        raise UsageError("--cookie-file is of no use without --node")
     if options.export and os.path.lexists(options.export):
         raise InputError(f"{options.export} already exists, and --export writes only a new file")
     if options.export and not options.export.parent.is_dir():
         raise InputError(f"--export: there is no folder {options.export.parent}")
-    Manifest.read(options.folder)
+    if not options.key_file:
+        calls.index_status(connection, options.folder)
 
 
-def _result(wallet: Keys, found: Found, with_node: bool) -> dict[str, Any]:
-    coins = [
-        {
-            "txid": coin.txid,
-            "vout": coin.vout,
-            "height": coin.height,
-            "amount": coin.amount,
-            "label": coin.label,
-            "spend_tweak": coin.spend_tweak.hex(),
-            "descriptor": descriptor,
-            "spent": coin.spent,
-        }
-        for coin, descriptor in zip(found.coins, export.watch_only_descriptors(wallet, found.coins), strict=True)
-    ]
-    return {
-        "from_height": found.from_height,
-        "height": found.index.manifest.height,
-        "labels": [*range(wallet.max_label + 1), *wallet.labels],
-        "received": sum(coin.amount for coin in found.coins),
-        "balance": sum(coin.amount for coin in found.coins if not coin.spent) if with_node else None,
-        "coins": coins,
-    }
+def _search(
+    connection: DuckDBPyConnection, options: argparse.Namespace, wallets: list[Keys], state: State | None
+) -> Row:
+    search = Search.of(options.folder, wallets, options.from_height, query.chosen_backend(connection, options.backend))
+    resume, scanned_to = (state.checkpoints, state.header.height) if state else ([], -1)
+    with progress_bar() as bar:
+        report = Report(bar, wallets)
+        try:
+            if options.cluster:
+                report.covered = "The cluster had not finished"
+                resume += search.on_cluster(
+                    connection, options.cluster, scanned_to + 1, insecure=options.insecure, progress=bar
+                )
+            return search.run(connection, resume, options.node, options.cookie_file, report.show)
+        except KeyboardInterrupt:
+            complain(f"ufsecp: stopped. {report.covered}, and the balance is not known.")
+            raise
 
 
-def _table(result: dict[str, Any]) -> Iterator[str]:
-    labels, states = {None: "", 0: "change"}, {None: "", False: "unspent", True: "spent"}
-    if result["coins"]:
-        yield f"{'height':>7}  {'outpoint':69}  {'sats':>17}  label"
-    for coin in result["coins"]:
-        outpoint, label = f"{coin['txid']}:{coin['vout']}", labels.get(coin["label"], coin["label"])
-        yield f"{coin['height']:7}  {outpoint:69}  {coin['amount']:17,}  {label!s:7} {states[coin['spent']]}".rstrip()
-    if result["coins"]:
-        yield ""
-    is_empty = result["from_height"] > result["height"]
-    yield f"Heights:  {'none' if is_empty else '{from_height} to {height}'.format(**result)}"
-    yield f"Labels:   {_ranges(result['labels'])}. Payments to others are not counted; --labels adds them"
-    yield f"Received: {_amount(result['received'])}, change included"
-    balance = "unknown; --node tells which coins are spent" if result["balance"] is None else _amount(result["balance"])
-    yield f"Balance:  {balance}"
-
-
-def _amount(sats: int) -> str:
-    return f"{sats:,} sats ({sats // 10**8}.{sats % 10**8:08} BTC)"
-
-
-def _ranges(numbers: Sequence[int]) -> str:
-    """Sorted numbers, as --labels takes them."""
-    runs = ([number for _, number in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
-    return ",".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
-
-
-def _warnings(wallet: Keys, found: Found, chain: Chain | None, asked_height: int | None) -> Iterator[str]:
-    """Each reason why the result may not be the wallet's whole balance."""
-    index, birth = found.index.manifest, wallet.birth_height
-    if wallet.network not in (None, "mainnet" if index.network == "main" else "testnet"):
-        kind = "mainnet" if wallet.network == "mainnet" else "a test network"
-        yield f"the wallet is for {kind}, but the index is of the network {index.network}"
-    if found.from_height > first_useful_height(index.network):
-        start = (
-            f"the {'index' if found.from_height == index.from_height else 'scan'} starts at height {found.from_height}"
-        )
-        missed = "Earlier payments are not counted, and later payments to their output keys may be missed too"
-        if birth is not None and birth < found.from_height:
-            yield f"{start}, after the wallet's birth at height {birth}. {missed}"
-        elif asked_height is not None and asked_height < found.from_height:
-            yield f"{start}, after --from-height {asked_height}. {missed}"
-        elif birth is None:
-            yield f"{start}, and the wallet's birth height is unknown. {missed}"
-    if found.from_height > index.height:
-        yield f"nothing was scanned: the index ends at height {index.height}, before height {found.from_height}"
-    if chain and chain.height > index.height:
-        yield (
-            f"the index is behind the node: it ends at height {index.height}, and the node's chain at {chain.height}. "
-            "Payments and change in between are not counted. Run `ufsecp index`"
-        )
-    if chain and chain.syncing:
-        yield f"the node is still syncing, and knows no payment or spend after height {chain.height}"
-
-
-def _export(path: Path, wallet: Keys, found: Found) -> None:
-    unspent = [coin for coin in found.coins if not coin.spent]
-    export.write(path, wallet, unspent, found.index.manifest.network)
-    if wallet.can_spend:
+def _export(connection: DuckDBPyConnection, options: argparse.Namespace, wallets: list[Keys], result: Row) -> None:
+    count = export.write(connection, options.export, wallets, result)
+    if any(wallet.can_spend for wallet in wallets):
         nature = (
             "The file is as secret as the wallet's spend key: any one key in it and that coin's spend tweak give the "
             "spend key, and with it every coin"
         )
     else:
         nature = "The wallet is watch-only, so the file cannot spend them"
-    complain(f"Wrote the unspent coins ({len(unspent):,}) to {path}, for Bitcoin Core's importdescriptors. {nature}.")
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
+    complain(f"Wrote the unspent coins ({count:,}) to {options.export}, for Bitcoin Core to sign with. {nature}.")
 
 
 def add_to(commands: Commands) -> None:
     command = commands.add_parser("balance", help="list a wallet's coins in an index, and which are spent")
     command.set_defaults(run=run)
-    command.add_argument("folder", type=_path, metavar="FOLDER", help="made by `ufsecp index`")
-    keys.add_options(command)
-    node_options.add_to(command, required=False, from_height="default: the wallet's birth height")
+    shared.add_search(command)
+    shared.add_node(command, required=False)
     cluster.add_options(command)
-    command.add_argument("--json", action="store_true", help="print JSON instead of a table")
-    command.add_argument("--export", type=_path, metavar="FILE", help="write the unspent coins for importdescriptors")
+    command.add_argument("--state", type=shared.path, metavar="FILE", help="remember the scan, and go on from it")
+    form = command.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print JSON instead of a table")
+    form.add_argument("--csv", action="store_true", help="print a row for each coin, for a spreadsheet")
+    command.add_argument("--export", type=shared.path, metavar="FILE", help="write the coins that can be spent now")

@@ -1,42 +1,38 @@
 """`ufsecp index`."""
 
 import argparse
-from functools import partial
-from pathlib import Path
+from contextlib import closing
 from typing import NoReturn
 
 from tqdm import tqdm
 
-from ufsecp.commands import node_options
-from ufsecp.index import sync
-from ufsecp.index.writer import Writer, open_index
-from ufsecp.node.client import Node, connect
-from ufsecp.terminal import Commands, complain
+from ufsecp import calls
+from ufsecp.commands import options as shared
+from ufsecp.terminal import Commands
+
+SQL = """FROM sp_index($folder, $node, cookie_file := $cookie_file, from_height := $from_height, follow := $follow,
+    add_spends := $add_spends, timeout := $timeout, progress := $progress)"""
 
 
-class Report:
-    """A progress bar, when standard error is a terminal, and a line for each event."""
+class StageBar:
+    """A progress bar for each stage in turn, when standard error is a terminal."""
 
     def __init__(self) -> None:
         self._bar: tqdm[NoReturn] | None = None
-        self._from_height = 0
+        self._stage: object = None
 
-    def progress(self, height: int, tip: int) -> None:
-        if self._bar is None:
-            self._bar = tqdm(total=tip - height, unit=" blocks", smoothing=0.05, disable=None, leave=False)
-            self._from_height = height
-        self._bar.total = tip - self._from_height
-        self._bar.set_description(f"height {height}", refresh=False)
-        self._bar.update(height - self._from_height - self._bar.n)
-
-    def reached_tip(self, writer: Writer, node: Node) -> None:
-        self.close()
-        held = f"heights {writer.manifest.from_height} to {writer.height}" if writer.hash else "no block yet"
-        complain(f"The index holds {held} (network {writer.manifest.network}, over {node.interface})")
-
-    def warn(self, message: str) -> None:
-        self.close()
-        complain(f"ufsecp: {message}")
+    def show(self, progress: calls.Row) -> None:
+        stage = progress["stage"], progress["total"]
+        if stage != self._stage:
+            self.close()
+        self._stage = stage
+        if self._bar is None and progress["total"]:
+            unit = " files" if progress["stage"].endswith("files") else " blocks"
+            self._bar = tqdm(
+                desc=progress["stage"], total=progress["total"], unit=unit, smoothing=0.05, disable=None, leave=False
+            )
+        if self._bar is not None:
+            self._bar.update(progress["done"] - self._bar.n)
 
     def close(self) -> None:
         if self._bar is not None:
@@ -45,25 +41,23 @@ class Report:
 
 
 def run(options: argparse.Namespace) -> None:
-    report = Report()
-    connect_node = partial(connect, options.node, options.cookie_file, for_blocks=True)
-    try:
-        with open_index(options.folder, report.warn) as writer:
-            if options.follow:
-                sync.follow(writer, connect_node, options.from_height, report)
-            with connect_node() as node:
-                writer.start(node, options.from_height)
-                sync.catch_up(writer, node, report)
-                report.reached_tip(writer, node)
-                if node.chain().syncing:
-                    report.warn("the node is still syncing, so later blocks may exist. Run this again when it is done")
-    finally:
-        report.close()
+    given = {name: getattr(options, name) for name in ("node", "from_height", "follow", "add_spends", "timeout")}
+    paths = {name: calls.path_argument(getattr(options, name)) for name in ("folder", "cookie_file")}
+    with calls.connect() as connection, closing(StageBar()) as bar:
+        calls.row_of(connection, SQL, given | paths, bar.show)
 
 
 def add_to(commands: Commands) -> None:
     command = commands.add_parser("index", help="build or update a tweak index from a Bitcoin node")
     command.set_defaults(run=run)
-    command.add_argument("folder", type=Path, metavar="FOLDER", help="the index; it is created if need be")
-    node_options.add_to(command, required=True, from_height="default: Taproot's start on mainnet, and 0 elsewhere")
-    command.add_argument("--follow", action="store_true", help="keep up with the node's tip until stopped")
+    command.add_argument("folder", type=shared.path, metavar="FOLDER", help="the index; it is created if need be")
+    shared.add_node(command, required=True)
+    command.add_argument(
+        "--from-height", type=shared.height, metavar="N", help="default: Taproot's start on mainnet, and 0 elsewhere"
+    )
+    command.add_argument(
+        "--add-spends", action="store_true", help="fetch the blocks again that were indexed without their spends"
+    )
+    waiting = command.add_mutually_exclusive_group()
+    waiting.add_argument("--follow", action="store_true", help="keep up with the node's tip until stopped")
+    waiting.add_argument("--timeout", type=float, metavar="SECONDS", help="how long to retry the node; default: 600")

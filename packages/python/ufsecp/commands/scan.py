@@ -7,6 +7,7 @@ import sys
 import time
 
 from ufsecp import cluster, keys
+from ufsecp.commands.options import add_backend
 from ufsecp.scan import Payment, scan_files
 from ufsecp.terminal import Commands, progress_bar
 
@@ -47,7 +48,7 @@ def add_to(commands: Commands) -> None:
     command.set_defaults(run=run)
     command.add_argument("files", nargs="+", metavar="FILE", help="a file, folder or pattern")
     keys.add_options(command)
-    command.add_argument("--backend", type=str.lower, choices=["auto", "cpu", "gpu"])
+    add_backend(command)
     command.add_argument("--skip-invalid", action="store_true", help="warn about unreadable rows instead of failing")
     command.add_argument("--json", action="store_true", help="print JSON instead of CSV")
     cluster.add_options(command)

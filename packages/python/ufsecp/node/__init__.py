@@ -1,1 +1,0 @@
-"""Reads blocks and unspent outputs from a Bitcoin Core node."""
