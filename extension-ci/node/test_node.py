@@ -127,6 +127,13 @@ def node(tmp_path, interface):
         yield chain
 
 
+@pytest.fixture
+def pruning_node(tmp_path, interface):
+    with Chain(tmp_path / ".bitcoin", "-prune=1", "-fastprune", f"-rest={int(interface == 'REST')}") as chain:
+        chain.mine(120)
+        yield chain
+
+
 def index(node, folder="index", status=0):
     return ufsecp("index", folder, "--node", node.url, status=status).stderr
 
@@ -283,19 +290,19 @@ def balance_while_indexing(folder, height, process):
     return balance(folder, "--key-file=wallet.txt")
 
 
-def test_a_pruned_node(tmp_path, interface):
-    with Chain(tmp_path / ".bitcoin", "-prune=1", "-fastprune", f"-rest={int(interface == 'REST')}") as node:
-        node.mine(700)
-        first_kept = node.call("pruneblockchain", 400) + 1
-        assert re.search("height 0 .*pruned", index(node, status=1))
-        ufsecp("index", "index", "--node", node.url, "--from-height", first_kept)
+def test_a_pruned_node(pruning_node):
+    node = pruning_node
+    node.mine(580)
+    first_kept = node.call("pruneblockchain", 400) + 1
+    assert re.search("height 0 .*pruned", index(node, status=1))
+    ufsecp("index", "index", "--node", node.url, "--from-height", first_kept)
 
-        older = Path("index/ufsecp-index").read_bytes()
-        node.mine(800)
-        index(node)
-        assert node.call("pruneblockchain", 1200) > 701
-        Path("index/ufsecp-index").write_bytes(older)
-        index(node)
+    older = Path("index/ufsecp-index").read_bytes()
+    node.mine(800)
+    index(node)
+    assert node.call("pruneblockchain", 1200) > 701
+    Path("index/ufsecp-index").write_bytes(older)
+    index(node)
     assert [block[0] for block in content(Path("index")).blocks] == list(range(first_kept, 1501))
 
 
@@ -311,9 +318,16 @@ def test_a_cluster_reads_the_index(node):
     assert [payment["spend_tweak"] for payment in json.loads(found.stdout)] == [coin[5] for coin in coins]
 
 
-def test_the_manual_from_an_export_to_spent_coins(node, tmp_path):
-    """Runs each ```sh block of docs/wallet.md, with this node in the place of the one on port 8332."""
+def test_the_manual_from_an_export_to_spent_coins(pruning_node):
+    """Runs each ```sh block of docs/wallet.md, with a node that has pruned the coins' blocks and has no -txindex."""
+    node = pruning_node
     coins = node.pay((WALLET, 1, 150_000), (WALLET, None, 40_000)) + node.pay((WALLET, 0, 9_000))
+    paid = node.payments[0]
+    node.mine(600)
+    index(node, "~/sp-index")
+    assert node.call("pruneblockchain", 400) > coins[-1][0]
+    node.mine(1, f"rawtr({paid.key.hex()})")
+    coins.append(paid._replace(amount=3_125 * 10**5).coin(node.coinbase(node.height()), 0, node.height()))
     Path("wallet.txt").write_text(f"sp({spscan(WALLET)})?ml=3\n")
     Path("spend.txt").write_text(f"sp({spspend(WALLET)})?ml=3\n")
     (destination,) = node.call("deriveaddresses", node.call("getdescriptorinfo", f"wpkh({wif(99)})")["descriptor"])
@@ -324,10 +338,10 @@ def test_the_manual_from_an_export_to_spent_coins(node, tmp_path):
         bitcoin-cli() {{ {sys.executable} {stand_in} {node.folder} {node.port} "$@"; }}\n"""
     script = programs + commands.replace("http://127.0.0.1:8332", node.url)
     done = run(["bash", "-euo", "pipefail", "-c", script], **environment({"ADDRESS": destination}))
-    assert "Balance:  199,000 sats" in done.stdout
+    assert "To spend: 199,000 sats" in done.stdout
 
     node.confirm([done.stdout.split()[-1]])
     index(node, "~/sp-index")
     after = balance("~/sp-index", "--key-file=wallet.txt", "--node", node.url)
-    assert (coins_of(after), after["balance"]) == (coins, 0)
+    assert (coins_of(after), after["spendable"]) == (coins, 0)
     assert node.call("scantxoutset", "start", [f"addr({destination})"])["total_amount"] * 10**8 == 197_000

@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import subprocess
 import threading
 import time
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -13,7 +15,7 @@ import pytest
 from fake_node import GENESIS_TIME, Chain, FakeNode
 from history import COINS, DESCRIPTOR, RECEIVED, STRANGER, VERSION_1, VERSION_2, WALLET, history, output_key
 from sender import address, spscan, taproot
-from support import connect, dicts, last_scan, run_script
+from support import EXTENSION, connect, dicts, jdbc_jar, last_scan, need, run_script
 
 SQL = "SELECT height, lower(hex(txid)), vout, amount, label, lower(hex(spend_tweak)) FROM sp_coins(?, ?{})"
 FEW = ", max_label := 7, backend := 'cpu'"
@@ -55,6 +57,18 @@ def test_from_a_node_to_a_balance_in_two_statements(node, tmp_path, duckdb_versi
     """
     done = run_script(script, {"HOME": tmp_path, "UFSECP_BACKEND": "cpu"}, duckdb_version)
     assert done.value == [[["regtest", 0, 11, node.chain.blocks[-1].hash, "REST"]], [[RECEIVED - 50_000]], [[11]]]
+
+
+def test_from_a_node_to_a_balance_in_a_jvm(node, tmp_path, jdbc_version):
+    statements = [
+        f"LOAD '{EXTENSION}'",
+        f"SELECT height FROM sp_index('sp-index', '{node.url}')",
+        f"SELECT sum(amount) FROM sp_coins('sp-index', '{DESCRIPTOR}', backend := 'cpu') WHERE NOT spent",
+        f"SELECT spent_time FROM sp_coins('sp-index', '{DESCRIPTOR}', node := '{node.url}'{FEW}) WHERE spent",
+    ]
+    command = [need("java"), "-cp", jdbc_jar(jdbc_version), Path(__file__).with_name("JdbcHost.java")]
+    done = subprocess.run(command, cwd=tmp_path, input="\n".join(statements), capture_output=True, text=True)
+    assert done.stdout.split()[:3] == ["11", str(RECEIVED - 50_000), "2023-11-14"], done.stderr
 
 
 def test_the_columns_of_a_coin(backend):

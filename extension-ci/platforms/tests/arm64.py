@@ -43,6 +43,10 @@ def test_shell_scans_on_the_cpu(tmp_path):
     assert emulated.scanned(scan)["rows_cpu"] == ROWS
 
 
+def test_shell_indexes_and_finds_coins(tmp_path):
+    emulated.check_coins(lambda statements: shell(statements, **cross_libraries()), tmp_path / "index")
+
+
 def test_shell_outlives_errors():
     emulated.check_errors(shell_command(), load(), emulated.environment(**cross_libraries()))
 

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import duckdb
 
+from fake_node import FakeNode
+from history import DESCRIPTOR, RECEIVED, history
 from support import ROOT, VECTORS, need
 from wallets import Wallet, create_table
 
@@ -49,6 +51,18 @@ def scan(rows, backend):
     found = f"ufsecp_scan((FROM '{rows}'), {keys}, backend := '{backend}')"
     last = "FROM ufsecp_scans() ORDER BY id DESC LIMIT 1"
     return [as_json(f"SELECT list(height ORDER BY height) AS heights FROM {found}"), as_json(last)]
+
+
+def check_coins(shell, folder):
+    """Builds an index in `folder`, takes it through a reorganisation, and finds its coins. `shell` runs statements."""
+    with FakeNode(history()[0]) as node:
+        build = as_json(f"SELECT height FROM sp_index('{folder}', '{node.url}')")
+        coins = f"sp_coins('{folder}', '{DESCRIPTOR}', max_label := 7, backend := 'cpu')"
+        statements = [build, as_json(f"SELECT sum(amount)::BIGINT AS balance FROM {coins} WHERE NOT spent")]
+        assert shell(statements) == [{"height": 11}, {"balance": RECEIVED - 50_000}]
+        node.chain.cut(3)
+        node.chain.grow(9)
+        assert shell(statements) == [{"height": 12}, {"balance": 50_000}]
 
 
 def scanned(answers):

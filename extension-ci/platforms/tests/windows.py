@@ -86,6 +86,10 @@ def test_shell_scans(rows):
     assert cache["value"].endswith(r"\AppData\Local\ufsecp")
 
 
+def test_shell_indexes_and_finds_coins(tmp_path):
+    emulated.check_coins(shell, windows_path(tmp_path / "index"))
+
+
 def test_shell_outlives_errors():
     emulated.check_errors(shell_command(), load(), environment())
 
