@@ -85,7 +85,10 @@ def test_whatever_a_folder_holds_is_read_once_or_named(pattern, tmp_path, capsys
     }
     for name, content in {"._a.parquet": "\0\5\26\7", "b.csv.bz2": "BZh", **empty}.items():
         save(folder, name, content)
-    result = scan_files(folder / pattern, KEYS, backend="cpu")
+    with pytest.raises(InputError, match=r"dangling\.csv cannot be scanned: it is a link to nothing"):
+        scan_files(folder / pattern, KEYS, backend="cpu")
+    capsys.readouterr()
+    result = scan_files(folder / pattern, KEYS, backend="cpu", strict=False)
     said = capsys.readouterr().err
     assert (exports.summary(result), said) == (PAID, "".join(f"ufsecp: {warning}\n" for warning in result.warnings))
     assert [name for name in ["dangling.csv", "_temporary", "b.csv.bz2", *empty] if name not in said] == []

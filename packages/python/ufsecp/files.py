@@ -1,5 +1,6 @@
 """Which files a scan reads, and in what format."""
 
+import errno
 import glob
 import os
 import re
@@ -16,6 +17,7 @@ FORMATS = {
     ".ndjson": "json",
 }
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+BECAUSE_STRICT = " (an error because strict := true)"
 INDEX_MANIFEST = "ufsecp-index"
 INDEX_BOOKKEEPING = (INDEX_MANIFEST, "ufsecp-index.lock", "ufsecp-index.partial")
 KNOWN_NAMES = f"the name must end in one of {', '.join(FORMATS)}; a text file's may add {' or '.join(COMPRESSIONS)}"
@@ -45,8 +47,8 @@ def _identity(path: Path) -> object:
 
 
 def _reason_to_skip(path: Path) -> str | None:
-    if not path.exists():
-        return "it is a link to nothing"
+    if not path.exists() and (format_of(path) or not path.suffix):
+        raise FileNotFoundError(errno.ENOENT, "it is a link to nothing")
     if path.is_dir():
         return "it holds a job's unfinished copies" if path.name == "_temporary" else None
     if path.name.startswith("._"):
@@ -54,8 +56,13 @@ def _reason_to_skip(path: Path) -> str | None:
     return None if path.is_file() and format_of(path) else "it is not a Parquet, CSV or JSON file, plain, .gz or .zst"
 
 
-def _search(paths: Iterable[Path], seen_folders: set[object], warn: Callable[[str], None]) -> Iterator[Path]:
-    """The data files among these paths and below them. All else is named in a warning."""
+def _search(
+    paths: Iterable[Path], seen_folders: set[object], warn: Callable[[str], None], strict: bool
+) -> Iterator[Path]:
+    """The data files among these paths and below them. All else is named in a warning.
+
+    What cannot be opened may hold payments, so with `strict` that is an error.
+    """
     for path in sorted(path for path in paths if path.name not in INDEX_BOOKKEEPING):
         try:
             if reason := _reason_to_skip(path):
@@ -64,8 +71,10 @@ def _search(paths: Iterable[Path], seen_folders: set[object], warn: Callable[[st
                 yield path
             elif (folder := _identity(path)) not in seen_folders:
                 seen_folders.add(folder)
-                yield from _search(path.iterdir(), seen_folders, warn)
+                yield from _search(path.iterdir(), seen_folders, warn, strict)
         except OSError as error:
+            if strict:
+                raise InputError(f"{path} cannot be scanned: {error.strerror}{BECAUSE_STRICT}") from None
             warn(f"{path} is not scanned: {error.strerror}")
 
 
@@ -82,15 +91,15 @@ def _absolute(path: Path) -> Path:
     return path.parent.resolve() / path.name if format_of(path) else path.resolve()
 
 
-def expand(names: Iterable[str | Path], warn: Callable[[str], None]) -> list[Path]:
+def expand(names: Iterable[str | Path], warn: Callable[[str], None], strict: bool) -> list[Path]:
     """The files that these paths, folders and patterns name, each once."""
     files: dict[object, Path] = {}
     for name in names:
         path = Path(os.path.expanduser(name))
         if path.is_dir():
-            found = list(_search(path.iterdir(), {_identity(path)}, warn))
+            found = list(_search(path.iterdir(), {_identity(path)}, warn, strict))
         else:
-            found = [path] if path.exists() else list(_search(_matches(path), set(), warn))
+            found = [path] if path.exists() else list(_search(_matches(path), set(), warn, strict))
         if not found:
             raise InputError(f"{name}: no such file, or no Parquet, CSV or JSON file in it")
         for file in found:

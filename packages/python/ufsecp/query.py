@@ -10,7 +10,6 @@ from ufsecp.files import InputError
 from ufsecp.keys import Keys
 from ufsecp.records import Labels, Payment, Progress, Result
 
-BECAUSE_STRICT = " (an error because strict := true)"
 ATTEMPTS = 5
 
 

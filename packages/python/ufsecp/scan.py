@@ -65,7 +65,7 @@ def scan_files(
     With `strict`, a row that cannot be read raises `InputError`; without, it is counted, with a warning on stderr.
     """
     skipped: list[str] = []
-    found = files.expand([paths] if isinstance(paths, str | Path) else paths, partial(_warn, skipped))
+    found = files.expand([paths] if isinstance(paths, str | Path) else paths, partial(_warn, skipped), strict)
     _check_indexes(found)
     checked = keys.check(wallet) if isinstance(wallet, Wallet) else wallet
     search = Search.of(checked, backend, strict)

@@ -11,7 +11,7 @@ import duckdb
 
 import ufsecp
 from ufsecp import prefixes, query, readers, split
-from ufsecp.files import InputError, is_in_index
+from ufsecp.files import BECAUSE_STRICT, InputError, is_in_index
 from ufsecp.query import Search
 from ufsecp.readers.source import Source
 from ufsecp.records import Progress, Result
@@ -79,7 +79,7 @@ def _scan_rows(
 
 
 def _scan_strictly(connection: duckdb.DuckDBPyConnection, source: Source, search: Search, progress: Progress) -> Result:
-    error = f"error(problem || '{query.BECAUSE_STRICT}')"
+    error = f"error(problem || '{BECAUSE_STRICT}')"
     checked = source.step(f"CASE WHEN problem IS NULL THEN tweak ELSE {error} END AS tweak")
     result = _scan_rows(connection, checked.sql, source.rows, search, progress)
     result.rows_without_tweak = result.rows_read - result.rows_gpu - result.rows_cpu
