@@ -8,10 +8,11 @@ import re
 
 import duckdb
 import pytest
-from ufsecp.index.manifest import Manifest
 
 import exports
 from exports import KEYS, PAID, ROWS, WALLET, as_csv, by_duckdb, found, save
+from fake_node import Chain, FakeNode
+from indexes import ufsecp
 from support import DUCKDB_VERSIONS, run_script
 from ufsecp import query, readers
 from ufsecp.files import InputError
@@ -105,14 +106,14 @@ def test_a_key_file_among_the_data_is_not_quoted(tmp_path):
 
 
 @pytest.fixture
-def index(tmp_path):
-    """Files as `ufsecp index` lays them out: one has no rows, and one a row without a tweak."""
-    save(tmp_path, "0.parquet", by_duckdb("FROM rows LIMIT 0"))
-    save(tmp_path, "1.parquet", by_duckdb("FROM rows WHERE height < 30"))
-    save(tmp_path, "2.parquet", by_duckdb("FROM rows WHERE height = 30 UNION ALL SELECT '', 31, NULL, []"))
-    save(tmp_path, "ufsecp-index", Manifest("regtest", None, 0, -1).text())
-    for name in ("ufsecp-index.lock", "ufsecp-index.partial"):
-        save(tmp_path, name, "")
+def index(tmp_path, monkeypatch):
+    """One part has no rows, and one has a row without a tweak."""
+    monkeypatch.setenv("UFSECP_PART_BLOCKS", "1")
+    chain = Chain()
+    chain.pay((WALLET, None, 1))
+    chain.grow(1)
+    with FakeNode(chain) as node:
+        ufsecp("index", tmp_path, "--node", node.url)
     return tmp_path
 
 
@@ -120,20 +121,21 @@ def test_an_index_is_scanned_quietly_in_one_query(index, con, capfd):
     scans = "SELECT coalesce(max(id), 0) FROM ufsecp_scans()"
     (before,) = con.execute(scans).fetchone()
     result = scan_files(index, KEYS, backend="cpu")
-    assert (exports.summary(result), result.rows_read, result.rows_without_tweak) == (PAID, 4, 1)
+    assert ([payment.height for payment in result.payments], result.rows_read, result.rows_without_tweak) == ([1], 2, 1)
     assert con.execute(scans).fetchone() == (before + 1,)
     assert capfd.readouterr().err == ""
 
 
-def test_the_bad_file_among_several_alike_is_named(index):
-    save(index, "1.parquet", by_duckdb("SELECT * REPLACE (tweak[2:] AS tweak) FROM rows"))
+def test_the_bad_file_among_several_alike_is_named(tmp_path):
+    for name, tweak in enumerate(["tweak", "tweak[2:]", "tweak"]):
+        save(tmp_path, f"{name}.parquet", by_duckdb(f"SELECT * REPLACE ({tweak} AS tweak) FROM rows"))
     with pytest.raises(InputError, match=r"1\.parquet: .*invalid tweak"):
-        found(index)
+        found(tmp_path)
 
 
 def test_a_file_without_bytes_in_an_index_is_damage(index):
-    save(index, "1.parquet", "")
-    with pytest.raises(InputError, match=r"1\.parquet: .*too small"):
+    save(index, "000000001.parquet", "")
+    with pytest.raises(InputError, match=r"1\.parquet is damaged"):
         found(index)
 
 
