@@ -39,8 +39,8 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 fn backend(arguments: &Chunk, result: &mut Writer) -> Result<()> {
     // Each variant has a `build_timeout` of its own, and nothing can cancel this wait.
     let settings = settings::current();
-    device::start(&PROGRAM, settings.driver_timeout + settings.build_timeout);
-    result.fill(std::iter::repeat_n(&device::summary(&PROGRAM), arguments.rows()));
+    let backend = device::backend(&PROGRAM, settings.driver_timeout + settings.build_timeout);
+    result.fill(std::iter::repeat_n(&backend, arguments.rows()));
     Ok(())
 }
 

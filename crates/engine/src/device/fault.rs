@@ -1,4 +1,4 @@
-//! What went wrong with a driver, the state that this leaves it in, and what the user can do about it.
+//! What went wrong with a driver, and the state that this leaves it in.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -146,50 +146,6 @@ impl Kind {
             Self::Internal => (State::Crashed, "internal error"),
             Self::DriverTimeout => (State::TimedOut, "driver timed out"),
             Self::BuildTimeout => (State::TimedOut, "kernel build timed out"),
-        }
-    }
-
-    pub(super) fn hint(self) -> &'static str {
-        match self {
-            Self::NoLoader => {
-                "To use a GPU, install or repair the system's OpenCL library and your GPU's OpenCL driver."
-            }
-            Self::NoDriver => {
-                "To use a GPU, install or repair its OpenCL driver, and remove any .icd file or registry entry left by an old one."
-            }
-            Self::NoDevice => {
-                "If this driver is for your GPU, check that this user can open it: the render and video groups, or the container's GPU options. Rusticl needs RUSTICL_ENABLE."
-            }
-            Self::NoWorker => {
-                "The worker needs a new process, run from memory or from a private cache_dir that allows executables."
-            }
-            Self::Unusable => "Update the driver, or try another driver for this device.",
-            Self::NoContext => {
-                "An NVIDIA card in exclusive-process mode takes one context, and the scan and the curve functions need one each: see nvidia-smi -q -d COMPUTE, and set the mode to DEFAULT. Otherwise update the driver."
-            }
-            Self::Reset => {
-                "Look for a GPU reset in the system log, and for other programs that fill the device's memory. gpu_info(retry := true) tries again at once."
-            }
-            Self::Internal => "This is a bug in ufsecp. Please report it with this row.",
-            Self::Build => {
-                "Read build_log, and report it with this row. After a driver change, run gpu_info(retry := true)."
-            }
-            Self::Wrong => {
-                "The device's results cannot be trusted. Update the driver, undo any overclocking, and run gpu_info(retry := true)."
-            }
-            Self::Call | Self::Crash => {
-                "Update the driver and check the system log. gpu_info(retry := true) tries again at once."
-            }
-            Self::OutOfMemory => "Close other programs that use this device, and run gpu_info(retry := true).",
-            Self::Killed => {
-                "Look for an out-of-memory kill in the system log. gpu_info(retry := true) starts a new worker at once."
-            }
-            Self::DriverTimeout => {
-                "If the device is only slow or busy, raise the driver_timeout setting, and run gpu_info(retry := true)."
-            }
-            Self::BuildTimeout => {
-                "If the compiler is only slow, raise the build_timeout setting, and run gpu_info(retry := true)."
-            }
         }
     }
 }

@@ -9,6 +9,7 @@ mod cache;
 mod discovery;
 mod drivers;
 mod fault;
+mod hint;
 mod instance;
 mod launch;
 mod program;
@@ -31,6 +32,8 @@ pub use slot::{Slot, Timing};
 pub use supervisor::claim;
 use supervisor::{known_ready, wait_for, with_registry};
 pub use ufsecp_ipc::Limits;
+
+use crate::settings::{self, Backend};
 
 /// Finds the devices and starts `program` on the selected ones. Returns whether that has settled, after waiting up
 /// to `timeout`. It always settles, since every call to a driver has a time limit.
@@ -72,7 +75,16 @@ pub fn reports(program: &'static Program) -> Vec<Report> {
     wait_for(program, false, Duration::ZERO, |registry| Some(report::reports(registry, program))).unwrap_or_default()
 }
 
-/// The text of `ufsecp_backend()` now.
+/// The text of `ufsecp_backend()`. Unless the `backend` setting rules devices out, it starts them and waits up to `timeout`.
+pub fn backend(program: &'static Program, timeout: Duration) -> String {
+    if settings::current().backend == Backend::Cpu {
+        return format!("cpu ({})", report::BACKEND_IS_CPU);
+    }
+    start(program, timeout);
+    summary(program)
+}
+
+/// How many devices are ready now, or why none is.
 pub fn summary(program: &'static Program) -> String {
     wait_for(program, false, Duration::ZERO, |registry| Some(report::summary(registry, program))).unwrap_or_default()
 }

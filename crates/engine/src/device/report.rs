@@ -5,11 +5,14 @@ use std::sync::atomic::Ordering;
 use super::bring_up::Build;
 use super::discovery::{DriverEntry, Listing};
 use super::fault::{Fault, Kind, State};
+use super::hint;
 use super::instance::Phase;
 use super::program::Program;
 use super::registry::{Device, Registry};
 use super::selection::Excluded;
-use crate::settings::{self, Devices};
+use crate::settings::{self, Backend, Devices};
+
+pub const BACKEND_IS_CPU: &str = "the backend setting is 'cpu'";
 
 /// One row of `gpu_info()`.
 #[derive(Clone, Debug, Default)]
@@ -45,7 +48,7 @@ impl Report {
     }
 
     fn with_fault(self, Fault { kind, reason }: &Fault) -> Self {
-        Self { fault: Some(*kind), ..self }.with_state(kind.outcome().0, reason, Some(kind.hint()))
+        Self { fault: Some(*kind), ..self }.with_state(kind.outcome().0, reason, Some(&hint::fault(*kind)))
     }
 
     /// The device's name, or else the driver's.
@@ -92,8 +95,7 @@ fn device_report(id: u32, device: &Device, entry: &DriverEntry, program: &Progra
         ..driver_columns(entry, &logs)
     };
     if let Some(excluded) = &device.excluded {
-        let choice = if *excluded == Excluded::NotGpu { "all".into() } else { id.to_string() };
-        let hint = format!("To use it, call ufsecp_set('devices', '{choice}').");
+        let hint = hint::selection(id, *excluded);
         return report.with_state(State::NotSelected, &excluded.to_string(), Some(&hint));
     }
     match (&info.unusable, device.phase(program)) {
@@ -102,26 +104,29 @@ fn device_report(id: u32, device: &Device, entry: &DriverEntry, program: &Progra
         (_, Some(Phase::Ready { .. })) => {
             let (reasons, hints): (Vec<_>, Vec<_>) = shortcomings(device).into_iter().unzip();
             let reason = Some(reasons.join("; ")).filter(|reason| !reason.is_empty());
-            Report { state: State::Ready, reason, hint: hints.first().map(|&hint| hint.into()), ..report }
+            Report { state: State::Ready, reason, hint: hints.into_iter().next(), ..report }
         }
         _ => report.with_state(State::Building, "its kernels are being built and tested", None),
     }
 }
 
 /// What a device that is ready does less well than it could, the worst first, each with its hint.
-fn shortcomings(device: &Device) -> Vec<(String, &'static str)> {
+fn shortcomings(device: &Device) -> Vec<(String, String)> {
     let (mut failed, mut skipped) = (Vec::new(), Vec::new());
     for instance in &device.instances {
         if let Some(fault) = instance.fault() {
-            failed.push((format!("its {} kernels are out of use: {fault}", instance.program.name), fault.kind.hint()));
+            failed.push((
+                format!("its {} kernels are out of use: {fault}", instance.program.name),
+                hint::fault(fault.kind),
+            ));
         } else {
-            let hint = "A slower variant is in use. Read build_log; gpu_info(retry := true) tries every variant again.";
-            skipped.extend(instance.build.skipped.iter().map(|line| (line.clone(), hint)));
+            skipped.extend(instance.build.skipped.iter().map(|line| (line.clone(), hint::skipped_variant())));
         }
     }
     let cache_problem = device.instances.iter().find_map(|instance| instance.build.cache_problem.clone());
-    let hint = "Every process builds the kernels again. Set cache_dir to a private folder that can take the files.";
-    failed.into_iter().chain(skipped).chain(cache_problem.map(|problem| (problem, hint))).collect()
+    let cache_problem = cache_problem.map(|problem| (problem, hint::CACHE.into()));
+    let idle = (settings::current().backend == Backend::Cpu).then(|| (BACKEND_IS_CPU.into(), hint::backend()));
+    idle.into_iter().chain(failed).chain(skipped).chain(cache_problem).collect()
 }
 
 fn driver_report(entry: &DriverEntry) -> Option<Report> {
@@ -157,11 +162,14 @@ pub fn why_none_is_ready(registry: &Registry, program: &Program) -> String {
         format!("{}: {} ({})", report.subject(), report.state.name(), report.reason.as_deref().unwrap_or_default())
     };
     let lines: Vec<_> = reports(registry, program).iter().map(line).collect();
-    format!("no device is ready. {}. See gpu_info()", lines.join("; "))
+    format!("no device is ready. {}. See gpu_info(), or the command ufsecp doctor", lines.join("; "))
 }
 
 pub fn summary(registry: &Registry, program: &Program) -> String {
     match registry.workers(program).len() {
+        0 if settings::current().backend == Backend::Gpu && !registry.ever_ready && registry.is_settled(program) => {
+            format!("cpu ({}; scans fail, because the backend setting is 'gpu')", why_cpu(&reports(registry, program)))
+        }
         0 => format!("cpu ({})", why_cpu(&reports(registry, program))),
         1 => "opencl (1 device)".into(),
         ready => format!("opencl ({ready} devices)"),
