@@ -8,7 +8,7 @@ use libduckdb_sys as ffi;
 use super::api::{self, chunk_rows};
 use super::callback::{OutOfMemory, Result, give, guard, report, unwinding};
 use super::input::Input;
-use super::layout::{Call, Client, Database, Layout, Place, Start, Unproven};
+use super::layout::{Call, Client, Database, LastWord, Layout, Place, Start, Unproven};
 use super::pipelines::{Ending, Pipelines};
 use super::registry::Registry;
 use super::table::{Arguments, Declared, Table, store};
@@ -38,6 +38,11 @@ enum StreamError {
     Correlated,
     #[error("DuckDB runs the function outside a pipeline")]
     NoPipeline,
+    #[error(
+        "DuckDB ended the subquery without the final call that ufsecp expected, so rows would be missing from the result. \
+         Please report this query. Meanwhile, store the subquery's rows in a table, and scan that"
+    )]
+    NoFinalCall,
 }
 
 /// One execution. A method that returns `Ok(false)` is called again, and returns within milliseconds so that DuckDB
@@ -109,6 +114,9 @@ impl<S> Shared<S> {
 enum Phase {
     BetweenChunks,
     Feeding,
+    /// The chunk's last rows have been returned. One more call, which returns none, shows that the query wants more. So if
+    /// the pipeline ends between chunks, it was the subquery that ended it, and not a LIMIT around the function.
+    Returning,
     /// Only where the final call may not come, or may return no rows: nothing is held back from one chunk to the next.
     DrainingChunk,
     Draining,
@@ -124,6 +132,9 @@ struct ThreadState<S: Stream> {
     client: Client,
     phase: Phase,
     has_input: bool,
+    /// Set with the first input, unless no row is ever held from one chunk to the next.
+    last_word: Option<LastWord>,
+    layout: Layout,
     /// When its first final call came.
     ended_at: Option<Instant>,
 }
@@ -134,11 +145,19 @@ impl<S: Stream> ThreadState<S> {
     /// # Safety
     /// `chunk` is the input of an in-out call. This may throw, so no `guard` is around it.
     unsafe fn take_chunk(&mut self, chunk: ffi::duckdb_data_chunk, output: &mut Output) -> Result<bool> {
+        if self.phase == Phase::Returning {
+            self.phase = Phase::BetweenChunks;
+            return Ok(true);
+        }
         if self.phase == Phase::BetweenChunks {
             // SAFETY: the chunk is live.
             self.input.restart(unsafe { ffi::duckdb_data_chunk_get_size(chunk) } as usize);
             if !std::mem::replace(&mut self.has_input, true) {
                 self.place.may_miss_final_call |= self.shared.pipelines().first_input(self.place.source);
+                let states = self.layout.states.filter(|_| !self.place.may_miss_final_call);
+                // SAFETY: this is an in-out call with input, and we are its local state.
+                self.last_word = states.and_then(|states| unsafe { states.last_word() });
+                self.place.may_miss_final_call = self.last_word.is_none();
             }
             self.phase = Phase::Feeding;
         }
@@ -161,7 +180,11 @@ impl<S: Stream> ThreadState<S> {
             && stream.feed(&mut self.local, &mut self.input, output)?
             && !self.input.needs_piece()
         {
-            self.phase = if self.place.may_miss_final_call { Phase::DrainingChunk } else { Phase::BetweenChunks };
+            self.phase = match (self.place.may_miss_final_call, output.rows()) {
+                (true, _) => Phase::DrainingChunk,
+                (false, 0) => Phase::BetweenChunks,
+                (false, _) => Phase::Returning,
+            };
         }
         if self.phase == Phase::DrainingChunk
             && stream.hand_over(&mut self.local)?
@@ -174,6 +197,9 @@ impl<S: Stream> ThreadState<S> {
 
     /// Returns whether the thread is done. DuckDB may ask again after that.
     fn flush(&mut self, output: &mut Output) -> Result<bool> {
+        if self.last_word.as_ref().is_some_and(LastWord::has_come) {
+            return Err(StreamError::NoFinalCall.into());
+        }
         let stream = &self.shared.stream;
         let done = match self.phase {
             Phase::Left => return Ok(true),
@@ -207,6 +233,7 @@ impl<S: Stream> ThreadState<S> {
 
 impl<S: Stream> Drop for ThreadState<S> {
     /// Without a final call, the subquery ended itself (a LIMIT, a join with an empty side) or the query was stopped.
+    /// If it ended itself while this thread held rows, the [`LastWord`] has already failed the query.
     fn drop(&mut self) {
         if self.phase != Phase::Left {
             let holds_nothing =
@@ -340,6 +367,8 @@ unsafe extern "C-unwind" fn local_init<S: Stream>(info: ffi::duckdb_init_info) {
                 place,
                 phase: Phase::BetweenChunks,
                 has_input: false,
+                last_word: None,
+                layout,
                 ended_at: None,
             });
             ffi::duckdb_init_set_init_data(info, state, destroy);
@@ -364,6 +393,10 @@ unsafe extern "C-unwind" fn call<S: Stream>(info: ffi::duckdb_function_info, chu
                 Some(input) => state.take_chunk(input, &mut output)?,
                 None => guard(|| state.flush(&mut output))?,
             };
+            if let Some(last_word) = &state.last_word {
+                // Rows may be held now that only a final call can return.
+                last_word.want(done && Call::input().is_some());
+            }
             if !done {
                 Call::repeat();
             }

@@ -47,7 +47,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 }
 
 fn set(arguments: &Chunk, result: &mut Writer) -> Result<()> {
-    let rights = Rights::of(arguments.database());
+    let rights = Rights::of(arguments.database())?;
     for row in 0..arguments.rows() {
         let name = as_text(&arguments[0], row)?.unwrap_or_else(|| "NULL".into());
         let value = as_text(&arguments[1], row)?.ok_or(ValueError::Null)?;
@@ -57,7 +57,7 @@ fn set(arguments: &Chunk, result: &mut Writer) -> Result<()> {
 }
 
 fn set_cache_dir(arguments: &Chunk, result: &mut Writer) -> Result<()> {
-    let rights = Rights::of(arguments.database());
+    let rights = Rights::of(arguments.database())?;
     for row in 0..arguments.rows() {
         let path = as_text(&arguments[0], row)?;
         path.as_deref().map(|path| rights.set("cache_dir", path)).transpose()?;
@@ -68,20 +68,20 @@ fn set_cache_dir(arguments: &Chunk, result: &mut Writer) -> Result<()> {
 
 /// What a database may change. Settings belong to the process, so one that is locked down must not change them for the others.
 struct Rights {
-    database: Database,
+    is_known: bool,
     is_locked: bool,
     has_external_access: bool,
 }
 
 impl Rights {
-    fn of(database: Database) -> Self {
-        let is_locked = database.is_configuration_locked();
-        Self { database, is_locked, has_external_access: database.allows_external_access() }
+    fn of(database: Database) -> Result<Self> {
+        let (is_known, is_locked) = (database.shows_settings()?, database.is_configuration_locked());
+        Ok(Self { is_known, is_locked, has_external_access: database.allows_external_access() })
     }
 
     fn set(&self, name: &str, value: &str) -> Result<String> {
         match settings::name(name)? {
-            name if !self.database.shows_settings() => Err(Forbidden::Unknown(name).into()),
+            name if !self.is_known => Err(Forbidden::Unknown(name).into()),
             name if self.is_locked => Err(Forbidden::Locked(name).into()),
             "cache_dir" if !self.has_external_access => Err(Forbidden::NoExternalAccess.into()),
             name => Ok(settings::set(name, value)?),

@@ -10,6 +10,7 @@ use libduckdb_sys as ffi;
 use super::memory::{Memory, Proven, WORD, Words};
 use super::scratch::{Scratch, query};
 use super::step::{Miss, only};
+use crate::duck::callback::OutOfMemory;
 
 /// A `DatabaseInstance` is larger than this, so no neighbour of it can match.
 const SEARCHED_WORDS: usize = 96;
@@ -57,7 +58,7 @@ impl Connector {
             return Err(Miss::NotFound("the database behind a handle"));
         }
         // SAFETY: the handle and the connection both point to this object, and the scratch database is open.
-        let flags = || [EXTERNAL_ACCESS, LOCK].map(|name| unsafe { Self(()).flag(instance, name) });
+        let flags = || [EXTERNAL_ACCESS, LOCK].map(|name| unsafe { Self(()).flag(instance, name) }.ok());
         let before = flags();
         scratch.query(&format!("SET {LOCK} = true"))?;
         let is_right = before == [Some(false); 2] && flags() == [Some(false), Some(true)];
@@ -68,7 +69,7 @@ impl Connector {
     ///
     /// # Safety
     /// `instance` is a live `DatabaseInstance`.
-    unsafe fn flag(self, instance: usize, name: &str) -> Option<bool> {
+    unsafe fn flag(self, instance: usize, name: &str) -> Result<bool, Miss> {
         // These stand in for a `DuckDB` and a handle. Each is a shared pointer with no owner, so it counts nothing.
         let duckdb = [instance, 0, 0, 0];
         let mut handle = [duckdb.as_ptr() as usize, 0, 0, 0];
@@ -76,12 +77,12 @@ impl Connector {
         // SAFETY: DuckDB follows the two pointers and keeps neither. The connection is closed once.
         unsafe {
             if ffi::duckdb_connect(handle.as_mut_ptr().cast(), &mut connection) != ffi::DuckDBSuccess {
-                return None;
+                return Err(Miss::NotFound("a connection"));
             }
             // With its full name, no macro of a user's can take the function's place.
             let values = query(connection, &format!("SELECT system.main.current_setting('{name}')::BIGINT"));
             ffi::duckdb_disconnect(&mut connection);
-            values.ok()?.pop().map(|value| value != 0)
+            values?.pop().map(|value| value != 0).ok_or(Miss::WrongResult)
         }
     }
 }
@@ -131,13 +132,16 @@ impl Database {
         self.flag(LOCK).unwrap_or(true)
     }
 
-    /// Whether those two settings can be learnt on this DuckDB.
-    pub fn shows_settings(self) -> bool {
-        self.connector.is_some()
+    /// Whether those two settings can be learnt now. The query for them fails like any other at `memory_limit`.
+    pub fn shows_settings(self) -> Result<bool, OutOfMemory> {
+        match self.flag(LOCK) {
+            Err(Miss::OutOfMemory) => Err(OutOfMemory),
+            flag => Ok(flag.is_ok()),
+        }
     }
 
-    fn flag(self, name: &str) -> Option<bool> {
+    fn flag(self, name: &str) -> Result<bool, Miss> {
         // SAFETY: a database outlives its queries.
-        unsafe { self.connector?.flag(self.instance, name) }
+        unsafe { self.connector.ok_or(Miss::NotFound("a connection"))?.flag(self.instance, name) }
     }
 }

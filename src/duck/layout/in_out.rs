@@ -84,6 +84,7 @@ thread_local! {
     /// Of the bind or local init callback that this thread is in.
     static ARGUMENTS: Cell<[usize; 3]> = const { Cell::new([0; 3]) };
     static INPUT: Cell<Option<ffi::duckdb_data_chunk>> = const { Cell::new(None) };
+    static CALL: Cell<CallArguments> = const { Cell::new(CallArguments { execution: 0, data: 0, output: 0 }) };
     static AGAIN: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -124,6 +125,24 @@ impl Start {
     }
 }
 
+/// The C++ arguments of an in-out call, as addresses.
+#[derive(Clone, Copy)]
+pub(super) struct CallArguments {
+    /// An `ExecutionContext`.
+    pub execution: usize,
+    /// A `TableFunctionInput`.
+    pub data: usize,
+    /// A `DataChunk`.
+    pub output: usize,
+}
+
+impl CallArguments {
+    /// DuckDB's wrapper of the thread's state. It follows the bind data.
+    pub fn local_state(self, words: &impl Words) -> usize {
+        words.word(self.data, 1)
+    }
+}
+
 /// The call of a function's body that this thread is in.
 pub struct Call;
 
@@ -131,6 +150,10 @@ impl Call {
     /// `None` in a final call.
     pub fn input() -> Option<ffi::duckdb_data_chunk> {
         INPUT.get()
+    }
+
+    pub(super) fn arguments() -> CallArguments {
+        CALL.get()
     }
 
     /// Asks DuckDB to make the same call again.
@@ -180,6 +203,7 @@ unsafe extern "C" fn noting<const SLOT: usize>() {
 unsafe extern "C-unwind" fn in_out(execution: usize, data: usize, input: ffi::duckdb_data_chunk, output: usize) -> u8 {
     type Adapter = unsafe extern "C-unwind" fn(usize, usize, usize);
     INPUT.set((!input.is_null()).then_some(input));
+    CALL.set(CallArguments { execution, data, output });
     AGAIN.set(false);
     // SAFETY: an `ExecutionContext` starts with the `ClientContext` that the adapter takes, as the probe checks first.
     unsafe {
@@ -190,7 +214,7 @@ unsafe extern "C-unwind" fn in_out(execution: usize, data: usize, input: ffi::du
 }
 
 /// Returns 0 for `HAVE_MORE_OUTPUT` and 1 for `FINISHED`.
-unsafe extern "C-unwind" fn in_out_final(execution: usize, data: usize, output: usize) -> u8 {
+pub(super) unsafe extern "C-unwind" fn in_out_final(execution: usize, data: usize, output: usize) -> u8 {
     // SAFETY: the arguments are DuckDB's.
     1 - unsafe { in_out(execution, data, std::ptr::null_mut(), output) }
 }

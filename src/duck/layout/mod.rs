@@ -11,6 +11,7 @@ mod can_fail;
 mod client;
 mod database;
 mod in_out;
+mod last_word;
 mod memory;
 mod operator;
 mod plan;
@@ -31,14 +32,16 @@ pub use database::Database;
 use database::{Connector, Threads};
 use in_out::Callbacks;
 pub use in_out::{Call, Start};
+pub use last_word::LastWord;
+use last_word::OperatorStates;
 use memory::Memory;
 use operator::Operators;
 use plan::Plans;
 pub use plan::{Node, Place};
 use probe::Probe;
 pub use scratch::Scratch;
-use step::step;
 pub use step::{Miss, Unproven};
+use step::{is_forced, step};
 use type_ids::TypeIds;
 pub use vectors::MIXED_VECTORS;
 use vectors::{Selections, VectorTypes};
@@ -52,6 +55,8 @@ pub struct Layout {
     pub bind: BindInput,
     pub plans: Plans,
     pub vectors: VectorTypes,
+    /// Without them a stream holds no rows from one chunk to the next.
+    pub states: Option<OperatorStates>,
 }
 
 /// Each part is of use without the others.
@@ -100,6 +105,9 @@ pub unsafe fn learn(
     {
         findings.layout = Err(why);
     }
+    if let (Ok(layout), true) = (&mut findings.layout, is_forced("limit")) {
+        layout.plans.overlook_limits();
+    }
     findings
 }
 
@@ -121,7 +129,9 @@ impl Layout {
         let operators = step("operator", || Operators::learn(memory, &probe))?;
         let plans = step("plan", || Plans::learn(memory, &probe, operators))?;
         let vectors = step("vectors", || VectorTypes::learn(memory, &probe))?;
-        Ok(Self { callbacks, selections, interrupt, bind, plans, vectors })
+        let states = step("states", || OperatorStates::learn(memory, &probe, operators));
+        let states = states.inspect_err(|why| tracing::info!("scans will finish each chunk by itself: {why}")).ok();
+        Ok(Self { callbacks, selections, interrupt, bind, plans, vectors, states })
     }
 }
 
@@ -146,6 +156,10 @@ impl Findings {
                 ("input types", layout.bind.to_string()),
                 ("plan", layout.plans.to_string()),
                 ("vector type", layout.vectors.to_string()),
+                (
+                    "operator states",
+                    layout.states.map_or("the layout check 'states' failed".into(), |it| it.to_string()),
+                ),
             ]);
         }
         rows

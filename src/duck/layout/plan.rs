@@ -98,6 +98,11 @@ impl Plans {
         Ok(Self { operators, children, source, union, cross_product, limit })
     }
 
+    /// Makes us misread every plan that has a limit, so that what follows from that can be tested.
+    pub fn overlook_limits(&mut self) {
+        self.limit = 0;
+    }
+
     /// `None` if DuckDB runs the function outside a pipeline.
     ///
     /// # Safety

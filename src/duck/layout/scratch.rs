@@ -80,7 +80,12 @@ pub unsafe fn query(connection: ffi::duckdb_connection, sql: &str) -> Result<Vec
             values.extend((0..ffi::duckdb_data_chunk_get_size(chunk) as usize).map(|row| *data.add(row)));
             ffi::duckdb_destroy_data_chunk(&mut chunk);
         }
+        let lacks_memory =
+            ffi::duckdb_result_error_type(&mut result) == ffi::duckdb_error_type_DUCKDB_ERROR_OUT_OF_MEMORY;
         ffi::duckdb_destroy_result(&mut result);
+        if lacks_memory {
+            return Err(Miss::OutOfMemory);
+        }
         error.map_or(Ok(values), |error| Err(Miss::Query(error.lines().next().unwrap_or_default().into())))
     }
 }

@@ -1,6 +1,6 @@
 //! A step of learning, and why it failed.
 
-/// Names a step that is to fail, so that what follows from that can be tested.
+/// Lists the steps that are to fail, so that what follows from that can be tested.
 const FORCED_FAILURE: &str = "UFSECP_FAIL_LAYOUT_STEP";
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -13,6 +13,8 @@ pub enum Miss {
     WrongResult,
     #[error("a test query failed: {0}")]
     Query(String),
+    #[error("a query ran out of memory")]
+    OutOfMemory,
     #[error("{0}")]
     System(String),
     #[error("{FORCED_FAILURE} is set")]
@@ -26,9 +28,12 @@ pub struct Unproven {
     miss: Miss,
 }
 
+pub fn is_forced(name: &str) -> bool {
+    std::env::var(FORCED_FAILURE).is_ok_and(|names| names.split(',').any(|forced| forced == name))
+}
+
 pub fn step<T>(name: &'static str, learn: impl FnOnce() -> Result<T, Miss>) -> Result<T, Unproven> {
-    let is_forced = std::env::var_os(FORCED_FAILURE).is_some_and(|forced| forced == name);
-    if is_forced { Err(Miss::Forced) } else { learn() }.map_err(|miss| Unproven { step: name, miss })
+    if is_forced(name) { Err(Miss::Forced) } else { learn() }.map_err(|miss| Unproven { step: name, miss })
 }
 
 /// The one candidate. Two are no better than none.
