@@ -191,7 +191,7 @@ def test_a_file_without_any_tweak_or_any_output_gets_a_warning(tmp_path):
 def test_a_transaction_split_over_two_parquet_files_is_refused(tmp_path):
     for part in (2, 3):
         save(tmp_path, f"{part}.parquet", by_duckdb(f"SELECT * REPLACE ([outputs[{part}]] AS outputs) FROM rows"))
-    assert "2.parquet and 1 more: a transaction has several rows" in exports.error_of(tmp_path)
+    assert re.search(r"2\.parquet and .*: a transaction has several rows", exports.error_of(tmp_path))
 
 
 def test_a_file_that_is_replaced_during_its_scan_is_scanned_again(tmp_path, monkeypatch):
@@ -254,7 +254,7 @@ def test_the_counts_are_not_those_of_another_scan_in_the_process(other_rows, con
         monkeypatch.undo()
         rows = fetch(*arguments)
         values = ", ".join(["(?, ?, ?, ?::BLOB[])"] * len(other_rows))
-        sql = f"FROM sp_scan((FROM (VALUES {values})), ?, NULL, backend := 'cpu')"
+        sql = f"FROM sp_scan((FROM (VALUES {values})), ?, NULL, backend := 'cpu', strict := false)"
         con.execute(sql, [*(cell for row in other_rows for cell in row), f"{exports.SPSCAN}?ml=5"]).fetchall()
         return rows
 

@@ -34,7 +34,7 @@ def test_null_for_a_missing_or_invalid_tweak_and_empty_for_no_match(backend):
     paid = WALLET.output(tweak_of(1))
     tweaks = [None, b"short", bytes(64), raw(tweak_of(0)), raw(tweak_of(1)), raw(tweak_of(1))]
     outputs = [[paid.prefix]] * 5 + [None]
-    sql = "SELECT sp_match(unnest(?::BLOB[]), unnest(?::BIGINT[][]), ?, ?)"
+    sql = "SELECT sp_match(unnest(?::BLOB[]), unnest(?::BIGINT[][]), ?, ?, [], false)"
     hit = {"output_index": 1, "output_key": paid.key, "k": 0, "label": None, "spend_tweak": paid.spend_tweak}
     assert [row for (row,) in backend.compute(sql, [tweaks, outputs, *KEYS])] == [None, None, None, [], [hit], []]
 
@@ -57,7 +57,8 @@ def test_strict_fails_in_the_words_of_sp_scan(con, tweak, output, words):
 def test_an_invalid_row_warns():
     script = """
         wallet = Wallet()
-        connect().execute("SELECT sp_match('0102', [1::BIGINT], ?, ?)", [wallet.scan_key, wallet.spend_key]).fetchall()
+        keys = [wallet.scan_key, wallet.spend_key]
+        connect().execute("SELECT sp_match('0102', [1::BIGINT], ?, ?, [], false)", keys).fetchall()
     """
     assert "sp_match: a row has an invalid tweak: it has a wrong length" in run_script(script).stderr
 
@@ -67,7 +68,7 @@ def test_one_kind_of_warning_does_not_hide_another(calls):
     script = f"""
         con, wallet = connect(), Wallet()
         for rows in {calls!r}:
-            sql = f"SELECT sp_match(tweak, outputs, $1, $2), $3 FROM (VALUES {{rows}}) v(tweak, outputs)"
+            sql = f"SELECT sp_match(tweak, outputs, $1, $2, [], false), $3 FROM (VALUES {{rows}}) v(tweak, outputs)"
             con.execute(sql, [wallet.scan_key, wallet.spend_key, raw(tweak_of(0)).hex()]).fetchall()
     """
     warnings = run_script(script).stderr
@@ -81,7 +82,7 @@ def test_one_kind_of_warning_does_not_hide_another(calls):
         ("repeat('00', 32), $spend", "scan_key"),
         ("repeat('01', 32), $spend, [-1]", "a label must be from 0"),
         ("repeat('01', 32), $spend, 'x'", "labels must be a list of integers"),
-        ("repeat('01', 32), $spend, NULL, true", "labels is NULL"),
+        ("repeat('01', 32), $spend, NULL", "labels is NULL"),
         ("repeat('01', 32), $spend, range(20000)", "more than 10,000 labels"),
     ],
 )

@@ -123,7 +123,7 @@ def test_positions_when_only_some_vectors_have_null_prefixes(con):
 
 def test_more_payments_than_a_vector_holds(con, tmp_path):
     key = WALLET.output(tweak_of(0)).key
-    load(con, tmp_path, [(0, [key] * 5000), (0, [key] * 3)])
+    load(con, tmp_path, [(0, [key] * 5000), (1, [WALLET.output(tweak_of(1)).key] * 3)])
     con.execute("CREATE TABLE found AS FROM sp_scan((FROM txs UNION ALL FROM txs), ?, ?)", KEYS)
     assert con.execute("SELECT count(*), count(DISTINCT output_index) FROM found").fetchall() == [(10_006, 5000)]
     assert last_scan(con)["matches"] == 10_006
@@ -139,7 +139,7 @@ def test_100_000_labels_with_full_keys(backend, tmp_path):
 
 @pytest.mark.parametrize("outputs", ["[1::BIGINT]", "[repeat('ab', 32), repeat('ab', 8)]"])
 def test_prefixes_with_too_many_labels_are_refused(con, outputs):
-    sql = f"FROM sp_scan((SELECT '', 1, ?, {outputs}), ?, ?, labels := range(1, ?))"
+    sql = f"FROM sp_scan((SELECT '', 1, ?, {outputs} FROM range(32)), ?, ?, labels := range(1, ?))"
     assert con.execute(sql, [tweak_of(0).format(), *KEYS, 10_001]).fetchall() == []
     with pytest.raises(duckdb.Error, match=r"10,000 labels.*prefixes.*full output keys"):
         con.execute(sql, [tweak_of(0).format(), *KEYS, 10_002]).fetchall()
@@ -147,7 +147,7 @@ def test_prefixes_with_too_many_labels_are_refused(con, outputs):
 
 @pytest.mark.parametrize(
     ("txid", "output", "words"),
-    [("'not hex'", "NULL", "txid"), ("NULL", "'xyz'", "output"), ("NULL", "repeat('ab', 31)", "output")],
+    [("'not hex'", "NULL", "txid"), ("NULL", "'xyz'", "output")],
 )
 def test_an_unreadable_cell_warns_and_loses_no_payment(con, txid, output, words):
     row = payment(WALLET, 0, 2, 0, None)
@@ -262,7 +262,8 @@ def test_rechecks_that_take_several_rounds(backend):
     rows = """SELECT '', i, if(i = 20, $tweak, unhex(repeat('00', 64))), range(i, i + 16000) || [$paid]
               FROM range(21) r(i)"""
     parameters = {"tweak": raw(tweak_of(0)), "paid": paid.prefix, "wallets": wallets}
-    assert backend.scan(f"SELECT wallet, height FROM sp_scan_wallets(({rows}), $wallets)", parameters) == [("129", 20)]
+    sql = f"SELECT wallet, height FROM sp_scan_wallets(({rows}), $wallets, strict := false)"
+    assert backend.scan(sql, parameters) == [("129", 20)]
     assert last_scan(backend.con)["rows_invalid"] == 20
 
 

@@ -144,7 +144,7 @@ def test_a_null_prevout_warns_in_later_queries_too_and_at_most_once_a_second():
         import sys, time
         con = connect()
         sql = '''SELECT count(sp_tweak([{txid: repeat(?, 32), vout: i, script_sig: '', witness: [],
-                                         prevout_script: NULL}])) FROM range(100000) r(i)'''
+                                         prevout_script: NULL}], false)) FROM range(100000) r(i)'''
         con.execute(sql, ["00"]).fetchall()
         print("after coinbases", file=sys.stderr, flush=True)
         started = time.monotonic()
@@ -180,13 +180,13 @@ def test_a_prevout_may_be_an_address_or_have_its_length(con):
 
 
 @pytest.mark.parametrize("column", ["?::VARCHAR[]", "[encode(text) FOR text IN ?]"])
-def test_an_output_may_be_an_address_or_have_its_length(con, column):
+def test_an_output_may_be_an_address(con, column):
     wallet = Wallet()
     output = wallet.output(tweak_of(0))
     others = forms_of(b"\x00\x14" + bytes(20)) + forms_of(b"\xa9\x14" + bytes(20) + b"\x87")
     sql = f"SELECT output_index FROM sp_scan((SELECT '', 1, ?, {column}), ?, ?, strict := true)"
-    forms = forms_of(b"\x51\x20" + output.key)
-    for form in [*forms, forms[1].upper()]:
+    addresses = forms_of(b"\x51\x20" + output.key)[1:]
+    for form in [*addresses, addresses[0].upper()]:
         parameters = [tweak_of(0).format(), [*others, form], wallet.scan_key, wallet.spend_key]
         assert con.execute(sql, parameters).fetchall() == [(len(others) + 1,)]
         assert con.execute("SELECT sp_outputs(?)", [[*others, form]]).fetchone() == ([output.prefix],)
@@ -195,7 +195,7 @@ def test_an_output_may_be_an_address_or_have_its_length(con, column):
 def test_a_mistyped_address_is_no_silent_miss(con):
     wallet, mistyped = Wallet(), forms_of(b"\x51\x20" + KEY[1:])[1][:-1]
     parameters = [KEY, mistyped, wallet.scan_key, wallet.spend_key]
-    con.execute("FROM sp_scan((SELECT '', 1, ?, [?]), ?, ?)", parameters).fetchall()
+    con.execute("FROM sp_scan((SELECT '', 1, ?, [?]), ?, ?, strict := false)", parameters).fetchall()
     assert last_scan(con)["rows_invalid"] == 1
     with pytest.raises(duckdb.Error, match="no valid Bitcoin address"):
         con.execute("SELECT sp_outputs([?])", [mistyped]).fetchall()

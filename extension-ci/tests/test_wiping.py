@@ -52,7 +52,8 @@ def test_the_heap_holds_no_secret_result(name, tmp_path):
         report(found)
     """
     assert run_script(script, ONE_HEAP).value == [[len(ROWS)]]
-    heap = (tmp_path / "heap").read_bytes()
+    # Most of it is zeros, which would only slow the search.
+    heap = (tmp_path / "heap").read_bytes().replace(bytes(256), b"\0")
     assert b"sp_scan_wallets" in heap, "it is the heap, and DuckDB's catalog is in it"
     # The allocator overwrites the start of what is freed, and the extension holds some numbers little-endian.
     assert [row for row, secret in enumerate(secrets()) if secret[16:] in heap or secret[15::-1] in heap] == []

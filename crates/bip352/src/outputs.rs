@@ -1,6 +1,6 @@
 //! A transaction's outputs, in the forms that indexes and exports hold them.
 
-use crate::script::{OP_RETURN, taproot_key, without_length, witness_version};
+use crate::script::{OP_RETURN, has_whole_pushes, taproot_key, witness_version};
 
 /// A taproot output, as far as it is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,15 +11,15 @@ pub enum Output {
     Key([u8; 32]),
 }
 
-/// Bytes that are no prefix, key or script.
+/// Bytes that are no prefix, key or well-formed script. The chain allows even those as an output's script.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Unreadable;
 
 impl Output {
-    /// Reads an 8-byte prefix, an x-only key or a script, perhaps after its length. `None` is a script that is not taproot.
+    /// Reads an 8-byte prefix, an x-only key or a script. `None` is a script that is not taproot.
     #[inline]
     pub fn parse(bytes: &[u8]) -> Result<Option<Self>, Unreadable> {
-        if let Some(&key) = bytes.try_into().ok().or_else(|| taproot_key(without_length(bytes))) {
+        if let Some(&key) = bytes.try_into().ok().or_else(|| taproot_key(bytes)) {
             Ok(Some(Self::Key(key)))
         } else if let Ok(prefix) = bytes.try_into() {
             Ok(Some(Self::Prefix(u64::from_be_bytes(prefix))))
@@ -54,29 +54,14 @@ pub fn is_short_data_script(bytes: [u8; 8]) -> bool {
     matches!(bytes, [OP_RETURN, 6, ..] | [OP_RETURN, 0 | 0x51..=0x60, 5, ..])
 }
 
-/// Whether every opcode is defined and every push is complete.
-fn is_script(mut bytes: &[u8]) -> bool {
+/// Whether the bytes are a well-formed script.
+fn is_script(bytes: &[u8]) -> bool {
     // Anything may follow OP_RETURN.
     if bytes.first() == Some(&OP_RETURN) || witness_version(bytes).is_some() {
         return true;
     }
     // Far more likely a key with a byte lost or added, whatever it spells.
-    if matches!(bytes.len(), 31 | 33) {
-        return false;
-    }
-    while let Some((&opcode, rest)) = bytes.split_first() {
-        let pushed = match opcode {
-            0..=0x4b => Some(opcode.into()),
-            // OP_PUSHDATA1, 2 and 4 are followed by a little-endian length of so many bytes.
-            0x4c..=0x4e => (rest.get(..1 << (opcode - 0x4c)))
-                .map(|length| length.len() + length.iter().rfold(0, |high, &low| high << 8 | usize::from(low))),
-            0x4f..=0xb9 => Some(0),
-            _ => None,
-        };
-        let Some(after) = pushed.and_then(|pushed| rest.get(pushed..)) else { return false };
-        bytes = after;
-    }
-    true
+    !matches!(bytes.len(), 31 | 33) && has_whole_pushes(bytes)
 }
 
 #[cfg(test)]
@@ -89,7 +74,7 @@ mod tests {
             Output::parse(&hex::decode(format!("{start}{}{end}", "fe".repeat(filler))).unwrap())
         };
         let scripts = [("", 0, ""), ("76a914", 20, "88ac"), ("a914", 20, "87"), ("0020", 32, ""), ("5102", 2, "")];
-        let rarer = [("41", 65, "ac"), ("5121", 33, "51ae"), ("6a", 32, ""), ("4d0101", 257, "75"), ("521f", 31, "")];
+        let rarer = [("41", 65, "ac"), ("5121", 33, "51ae"), ("6a", 32, ""), ("4d0101", 257, "75"), ("225120", 32, "")];
         for (start, filler, end) in scripts.into_iter().chain(rarer) {
             assert_eq!(parse(start, filler, end), Ok(None), "{start}");
         }

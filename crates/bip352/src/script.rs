@@ -4,7 +4,8 @@ use bech32::hrp::{BC, BCRT, TB};
 use bech32::primitives::decode::SegwitHrpstring;
 use bech32::{Fe32, Hrp};
 
-pub(crate) const OP_RETURN: u8 = 0x6a;
+/// The opcode that starts a script which only holds data.
+pub const OP_RETURN: u8 = 0x6a;
 
 /// The output key of a taproot script.
 #[inline]
@@ -34,6 +35,34 @@ pub(crate) fn p2pkh_hash(script: &[u8]) -> Option<&[u8; 20]> {
 /// Whether the script is P2WPKH or taproot, which no input can spend without a witness.
 pub fn needs_witness(script: &[u8]) -> bool {
     is_p2wpkh(script) || taproot_key(script).is_some()
+}
+
+/// Whether every opcode is defined and every push is complete.
+pub fn has_whole_pushes(mut bytes: &[u8]) -> bool {
+    while let Some((&opcode, rest)) = bytes.split_first() {
+        let pushed = match opcode {
+            0..=0x4b => Some(opcode.into()),
+            // OP_PUSHDATA1, 2 and 4 are followed by a little-endian length of so many bytes.
+            0x4c..=0x4e => (rest.get(..1 << (opcode - 0x4c)))
+                .map(|length| length.len() + length.iter().rfold(0, |high, &low| high << 8 | usize::from(low))),
+            0x4f..=0xb9 => Some(0),
+            _ => None,
+        };
+        let Some(after) = pushed.and_then(|pushed| rest.get(pushed..)) else { return false };
+        bytes = after;
+    }
+    true
+}
+
+/// Whether the bytes are a taproot script after its length. As a script, that is one push, which anyone can spend.
+#[inline]
+pub fn is_taproot_after_length(bytes: &[u8]) -> bool {
+    bytes.strip_prefix(&[0x22]).and_then(taproot_key).is_some()
+}
+
+/// Whether the script is P2PKH.
+pub fn is_p2pkh(script: &[u8]) -> bool {
+    p2pkh_hash(script).is_some()
 }
 
 /// A P2PKH, P2SH or SegWit script without the length byte that precedes it in a raw transaction.

@@ -5,35 +5,29 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ufsecp_engine::sync::lock;
 
-use super::diagnose::{self, a_row};
+use super::diagnose::{self, SUSPICIOUS_ROWS, Strictness, a_row};
 use super::error::{COLUMNS, ScanError};
 use super::history::{RecordHandle, ScanState};
 use super::reader::Tally;
 use super::scanned::Scanned;
 use crate::duck::{Ending, Integers, Result};
 
-/// An input of this many rows in which no tweak is valid, or which has no tweak or no output, is more likely a mistake than data.
-const SUSPICIOUS_ROWS: u64 = 32;
-
 pub struct Account {
     pub entry: RecordHandle,
-    strict: bool,
+    strictness: Strictness,
     /// How many tweaks were invalid, and the first of them.
     invalid: Mutex<(u64, Vec<u8>)>,
     has_outputs: AtomicBool,
 }
 
 impl Account {
-    pub fn new(entry: RecordHandle, strict: bool) -> Self {
-        Self { entry, strict, invalid: Mutex::default(), has_outputs: AtomicBool::new(false) }
+    pub fn new(entry: RecordHandle, strictness: Strictness) -> Self {
+        Self { entry, strictness, invalid: Mutex::default(), has_outputs: AtomicBool::new(false) }
     }
 
     /// A warning, given once for each `topic`, or under `strict` an error.
-    pub fn complain(&self, topic: &'static str, problem: &str, consequence: &str) -> Result<()> {
-        if self.strict {
-            return Err(ScanError::Strict(problem.into()).into());
-        }
-        self.entry.warn(topic, format!("{problem}; {consequence}"));
+    pub fn complain(&self, topic: &'static str, problem: &str, consequence: &'static str) -> Result<()> {
+        self.entry.warn(topic, self.strictness.judge(problem, consequence)?);
         Ok(())
     }
 
@@ -45,9 +39,10 @@ impl Account {
             counts.finished += (rows - tally.kept.len()) as u64;
             counts.invalid += (tally.malformed.len() + tally.flaws.len()) as u64;
         });
-        if let Some(&(cell, row)) = tally.flaws.iter().min_by_key(|(_, row)| *row) {
-            let problem = diagnose::unreadable(&a_row(heights.get(row)), cell);
-            self.complain(cell, &problem, "the rest of such a row is scanned, and it counts in rows_invalid")?;
+        for (flaw, row) in tally.first_flaws() {
+            let consequence = "the rest of such a row is scanned, and it counts in rows_invalid";
+            let problem = flaw.problem(&a_row(heights.get(row)));
+            self.entry.warn(flaw.what(), flaw.strictness(self.strictness).judge(&problem, consequence)?);
         }
         let Some((tweak, row)) = tally.malformed.first() else { return Ok(()) };
         self.note_invalid(tally.malformed.len() as u64, tweak.clone(), heights.get(*row))
@@ -93,7 +88,7 @@ impl Account {
     fn note_invalid(&self, count: u64, example: Vec<u8>, height: Option<i128>) -> Result<()> {
         let mut invalid = lock(&self.invalid);
         invalid.0 += count;
-        if invalid.0 > count && !self.strict {
+        if invalid.0 > count && self.strictness == Strictness::Lenient {
             return Ok(());
         }
         let problem = diagnose::invalid_tweak(&a_row(height), &example);

@@ -17,6 +17,8 @@ pub struct Batch {
     pub rows: Rows,
     /// For a scan's own use.
     pub notes: Vec<u32>,
+    /// The rows that the engine cannot test, and that count as hits for every wallet.
+    pub untested: Vec<usize>,
     pub(super) txids: Vec<u8>,
     pub(super) details: Vec<Detail>,
 }
@@ -28,7 +30,7 @@ pub(super) struct Detail {
     pub has_txid: bool,
     pub has_height: bool,
     pub is_uncompressed: bool,
-    /// Its txid or an output could not be read, so it is already counted as invalid.
+    /// Its txid or an output has a flaw, so it is already counted as invalid.
     pub is_flawed: bool,
 }
 
@@ -102,7 +104,7 @@ impl Batch {
 
     pub fn recycle(mut self) {
         self.rows.clear();
-        (_, _, _) = (self.notes.clear(), self.txids.clear(), self.details.clear());
+        (_, _, _, _) = (self.notes.clear(), self.untested.clear(), self.txids.clear(), self.details.clear());
         if (1..=SPARE_BYTES / 8).contains(&self.held_bytes()) {
             spares().push(self);
         }

@@ -1,6 +1,91 @@
-//! The words for what is wrong with a row.
+//! What is said about a bad row, and whether that is an error or a warning.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use ufsecp_cpu::{Form, reference};
+use ufsecp_engine::sync::{PerProcess, lock};
+
+/// A fault in this many rows, with no sound row of its kind, is more likely a mistake in the query than data.
+pub const SUSPICIOUS_ROWS: u64 = 32;
+const WARNING_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Whether a row that cannot be read is an error.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strictness {
+    Lenient,
+    ByDefault,
+    Asked,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StrictError {
+    #[error("{0} (an error because strict := true)")]
+    Asked(String),
+    #[error("{0} (an error because strict := true). That is the default; if you pass false for strict, {1}")]
+    ByDefault(String, &'static str),
+}
+
+impl Strictness {
+    /// From the argument `strict`, which may be NULL or left out.
+    pub fn of(strict: Option<bool>) -> Self {
+        strict.map_or(Self::ByDefault, |strict| if strict { Self::Asked } else { Self::Lenient })
+    }
+
+    /// The text of the warning, or else the error.
+    pub fn judge(self, problem: &str, consequence: &'static str) -> Result<String, StrictError> {
+        match self {
+            Self::Lenient => Ok(format!("{problem}; {consequence}")),
+            Self::ByDefault => Err(StrictError::ByDefault(problem.into(), consequence)),
+            Self::Asked => Err(StrictError::Asked(problem.into())),
+        }
+    }
+}
+
+/// Logs a scalar function's warning, unless it has given one on this topic within the last second.
+pub fn warn_seldom(function: &'static str, topic: &'static str, warning: &str) {
+    static RECENT: PerProcess<Mutex<HashMap<[&str; 2], Instant>>> = PerProcess::new();
+    let mut recent = lock(RECENT.get());
+    if recent.get(&[function, topic]).is_none_or(|given| given.elapsed() >= WARNING_INTERVAL) {
+        recent.insert([function, topic], Instant::now());
+        drop(recent);
+        tracing::warn!(target: "ufsecp::engine", "{function}: {warning}");
+    }
+}
+
+/// What is wrong with a row that is scanned all the same. Of a row's flaws the greatest is reported.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Flaw {
+    /// An output that is a malformed script, or else a damaged key.
+    OddScript,
+    /// An output that is a taproot script after a length byte.
+    LengthByte,
+    /// An output that is text, and neither hex nor an address.
+    OutputText,
+    TxidText,
+}
+
+impl Flaw {
+    /// Any bytes are a valid output script. If those could fail a scan, one transaction would stop every scanner.
+    pub fn strictness(self, given: Strictness) -> Strictness {
+        if matches!(self, Self::OddScript | Self::LengthByte) { Strictness::Lenient } else { given }
+    }
+
+    /// Completes the sentence "a row has …".
+    pub fn what(self) -> &'static str {
+        match self {
+            Self::OddScript => "an output that is a damaged key or a malformed script",
+            Self::LengthByte => "an output with a length byte before a taproot script, which makes it no payment",
+            Self::OutputText => "an output that cannot be read",
+            Self::TxidText => "a txid that cannot be read",
+        }
+    }
+
+    pub fn problem(self, row: &str) -> String {
+        format!("{row} has {}", self.what())
+    }
+}
 
 /// How a message names a row of a subquery.
 pub fn a_row(height: Option<i128>) -> String {
@@ -9,11 +94,6 @@ pub fn a_row(height: Option<i128>) -> String {
 
 pub fn invalid_tweak(row: &str, tweak: &[u8]) -> String {
     format!("{row} has an invalid tweak: it {}", tweak_fault(tweak))
-}
-
-/// `cell` is "a txid" or "an output".
-pub fn unreadable(row: &str, cell: &str) -> String {
-    format!("{row} has {cell} that cannot be read")
 }
 
 /// What is wrong with an invalid tweak. Its bytes are not shown: in the wrong column there can be anything.

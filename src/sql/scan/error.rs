@@ -35,9 +35,12 @@ pub enum ScanError {
         names = COLUMNS.join(", ")
     )]
     AllTweaksInvalid { count: u64, fault: String },
-    /// Holds what would have been a warning.
-    #[error("{0} (an error because strict := true)")]
-    Strict(String),
+    #[error(
+        "a transaction has several rows, as when there is one row for each output, so payments would be missed. Give it \
+         one row with all its outputs: SELECT txid, height, tweak, flatten(list(outputs)) FROM … GROUP BY txid, height, \
+         tweak. Leave out flatten if outputs is no list"
+    )]
+    Split,
 }
 
 /// The names of the input's columns, in order.

@@ -9,7 +9,7 @@ use zeroize::Zeroizing;
 
 use super::batch::Batch;
 use super::columns::mismatch;
-use super::diagnose::is_big_endian_point;
+use super::diagnose::{Flaw, is_big_endian_point};
 use super::error::ScanError;
 use super::scanned::Hit;
 use super::scanning::{Execution, Scanning};
@@ -39,6 +39,7 @@ impl Scanning for Frigate {
     type Emitting = usize;
 
     const LENIENT: bool = false;
+    const STRICT_BY_DEFAULT: bool = false;
 
     fn setup(arguments: &[Value], outputs: &Type, run: &Execution) -> Result<Option<Self>> {
         if !matches!(outputs.element(), Some(Type::BigInt | Type::Null)) {
@@ -57,11 +58,11 @@ impl Scanning for Frigate {
         Ok(setup.take())
     }
 
-    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<bool>> {
+    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<Option<Flaw>>> {
         let prefixes = elements.integers()?;
         Ok(move |outputs: Range<usize>, batch: &mut Batch| {
             batch.rows.prefixes.extend(outputs.filter_map(|at| Some(prefixes.get(at)? as u64)));
-            Ok(true)
+            Ok(None)
         })
     }
 

@@ -1,5 +1,6 @@
 //! The named options that every scan takes.
 
+use super::diagnose::Strictness;
 use super::error::ScanError;
 use crate::duck::{Arguments, Result, Table, Type};
 use ufsecp_engine::settings::{self, Backend};
@@ -17,11 +18,11 @@ pub struct Options {
     pub backend: Backend,
     pub batch_size: usize,
     pub total_rows: u64,
-    pub strict: bool,
+    pub strictness: Strictness,
 }
 
 impl Options {
-    pub fn parse(arguments: &Arguments) -> Result<Self> {
+    pub fn parse(arguments: &Arguments, is_strict_by_default: bool) -> Result<Self> {
         let batch_size = match arguments.integer("batch_size").unwrap_or(300_000) {
             ..=0 => return Err(ScanError::BatchSizeNotPositive.into()),
             10_000_001.. => return Err(ScanError::BatchSizeTooLarge.into()),
@@ -32,7 +33,7 @@ impl Options {
             backend: arguments.text("backend").map_or_else(|| Ok(settings::current().backend), Backend::parse)?,
             batch_size,
             total_rows: total_rows.map_err(|_| ScanError::NegativeTotalRows)?,
-            strict: arguments.flag("strict").unwrap_or(false),
+            strictness: Strictness::of(arguments.flag("strict").or((!is_strict_by_default).then_some(false))),
         })
     }
 }

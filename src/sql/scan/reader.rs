@@ -5,6 +5,7 @@ use std::ops::Range;
 use ufsecp_cpu::{Form, Prefetcher, RawPoint, Rows, encoding};
 
 use super::batch::{Batch, Detail, OUTPUT_BYTES, PREFIX_BYTES, ROW_BYTES};
+use super::diagnose::Flaw;
 use super::error::ScanError;
 use crate::duck::{Bytes, Lists, Result, RowNumbers, Type, Vector};
 use crate::sql::binary::Binary;
@@ -28,8 +29,18 @@ pub struct Tally {
     pub outputs: usize,
     /// The start of each malformed tweak, and its row.
     pub malformed: Vec<(Vec<u8>, usize)>,
-    /// The rows in the batch whose txid or one of whose outputs could not be read, each with which of the two it was.
-    pub flaws: Vec<(&'static str, usize)>,
+    /// The rows in the batch that have a flaw.
+    pub flaws: Vec<(Flaw, usize)>,
+}
+
+impl Tally {
+    /// Each kind of flaw, with the first row that has it.
+    pub fn first_flaws(&self) -> Vec<(Flaw, usize)> {
+        let mut flaws = self.flaws.clone();
+        flaws.sort_unstable();
+        flaws.dedup_by_key(|(flaw, _)| *flaw);
+        flaws
+    }
 }
 
 /// The columns that a hit returns, and that nothing else looks at.
@@ -68,13 +79,13 @@ impl<'v, 'a> RowReader<'v, 'a> {
         rows.take(limit.rows.saturating_sub(batch.rows.len())).take_while(fits).count()
     }
 
-    /// Adds these rows. `read_list` adds one row's outputs, and returns false if one of them could not be read. It is
+    /// Adds these rows. `read_list` adds one row's outputs, and returns their greatest flaw. It is
     /// not called where all outputs are BIGINT prefixes and none is NULL.
     pub fn read(
         &self,
         batch: &mut Batch,
         rows: impl RowNumbers,
-        mut read_list: impl FnMut(Range<usize>, &mut Batch) -> Result<bool>,
+        mut read_list: impl FnMut(Range<usize>, &mut Batch) -> Result<Option<Flaw>>,
     ) -> Result<Tally> {
         let add = |(txids, outputs), row| (txids + self.txid_bytes(row), outputs + self.outputs(row).len());
         let (txid_bytes, outputs): (usize, usize) = rows.clone().fold((0, 0), add);
@@ -92,10 +103,10 @@ impl<'v, 'a> RowReader<'v, 'a> {
             Some(prefixes) => self.copy_prefixes(batch, prefixes, &tally.kept),
             None => {
                 for (place, &row) in (first..).zip(&tally.kept) {
-                    if !read_list(self.outputs(row), batch)?
+                    if let Some(flaw) = read_list(self.outputs(row), batch)?
                         && !std::mem::replace(&mut batch.details[place].is_flawed, true)
                     {
-                        tally.flaws.push(("an output", row));
+                        tally.flaws.push((flaw, row));
                     }
                     batch.rows.ends.push(batch.rows.prefixes.len() as u32);
                 }
@@ -199,7 +210,7 @@ fn read_txids(txids: &Vector, bytes: &mut Vec<u8>, details: &mut [Detail], tally
         detail.has_txid = matches!(txid, Some(Ok(_)));
         if matches!(txid, Some(Err(_))) {
             detail.is_flawed = true;
-            tally.flaws.push(("a txid", row));
+            tally.flaws.push((Flaw::TxidText, row));
         }
         bytes.extend_from_slice(txid.and_then(Result::ok).unwrap_or_default());
         detail.txid_end = bytes.len() as u32;

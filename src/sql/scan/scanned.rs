@@ -42,6 +42,19 @@ impl Scanned {
         let (scanned, batch) = done.into_inner();
         Ok(Self { batch: Batch { rows: scanned.rows, ..batch }, hits, invalid, origins })
     }
+
+    /// Makes each of the batch's untested rows a hit for every wallet. These are numbered as members of the first group.
+    pub fn add_untested(&mut self, wallets: usize) -> Result<(), TryReserveError> {
+        let untested = &self.batch.untested;
+        if !untested.is_empty() {
+            self.hits.retain(|hit| untested.binary_search(&hit.row).is_err());
+            self.hits.try_reserve(untested.len() * wallets)?;
+            self.hits
+                .extend(untested.iter().flat_map(|&row| (0..wallets).map(move |member| Hit { row, group: 0, member })));
+            self.hits.sort_unstable();
+        }
+        Ok(())
+    }
 }
 
 impl Answers {

@@ -9,8 +9,9 @@ use ufsecp_engine::ops::scan::Scan;
 
 use super::account::Account;
 use super::batch::Batch;
-use super::scanned::Hit;
-use crate::duck::{Arguments, Output, Result, Type, Value, Vector};
+use super::diagnose::Flaw;
+use super::scanned::{Hit, Scanned};
+use crate::duck::{Arguments, Ending, Output, Result, Type, Value, Vector};
 
 pub trait Scanning: Send + Sync + Sized + 'static {
     /// The checked arguments, while slow preparation goes on.
@@ -20,6 +21,7 @@ pub trait Scanning: Send + Sync + Sized + 'static {
 
     /// Whether txid and tweak may be hex text and a height may be any BIGINT. If not, they are as Frigate stores them.
     const LENIENT: bool;
+    const STRICT_BY_DEFAULT: bool;
 
     /// Checks the arguments after the subquery (named ones are in `run`) and the type of the `outputs` column.
     /// Calls [`Execution::track`] with the scan keys.
@@ -29,11 +31,26 @@ pub trait Scanning: Send + Sync + Sized + 'static {
     fn prepare(setup: &mut Self::Setup, deadline: Instant) -> Result<Option<Self>>;
 
     /// A reader of the elements of the `outputs` column. It adds one row's outputs to `batch.rows` (and, if it likes,
-    /// a word for each to `batch.notes`), and returns false if one of them could not be read.
-    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<bool>>;
+    /// a word for each to `batch.notes`), and returns their greatest flaw.
+    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<Option<Flaw>>>;
 
     /// What runs over a batch of these rows. All of a function's operations have the same groups of wallets.
     fn operation(&self, rows: &Rows) -> &Arc<Scan>;
+
+    /// Sees each batch that was scanned, before its hits are written, and may add to them.
+    fn receive(&self, _: &mut Scanned) -> Result<()> {
+        Ok(())
+    }
+
+    /// Every batch so far has been received. More may follow.
+    fn drained(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Judges the input as a whole. Only [`Ending::Complete`] may fail.
+    fn end(&self, _: Ending) -> Result<()> {
+        Ok(())
+    }
 
     /// Writes the rows for a batch's hits, and returns whether all are written. It returns false when `output` is
     /// full or `deadline` has passed, and is then called again with the same `state`.

@@ -63,13 +63,13 @@ impl<S: Scanning> Stream for ScanStream<S> {
     const INPUT: &'static [&'static str] = &COLUMNS;
 
     fn check(arguments: &Arguments, input: &[Type]) -> Result<()> {
-        Options::parse(arguments)?;
+        Options::parse(arguments, S::STRICT_BY_DEFAULT)?;
         columns::check_columns(input, S::LENIENT)
     }
 
     fn start(arguments: &Arguments, input: &[Type], database: Database) -> Result<Self> {
-        let Options { backend, batch_size, total_rows, strict } = Options::parse(arguments)?;
-        let account = Account::new(RecordHandle::begin(backend, total_rows), strict);
+        let Options { backend, batch_size, total_rows, strictness } = Options::parse(arguments, S::STRICT_BY_DEFAULT)?;
+        let account = Account::new(RecordHandle::begin(backend, total_rows), strictness);
         let run = Execution { arguments, simd: settings::current().kernel(), account: &account };
         let setup = S::setup(&arguments.positional, &input[3], &run)
             .inspect_err(|error| account.entry.fail(&error.to_string()))?;
@@ -103,7 +103,7 @@ impl<S: Scanning> Stream for ScanStream<S> {
             let left = deadline.saturating_duration_since(Instant::now());
             match if local.filling.is_some() { Next::Room } else { self.job.next(true, left) } {
                 Next::Room => self.read(scan, local, input)?,
-                Next::Done(done) => self.receive(local, done)?,
+                Next::Done(done) => self.receive(scan, local, done)?,
                 Next::Empty | Next::NotYet => {}
             }
         }
@@ -121,9 +121,9 @@ impl<S: Scanning> Stream for ScanStream<S> {
         let deadline = Instant::now() + CALL_TIME;
         while self.emit(scan, local, output, deadline)? && Instant::now() < deadline {
             match self.job.next(false, deadline.saturating_duration_since(Instant::now())) {
-                Next::Done(done) => self.receive(local, done)?,
+                Next::Done(done) => self.receive(scan, local, done)?,
                 // A batch that another thread has collected is that thread's to write.
-                Next::Empty => return Ok(true),
+                Next::Empty => return scan.drained().map(|()| true),
                 Next::Room | Next::NotYet => {}
             }
         }
@@ -136,6 +136,7 @@ impl<S: Scanning> Stream for ScanStream<S> {
         batch::trim_spares();
         self.note_fallback();
         self.has_ended.store(true, Ordering::Relaxed);
+        self.prepared.get().map_or(Ok(()), |scan| scan.end(ending))?;
         self.account.end(ending)
     }
 
@@ -205,12 +206,13 @@ impl<S: Scanning> ScanStream<S> {
         self.job.submit(operation, operation.batch(std::mem::take(&mut batch.rows)), batch, bytes);
     }
 
-    fn receive(&self, local: &mut Local<S>, done: Done<Scan, Batch>) -> Result<()> {
-        let answers = Scanned::new(done)?;
+    fn receive(&self, scan: &S, local: &mut Local<S>, done: Done<Scan, Batch>) -> Result<()> {
+        let mut answers = Scanned::new(done)?;
         if answers.origins.iter().any(|(_, origin)| *origin == Origin::Redone) {
             self.note_fallback();
         }
         self.account.count_answers(&answers)?;
+        scan.receive(&mut answers)?;
         local.writing = Some((answers, S::Emitting::default()));
         Ok(())
     }

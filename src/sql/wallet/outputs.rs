@@ -4,17 +4,21 @@
 //! stands for a prefix from a list without gaps, so the commonest input costs no more than its prefixes.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use ufsecp_bip352::{Output, Unreadable, is_short_data_script};
+use ufsecp_bip352::{Output, Unreadable, is_short_data_script, script};
 use ufsecp_cpu::hex;
 
 use super::filter::{Filter, TooManyLabels};
-use super::scripts::Scripts;
+use super::scripts::{LengthBytes, Scripts};
 use crate::duck::{Integers, Result, Type, Vector};
+use crate::sql::scan::diagnose::{Flaw, SUSPICIOUS_ROWS};
 use crate::sql::scan::{Batch, mismatch};
 
-/// The bit of a note that says that the output has a key. The others are its position in the list, from 1.
+/// The bits of a note that say that the output has a key, and that this key is only its prefix and zeros.
+/// The others are its position in the list, from 1.
 const HAS_KEY: u32 = 1 << 31;
+const IS_PADDED: u32 = 1 << 30;
 
 /// Whether a column of this type can hold full keys.
 pub fn can_hold_keys(column: &Type) -> Result<bool> {
@@ -23,6 +27,16 @@ pub fn can_hold_keys(column: &Type) -> Result<bool> {
         Some(Type::Blob | Type::Varchar | Type::Null) => Ok(true),
         _ => Err(mismatch(3, "a list of BIGINT, of BLOB or of hex text", column)),
     }
+}
+
+/// What the lists of a whole input have held. A valid transaction can make one row look like anything, so only many
+/// rows together are an error.
+#[derive(Default)]
+pub struct Census {
+    pub lengths: LengthBytes,
+    /// The rows with 8 bytes that the wallets have too many labels to test as a prefix, and whether any row had a script.
+    untested_rows: AtomicU64,
+    has_scripts: AtomicBool,
 }
 
 /// The elements of a chunk's lists.
@@ -39,16 +53,22 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Adds one row's list. False if an element could not be read.
+    /// Adds one row's list, and returns its greatest flaw.
     #[inline]
-    pub fn read(&mut self, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
+    pub fn read(
+        &mut self,
+        list: Range<usize>,
+        batch: &mut Batch,
+        filter: &Filter,
+        census: &Census,
+    ) -> Result<Option<Flaw>> {
         let before = batch.rows.prefixes.len();
         batch.rows.prefixes.try_reserve(list.len())?;
         batch.notes.try_reserve(before - batch.notes.len() + list.len())?;
         batch.notes.resize(before, 0);
         match self {
-            Self::Prefixes(prefixes) => read_prefixes(prefixes, list, batch).map(|()| true),
-            Self::Bytes(cells) => read_bytes(cells, list, batch, filter),
+            Self::Prefixes(prefixes) => read_prefixes(prefixes, list, batch).map(|()| None),
+            Self::Bytes(cells) => read_bytes(cells, list, batch, filter, census),
         }
     }
 }
@@ -62,48 +82,87 @@ fn read_prefixes(prefixes: &Integers, list: Range<usize>, batch: &mut Batch) -> 
     Ok(())
 }
 
-fn read_bytes(cells: &mut Scripts, list: Range<usize>, batch: &mut Batch, filter: &Filter) -> Result<bool> {
-    let (mut is_readable, mut has_scripts) = (true, None);
+fn read_bytes(
+    cells: &mut Scripts,
+    list: Range<usize>,
+    batch: &mut Batch,
+    filter: &Filter,
+    census: &Census,
+) -> Result<Option<Flaw>> {
+    let (mut flaw, mut spelled, is_text) = (None, Vec::new(), cells.is_text());
+    let (mut has_scripts, mut has_taproot_script, mut is_untested, mut has_likely_prefix) =
+        (false, false, false, false);
+    let mut list_has_scripts = None;
     for (at, position) in list.clone().zip(1..) {
-        let output = match cells.get(at).unwrap_or(Ok(&[])) {
-            Ok(bytes) => parse(bytes, filter)?,
-            Err(_) => Err(Unreadable),
+        let Ok(mut bytes) = cells.get(at).unwrap_or(Ok(&[])) else {
+            flaw = Some(Flaw::OutputText);
+            continue;
         };
+        let mut output = Output::parse(bytes);
+        if !is_text
+            && !matches!(output, Ok(Some(_)))
+            && let Some(meant) = parse_spelled(bytes, &mut spelled)?
+        {
+            (bytes, output) = (&spelled, Ok(meant));
+        }
+        has_scripts |= is_script_length(bytes.len());
         match output {
-            // Reading a script as a prefix is harmless, until it makes the batch slow or fails the scan.
-            Ok(Some(Output::Prefix(prefix)))
-                if filter.prefers_keys()
-                    && is_short_data_script(prefix.to_be_bytes())
-                    && (!filter.takes_prefixes() || *has_scripts.get_or_insert_with(|| any_script(cells, &list))) => {}
-            Ok(Some(Output::Prefix(_))) if !filter.takes_prefixes() => return Err(TooManyLabels.into()),
-            Ok(Some(output)) => push(batch, output, position)?,
+            Ok(Some(Output::Prefix(prefix))) if filter.prefers_keys() => {
+                // Reading a script as a prefix is harmless, until it makes the batch slow.
+                let is_data = is_short_data_script(prefix.to_be_bytes());
+                if is_data && *list_has_scripts.get_or_insert_with(|| any_script(cells, &list)) {
+                    continue;
+                }
+                if filter.takes_prefixes() {
+                    push(batch, Output::Prefix(prefix), position)?;
+                } else {
+                    let padded = std::array::from_fn(|i| prefix.to_be_bytes().get(i).copied().unwrap_or(0));
+                    push(batch, Output::Key(padded), position | IS_PADDED)?;
+                    (is_untested, has_likely_prefix) = (true, has_likely_prefix || !is_data);
+                }
+            }
+            Ok(Some(output)) => {
+                has_taproot_script |= is_script_length(bytes.len());
+                push(batch, output, position)?;
+            }
+            Ok(None) if script::is_taproot_after_length(bytes) => flaw = flaw.max(Some(Flaw::LengthByte)),
             Ok(None) => {}
-            Err(Unreadable) => is_readable = false,
+            Err(Unreadable) => flaw = flaw.max(Some(Flaw::OddScript)),
         }
     }
-    Ok(is_readable)
-}
-
-/// Whether the list has an element that can only be a script.
-fn any_script(cells: &mut Scripts, list: &Range<usize>) -> bool {
-    list.clone().any(|at| matches!(cells.get(at), Some(Ok(bytes)) if !matches!(bytes.len(), 0 | 8 | 32)))
-}
-
-/// In a list that also holds a BLOB, DuckDB casts hex text to its ASCII bytes, which often pass for a script.
-#[inline]
-fn parse(bytes: &[u8], filter: &Filter) -> Result<Result<Option<Output>, Unreadable>> {
-    let parsed = Output::parse(bytes);
-    if matches!(parsed, Ok(Some(_))) || !bytes.trim_ascii().first().is_some_and(u8::is_ascii_hexdigit) {
-        return Ok(parsed);
+    census.lengths.count(flaw == Some(Flaw::LengthByte), has_taproot_script);
+    if has_scripts && !census.has_scripts.load(Relaxed) {
+        census.has_scripts.store(true, Relaxed);
     }
-    let mut spelled = Vec::new();
+    if is_untested {
+        // Each such row costs an addition for every label. Among scripts they are rare, but an index of prefixes is refused.
+        let rows = census.untested_rows.fetch_add(has_likely_prefix.into(), Relaxed) + u64::from(has_likely_prefix);
+        if rows >= SUSPICIOUS_ROWS && !census.has_scripts.load(Relaxed) {
+            return Err(TooManyLabels.into());
+        }
+        batch.untested.push(batch.rows.ends.len());
+    }
+    Ok(flaw)
+}
+
+/// Whether an element of this length can only be a script.
+fn is_script_length(length: usize) -> bool {
+    !matches!(length, 0 | 8 | 32)
+}
+
+fn any_script(cells: &mut Scripts, list: &Range<usize>) -> bool {
+    list.clone().any(|at| matches!(cells.get(at), Some(Ok(bytes)) if is_script_length(bytes.len())))
+}
+
+/// What [`Output::parse`] makes of the bytes that a BLOB spells in hex. `None` if it spells nothing that can be read.
+#[inline]
+fn parse_spelled(bytes: &[u8], spelled: &mut Vec<u8>) -> Result<Option<Option<Output>>> {
+    if !bytes.trim_ascii().first().is_some_and(u8::is_ascii_hexdigit) {
+        return Ok(None);
+    }
+    spelled.clear();
     spelled.try_reserve_exact(bytes.len() / 2)?;
-    Ok(match hex::decode(bytes, &mut spelled).map(|()| Output::parse(&spelled)) {
-        // It may be a script after all, and no script on the chain should fail a scan.
-        Ok(Ok(Some(Output::Prefix(_)))) if !filter.takes_prefixes() => Err(Unreadable),
-        Ok(Ok(output)) => Ok(output),
-        _ => parsed,
-    })
+    Ok(hex::decode(bytes, spelled).ok().and_then(|()| Output::parse(spelled).ok()))
 }
 
 /// There is room for its prefix and its note.
@@ -132,7 +191,7 @@ pub fn iter_row(batch: &Batch, row: usize) -> impl ExactSizeIterator<Item = Outp
     let mut keys = batch.rows.keys[keys_before..].iter().copied();
     span.map(move |at| {
         let key = if note(batch, at) & HAS_KEY == 0 { None } else { keys.next() };
-        key.map_or(Output::Prefix(batch.rows.prefixes[at]), Output::Key)
+        key.filter(|_| note(batch, at) & IS_PADDED == 0).map_or(Output::Prefix(batch.rows.prefixes[at]), Output::Key)
     })
 }
 
@@ -140,7 +199,7 @@ pub fn iter_row(batch: &Batch, row: usize) -> impl ExactSizeIterator<Item = Outp
 pub fn position(batch: &Batch, row: usize, output: usize) -> i32 {
     match note(batch, batch.rows.outputs(row..row + 1).start + output) {
         0 => output as i32 + 1,
-        note => (note & !HAS_KEY).cast_signed(),
+        note => (note & !(HAS_KEY | IS_PADDED)).cast_signed(),
     }
 }
 

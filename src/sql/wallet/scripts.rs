@@ -1,11 +1,14 @@
 //! Columns of output scripts, and `sp_outputs`.
 
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
 use ufsecp_bip352::{Output, script};
 use ufsecp_cpu::hex::{self, NotHex};
 
 use super::error::ArgumentError;
 use crate::duck::{Bytes, Chunk, Registry, Result, Scalar, Type, Vector, Writer};
 use crate::sql::binary::Binary;
+use crate::sql::scan::diagnose::{self, Flaw, SUSPICIOUS_ROWS};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     registry.scalar(Scalar::new("sp_outputs", Type::list(Type::BigInt), outputs).parameter("scripts", Type::Any))
@@ -16,11 +19,18 @@ pub struct Scripts<'a> {
     cells: Bytes<'a>,
     binary: Binary<'a>,
     of_address: Vec<u8>,
+    is_text: bool,
 }
 
 impl<'a> Scripts<'a> {
     pub fn new(vector: &Vector<'a>) -> Result<Self> {
-        Ok(Self { binary: Binary::new(vector)?, cells: vector.bytes()?, of_address: Vec::new() })
+        let is_text = *vector.ty() == Type::Varchar;
+        Ok(Self { binary: Binary::new(vector)?, cells: vector.bytes()?, of_address: Vec::new(), is_text })
+    }
+
+    /// If not, a cell may still spell a script in hex: DuckDB casts text to its bytes in a list that also holds a BLOB.
+    pub fn is_text(&self) -> bool {
+        self.is_text
     }
 
     /// `None` is NULL.
@@ -32,10 +42,51 @@ impl<'a> Scripts<'a> {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{0} rows have a length byte (22) before a taproot script, and none has a plain taproot script. If the source puts a \
+     length byte before every script, strip it: [s[2:] FOR s IN outputs] for BLOBs, or s[3:] for hex text"
+)]
+pub struct AllHaveLengths(u64);
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "every script has 32 bytes, so they are probably keys. For the prefixes of keys, use \
+     [hash_prefix_to_int(key, 0) FOR key IN keys]"
+)]
+struct AllAreKeys;
+
+/// Tells an export that puts a length byte before every script from a chain on which a few scripts only look so.
+#[derive(Default)]
+pub struct LengthBytes {
+    rows: AtomicU64,
+    has_plain: AtomicBool,
+}
+
+impl LengthBytes {
+    /// For one row: whether it has a taproot script after a length byte, and whether it has a plain one.
+    #[inline]
+    pub fn count(&self, has_length: bool, has_plain: bool) {
+        if has_length {
+            self.rows.fetch_add(1, Relaxed);
+        }
+        if has_plain && !self.has_plain.load(Relaxed) {
+            self.has_plain.store(true, Relaxed);
+        }
+    }
+
+    pub fn check(&self) -> Result<(), AllHaveLengths> {
+        let rows = self.rows.load(Relaxed);
+        if rows >= SUSPICIOUS_ROWS && !self.has_plain.load(Relaxed) { Err(AllHaveLengths(rows)) } else { Ok(()) }
+    }
+}
+
 fn outputs(args: &Chunk, out: &mut Writer) -> Result<()> {
     let lists = args[0].lists()?;
     let mut scripts = Scripts::new(lists.elements())?;
-    let mut prefixes = Vec::new();
+    let (mut prefixes, mut spelled, lengths, is_text) =
+        (Vec::new(), Vec::new(), LengthBytes::default(), scripts.is_text);
+    let (mut rows_of_keys, mut has_scripts) = (0, false);
     for row in 0..args.rows() {
         let Some(list) = lists.get(row) else {
             out.set_null(row);
@@ -43,24 +94,33 @@ fn outputs(args: &Chunk, out: &mut Writer) -> Result<()> {
         };
         prefixes.clear();
         prefixes.try_reserve(list.len())?;
+        let (mut has_length, mut has_key) = (false, false);
         for (position, element) in (1..).zip(list) {
             let bytes = scripts.get(element).transpose().map_err(|cause| ArgumentError::Script { position, cause })?;
-            prefixes.extend(bytes.and_then(|bytes| taproot_prefix(bytes).or_else(|| spelled_prefix(bytes))));
+            let mut bytes = bytes.unwrap_or_default();
+            // A taproot script's digits, with or without `0x` and a length byte.
+            if !is_text && (68..=72).contains(&bytes.trim_ascii().len()) && hex::decode(bytes, &mut spelled).is_ok() {
+                bytes = &spelled;
+            }
+            prefixes.extend(script::taproot_key(bytes).map(|&key| Output::Key(key).prefix().cast_signed()));
+            has_length |= script::is_taproot_after_length(bytes);
+            has_scripts |= !matches!(bytes.len(), 0 | 32);
+            has_key |= bytes.len() == 32 && bytes[0] != script::OP_RETURN;
         }
+        rows_of_keys += u64::from(has_key);
+        lengths.count(has_length, !prefixes.is_empty());
         out.set_list(row, &prefixes);
     }
+    lengths.check()?;
+    if rows_of_keys >= SUSPICIOUS_ROWS && !has_scripts {
+        return Err(AllAreKeys.into());
+    }
+    if lengths.rows.into_inner() > 0 {
+        diagnose::warn_seldom(
+            "sp_outputs",
+            "length",
+            &format!("{}; it is left out", Flaw::LengthByte.problem("a row")),
+        );
+    }
     Ok(())
-}
-
-fn taproot_prefix(script: &[u8]) -> Option<i64> {
-    script::taproot_key(script::without_length(script)).map(|&key| Output::Key(key).prefix().cast_signed())
-}
-
-/// A BLOB that holds hex text, as DuckDB makes of text in a list that also holds a BLOB.
-fn spelled_prefix(bytes: &[u8]) -> Option<i64> {
-    // A taproot script's digits, with or without `0x` and a length byte.
-    let text = Some(bytes.trim_ascii()).filter(|text| (68..=72).contains(&text.len()))?;
-    let mut script = Vec::new();
-    hex::decode(text, &mut script).ok()?;
-    taproot_prefix(&script)
 }

@@ -1,8 +1,6 @@
 //! `sp_tweak`.
 
 use std::ops::Range;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
 
 use ufsecp_bip352::{Input, Outpoint, Tweaks, script};
 use ufsecp_engine::settings;
@@ -10,15 +8,14 @@ use ufsecp_engine::settings;
 use super::scripts::Scripts;
 use crate::duck::{Chunk, Integers, Lists, Registry, Result, Scalar, Structs, Type, Vector, Writer};
 use crate::sql::binary::Binary;
-
-const WARNING_INTERVAL: Duration = Duration::from_secs(1);
+use crate::sql::scan::diagnose::{self, Strictness};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let tweak = Scalar::new("sp_tweak", Type::Blob, tweak).parameter("inputs", Type::Any);
     registry.scalar(tweak.optional("strict", Type::Boolean).sees_null())
 }
 
-/// Why an input's key may be missing from a tweak.
+/// Why an input's key may be missing from a tweak. No valid transaction, given whole, has any of these.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 enum Flaw {
     #[error("a NULL prevout_script, as after a failed join")]
@@ -35,40 +32,22 @@ enum Flaw {
     HexInBlob,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{0} (an error because strict is true)")]
-struct Strict(String);
-
 fn tweak(args: &Chunk, out: &mut Writer) -> Result<()> {
     let (lists, strict) = (args[0].lists()?, args.get(1).map(Vector::booleans).transpose()?);
     let mut inputs = Inputs::new(lists.elements())?;
-    let (mut tweaks, mut first_flaw) = (Tweaks::new(settings::current().kernel(), args.rows())?, None);
+    let (mut tweaks, mut first_warning) = (Tweaks::new(settings::current().kernel(), args.rows())?, None);
     for row in 0..args.rows() {
         if let Some((position, flaw)) = inputs.add_all(lists.get(row).unwrap_or_default(), &mut tweaks) {
-            let problem = || format!("input {position} of a transaction has {flaw}");
-            if strict.is_some_and(|strict| strict.get(row) == Some(true)) {
-                return Err(Strict(problem()).into());
-            }
-            first_flaw.get_or_insert_with(problem);
+            let problem = format!("input {position} of a transaction has {flaw}");
+            let strictness = Strictness::of(strict.and_then(|strict| strict.get(row)));
+            first_warning
+                .get_or_insert(strictness.judge(&problem, "such an input shows no key, so the tweak may be wrong")?);
         }
         tweaks.end_transaction()?;
     }
     out.fill(tweaks.finish()?);
-    if let Some(problem) = first_flaw.filter(|_| is_time_to_warn()) {
-        tracing::warn!("sp_tweak: {problem}, so its tweak may be wrong; sp_tweak(inputs, true) makes this an error");
-    }
+    first_warning.inspect(|warning| diagnose::warn_seldom("sp_tweak", "input", warning));
     Ok(())
-}
-
-fn is_time_to_warn() -> bool {
-    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-    // Whoever holds the lock is about to decide the same question.
-    let Ok(mut last) = LAST.try_lock() else { return false };
-    let is_time = last.is_none_or(|last| last.elapsed() >= WARNING_INTERVAL);
-    if is_time {
-        *last = Some(Instant::now());
-    }
-    is_time
 }
 
 /// The inputs of all of a chunk's transactions.
@@ -141,7 +120,10 @@ impl<'a> Inputs<'a> {
     ) -> Result<(), Flaw> {
         let prevout = (!self.structs.is_null(row)).then(|| self.prevout_scripts.get(row)).flatten();
         let prevout = prevout.ok_or(Flaw::NullPrevout)?.map_err(|_| Flaw::UnreadablePrevout)?;
-        input.prevout_script = script::without_length(prevout);
+        // The chain has scripts that look like a standard one after its length. They are spent without a witness.
+        let has_witness = self.witnesses.get(row).is_some_and(|witness| !witness.is_empty());
+        let shorter = script::without_length(prevout);
+        input.prevout_script = if has_witness || script::is_p2pkh(shorter) { shorter } else { prevout };
 
         let script_sig = cell(&mut self.script_sigs, row).ok_or(Flaw::UnreadableScriptSig)?;
         let witness = match self.witnesses.get(row) {
@@ -155,9 +137,13 @@ impl<'a> Inputs<'a> {
         for ((item, column), at) in items.iter_mut().zip(&mut self.witness_items).zip(last.clone()) {
             *item = cell(column, at).ok_or(Flaw::UnreadableWitness)?;
         }
-        // Any other witness may hold text.
+        // A valid input can be hex text too, so that is a flaw only where the chain rules it out. A script cannot be spent
+        // if it is malformed, or with a witness unless it is SegWit. Keys and signatures are never text.
         let key_item = items[..last.len()].last().filter(|_| script::needs_witness(input.prevout_script));
-        if [prevout, script_sig].iter().chain(key_item).any(|bytes| is_hex_text(bytes)) {
+        if (is_hex_text(prevout) && (has_witness || !script::has_whole_pushes(prevout)))
+            || (is_hex_text(script_sig) && (has_witness || script::is_p2pkh(input.prevout_script)))
+            || key_item.is_some_and(|item| is_hex_text(item))
+        {
             return Err(Flaw::HexInBlob);
         }
         (input.script_sig, input.witness) = (script_sig, &items[..last.len()]);
@@ -165,9 +151,10 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// The shortest script that shows a key has 44 digits. Read as bytes, none that has only such digits shows one.
+/// The shortest script that shows a key has 44 digits. A control block has an odd length, so it never passes for text.
 fn is_hex_text(bytes: &[u8]) -> bool {
-    bytes.len() >= 44 && bytes.strip_prefix(b"0x").unwrap_or(bytes).iter().all(u8::is_ascii_hexdigit)
+    let digits = bytes.strip_prefix(b"0x").unwrap_or(bytes);
+    bytes.len() >= 44 && bytes.len().is_multiple_of(2) && digits.iter().all(u8::is_ascii_hexdigit)
 }
 
 /// Exports write no bytes as NULL. `None` is text that is not hex.

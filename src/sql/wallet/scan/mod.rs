@@ -3,6 +3,7 @@
 mod cache;
 mod payments;
 mod scalar;
+mod split;
 mod subquery;
 
 use crate::duck::{Registry, Result};

@@ -2,26 +2,24 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 use ufsecp_bip352::{Pasted, Payment};
-use ufsecp_engine::sync::{PerProcess, lock};
 use ufsecp_engine::{scheduler, settings};
 
 use super::cache;
 use super::payments::Payments;
 use super::subquery::{NULL_LABELS, NULL_LABELS_CONSEQUENCE};
 use crate::duck::{Chunk, Fields, List, Put, Registry, Result, Scalar, Type, Vector, Writer};
-use crate::sql::scan::{Batch, Limit, RowReader, ScanError, Scanned, diagnose};
+use crate::sql::scan::diagnose::{self, Strictness};
+use crate::sql::scan::{Batch, Limit, RowReader, Scanned};
 use crate::sql::wallet::error::ArgumentError;
 use crate::sql::wallet::filter::{Builder, Filter};
 use crate::sql::wallet::{arguments, outputs};
 
 /// A constant list can stand for far more bytes than DuckDB holds, so a vector is scanned in parts of this size.
 const LIMIT: Limit = Limit { rows: usize::MAX, bytes: 8 << 20 };
-const WARNING_INTERVAL: Duration = Duration::from_secs(1);
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let payment = Type::structure([
@@ -45,10 +43,11 @@ fn sp_match(args: &Chunk, out: &mut Writer) -> Result<()> {
     let expects_keys = outputs::can_hold_keys(args[1].ty())
         .map_err(|_| args[1].mismatch("a list of BIGINT, of BLOB or of hex text"))?;
     let reader = RowReader::new(&args[0], &args[1], None)?;
-    let mut call = Call { args, results: (0..args.rows()).map(|_| None).collect(), warnings: Vec::new() };
+    let results = (0..args.rows()).map(|_| None).collect();
+    let mut call = Call { args, results, census: outputs::Census::default(), warnings: Vec::new() };
     for (keys, rows) in rows_by_wallet(args, expects_keys)? {
         if keys.labels.is_none() && args.get(4).is_some() {
-            call.complain(&rows, "labels", NULL_LABELS, NULL_LABELS_CONSEQUENCE)?;
+            call.complain(call.strictness(&rows)?, "labels", NULL_LABELS, NULL_LABELS_CONSEQUENCE)?;
         }
         let filter = keys.filter(args, expects_keys)?;
         let mut rest = &rows[..];
@@ -58,9 +57,8 @@ fn sp_match(args: &Chunk, out: &mut Writer) -> Result<()> {
             call.scan(&filter, &reader, batch, rest.split_off(..count).expect("they were counted"))?;
         }
     }
-    for (_, warning) in call.warnings.iter().filter(|(topic, _)| is_time_to_warn(topic)) {
-        tracing::warn!(target: "ufsecp::engine", "sp_match: {warning}");
-    }
+    call.census.lengths.check()?;
+    call.warnings.iter().for_each(|(topic, warning)| diagnose::warn_seldom("sp_match", topic, warning));
     out.fill(call.results.iter().map(|found| found.as_deref().map(List)));
     Ok(())
 }
@@ -70,6 +68,7 @@ struct Call<'c, 'a> {
     args: &'c Chunk<'a>,
     /// `None` for a row whose tweak is NULL or invalid.
     results: Vec<Option<Vec<Found>>>,
+    census: outputs::Census,
     /// The first of each topic.
     warnings: Vec<(&'static str, String)>,
 }
@@ -87,12 +86,14 @@ impl Put for Found {
 impl Call<'_, '_> {
     fn scan(&mut self, filter: &Filter, reader: &RowReader, mut batch: Batch, rows: &[usize]) -> Result<()> {
         let mut lists = outputs::Reader::new(reader.elements())?;
-        let tally = reader.read(&mut batch, rows.iter().copied(), |list, batch| lists.read(list, batch, filter))?;
+        let read_list = |list, batch: &mut Batch| lists.read(list, batch, filter, &self.census);
+        let tally = reader.read(&mut batch, rows.iter().copied(), read_list)?;
         for (tweak, row) in &tally.malformed {
             self.complain_of_tweak(*row, tweak)?;
         }
-        for &(cell, row) in &tally.flaws {
-            self.complain(&[row], cell, &diagnose::unreadable("a row", cell), "the rest of such a row is scanned")?;
+        for &(flaw, row) in &tally.flaws {
+            let strictness = flaw.strictness(self.strictness(&[row])?);
+            self.complain(strictness, flaw.what(), &flaw.problem("a row"), "the rest of such a row is scanned")?;
         }
         if batch.rows.is_empty() {
             batch.recycle();
@@ -100,7 +101,9 @@ impl Call<'_, '_> {
         }
         let operation = filter.operation(&batch.rows);
         let done = scheduler::run_with(operation, operation.batch(std::mem::take(&mut batch.rows)), batch)?;
-        let Scanned { batch, hits, invalid, .. } = Scanned::new(done)?;
+        let mut scanned = Scanned::new(done)?;
+        scanned.add_untested(1)?;
+        let Scanned { batch, hits, invalid, .. } = scanned;
 
         tally.kept.iter().for_each(|&row| self.results[row] = Some(Vec::new()));
         for row in invalid {
@@ -118,29 +121,34 @@ impl Call<'_, '_> {
     }
 
     fn complain_of_tweak(&mut self, row: usize, tweak: &[u8]) -> Result<()> {
-        self.complain(&[row], "tweak", &diagnose::invalid_tweak("a row", tweak), "such rows give NULL")
+        self.complain(
+            self.strictness(&[row])?,
+            "tweak",
+            &diagnose::invalid_tweak("a row", tweak),
+            "such rows give NULL",
+        )
     }
 
-    /// A warning, or an error if one of these rows is strict.
-    fn complain(&mut self, rows: &[usize], topic: &'static str, problem: &str, consequence: &str) -> Result<()> {
+    /// That of the strictest of these rows.
+    fn strictness(&self, rows: &[usize]) -> Result<Strictness> {
         let strict = self.args.get(5).map(Vector::booleans).transpose()?;
-        if strict.is_some_and(|strict| rows.iter().any(|&row| strict.get(row) == Some(true))) {
-            return Err(ScanError::Strict(problem.into()).into());
-        }
+        let of_row = |&row: &usize| Strictness::of(strict.and_then(|strict| strict.get(row)));
+        Ok(rows.iter().map(of_row).max().unwrap_or(Strictness::Lenient))
+    }
+
+    fn complain(
+        &mut self,
+        strictness: Strictness,
+        topic: &'static str,
+        problem: &str,
+        consequence: &'static str,
+    ) -> Result<()> {
+        let warning = strictness.judge(problem, consequence)?;
         if self.warnings.iter().all(|(given, _)| *given != topic) {
-            self.warnings.push((topic, format!("{problem}; {consequence}")));
+            self.warnings.push((topic, warning));
         }
         Ok(())
     }
-}
-
-fn is_time_to_warn(topic: &'static str) -> bool {
-    static RECENT: PerProcess<Mutex<HashMap<&str, Instant>>> = PerProcess::new();
-    let mut recent = lock(RECENT.get());
-    recent.retain(|_, given| given.elapsed() < WARNING_INTERVAL);
-    let is_time = !recent.contains_key(topic);
-    recent.entry(topic).or_insert_with(Instant::now);
-    is_time
 }
 
 /// The arguments of one row that make up its wallet.

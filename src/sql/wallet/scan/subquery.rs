@@ -9,8 +9,10 @@ use ufsecp_cpu::Rows;
 use ufsecp_engine::ops::scan::Scan;
 
 use super::payments::Payments;
-use crate::duck::{Output, Put, Registry, Result, Table, Type, Value, Vector};
-use crate::sql::scan::{Batch, Execution, Hit, Scanning, register_scan};
+use super::split::Splits;
+use crate::duck::{Ending, Output, Put, Registry, Result, Table, Type, Value, Vector};
+use crate::sql::scan::diagnose::Flaw;
+use crate::sql::scan::{Batch, Execution, Hit, Scanned, Scanning, register_scan};
 use crate::sql::wallet::filter::{Builder, Filter};
 use crate::sql::wallet::{arguments, outputs};
 
@@ -39,6 +41,8 @@ struct WalletScan {
     filter: Filter,
     /// Empty for `sp_scan`, which has no column for it.
     names: Vec<String>,
+    census: outputs::Census,
+    splits: Splits,
 }
 
 impl Scanning for WalletScan {
@@ -46,6 +50,7 @@ impl Scanning for WalletScan {
     type Emitting = Payments;
 
     const LENIENT: bool = true;
+    const STRICT_BY_DEFAULT: bool = true;
 
     fn setup(arguments: &[Value], outputs: &Type, run: &Execution) -> Result<Self::Setup> {
         let (names, wallets) = match arguments {
@@ -66,19 +71,36 @@ impl Scanning for WalletScan {
     fn prepare((builder, names): &mut Self::Setup, deadline: Instant) -> Result<Option<Self>> {
         while Instant::now() < deadline {
             if let Some(filter) = builder.step()? {
-                return Ok(Some(Self { filter, names: std::mem::take(names) }));
+                let (census, splits) = Default::default();
+                return Ok(Some(Self { filter, names: std::mem::take(names), census, splits }));
             }
         }
         Ok(None)
     }
 
-    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<bool>> {
+    fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<Option<Flaw>>> {
         let mut reader = outputs::Reader::new(elements)?;
-        Ok(move |list, batch: &mut Batch| reader.read(list, batch, &self.filter))
+        Ok(move |list, batch: &mut Batch| reader.read(list, batch, &self.filter, &self.census))
     }
 
     fn operation(&self, rows: &Rows) -> &Arc<Scan> {
         self.filter.operation(rows)
+    }
+
+    fn receive(&self, scanned: &mut Scanned) -> Result<()> {
+        scanned.add_untested(self.names.len().max(1))?;
+        self.splits.add(&scanned.batch, &scanned.hits)
+    }
+
+    fn drained(&self) -> Result<()> {
+        self.splits.look_back()
+    }
+
+    fn end(&self, ending: Ending) -> Result<()> {
+        if ending != Ending::Unconfirmed {
+            self.splits.clear();
+        }
+        if ending == Ending::Complete { Ok(self.census.lengths.check()?) } else { Ok(()) }
     }
 
     fn emit(
