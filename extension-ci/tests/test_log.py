@@ -10,7 +10,7 @@ ENVIRONMENT = {"UFSECP_BACKEND": "cuda"}
 HOST = """
     import duckdb, os, resource, signal, support
     def warn(con):
-        sql = "FROM sp_scan((SELECT 'ab', 1, 'zz', [repeat('11', 32)]), ?, ?, backend := 'cpu')"
+        sql = "FROM sp_scan((SELECT 'ab', 1, 'zz', [repeat('11', 32)]), ?, ?, backend := 'cpu', strict := false)"
         con.execute(sql, ["11" * 32, "0279be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798"]).fetchall()
         assert last_scan(con)["warning"]
 """
