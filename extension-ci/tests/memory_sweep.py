@@ -55,6 +55,7 @@ TABLES = f"""
     sp_scan(({SCAN_INPUT}), getvariable('secret'), getvariable('point'))
     sp_scan_wallets(({SCAN_INPUT}), [{{name: 'a', scan_key: getvariable('secret'), spend_key: getvariable('point')}}])
     ufsecp_duckdb()
+    ufsecp_functions()
     ufsecp_scan(({SCAN_INPUT}), getvariable('raw_secret'), getvariable('raw_point'), [])
     ufsecp_scans()
     ufsecp_settings()

@@ -63,7 +63,11 @@ def run_page(page, folder):
             run_block(con, visible or hidden)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda p: p.name)
+# test_functions.py runs the examples of the reference, some of which need a node or a device.
+WITH_EXAMPLES = [page for page in PAGES if BLOCK.search(page.read_text()) and page.name != "functions.md"]
+
+
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_sql_examples(page, tmp_path):
     for name in set(VECTOR.findall(page.read_text())):
         (tmp_path / name).symlink_to(need(VECTORS / name))

@@ -1,5 +1,6 @@
 //! Safe wrappers over DuckDB's C API.
 
+mod about;
 mod api;
 mod callback;
 mod input;
@@ -16,6 +17,7 @@ mod value;
 mod vector;
 mod writer;
 
+pub use about::Form;
 pub use callback::{Error, Result};
 pub use input::Input;
 pub use layout::Database;

@@ -2,6 +2,7 @@
 
 use libduckdb_sys as ffi;
 
+use super::about::Form;
 use super::callback::Result;
 use super::layout::{Database, Findings};
 
@@ -18,6 +19,7 @@ pub struct Registry {
     pub(super) connection: ffi::duckdb_connection,
     pub(super) database: Database,
     pub(super) findings: Findings,
+    pub(super) forms: Vec<Form>,
 }
 
 impl Registry {
@@ -31,8 +33,13 @@ impl Registry {
                 return Err(RegistryError::Connect.into());
             }
             let database = Database::new(database, findings.threads.clone().ok(), findings.connector.clone().ok());
-            Ok(Self { connection, database, findings })
+            Ok(Self { connection, database, findings, forms: Vec::new() })
         }
+    }
+
+    /// The forms of all the functions that were declared so far.
+    pub fn forms(&self) -> &[Form] {
+        &self.forms
     }
 
     pub(super) fn check(state: ffi::duckdb_state, name: &'static str) -> Result<()> {

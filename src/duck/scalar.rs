@@ -2,11 +2,12 @@
 
 use libduckdb_sys as ffi;
 
+use super::about::{About, Form, label};
 use super::api::c_string;
 use super::callback::{Result, give, guard, report, unwinding};
 use super::layout::Database;
 use super::registry::Registry;
-use super::types::Type;
+use super::types::{Logical, Type};
 use super::vector::{Chunk, Vector};
 use super::writer::Writer;
 
@@ -22,11 +23,23 @@ pub struct Scalar {
     required: usize,
     volatile: bool,
     sees_null: bool,
+    about: About,
 }
 
 impl Scalar {
     pub fn new(name: &'static str, returns: Type, body: Body) -> Self {
-        Self { name, returns, body, parameters: Vec::new(), required: 0, volatile: false, sees_null: false }
+        let (parameters, about) = Default::default();
+        Self { name, returns, body, parameters, required: 0, volatile: false, sees_null: false, about }
+    }
+
+    /// Each parameter takes any type, and the body says what it should have been.
+    pub fn untyped(name: &'static str, parameters: &[&'static str], returns: Type, body: Body) -> Self {
+        parameters.iter().fold(Self::new(name, returns, body), |scalar, name| scalar.parameter(name, Type::Any))
+    }
+
+    /// For `ufsecp_functions()` and the manual's reference.
+    pub fn about(self, category: &'static str, description: &'static str, example: impl Into<String>) -> Self {
+        Self { about: About { category, description, example: example.into() }, ..self }
     }
 
     /// DuckDB casts the argument to `ty`, unless that is [`Type::Any`]. The name is for messages.
@@ -49,6 +62,31 @@ impl Scalar {
     pub fn sees_null(self) -> Self {
         Self { sees_null: true, ..self }
     }
+
+    pub fn has_same_name(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+
+    fn form(&self) -> Form {
+        let names: Vec<_> = self.parameters.iter().map(|(name, _)| *name).collect();
+        let (required, optional) = names.split_at(self.required);
+        let optional = optional.iter().rev().fold(String::new(), |rest, name| format!(" [, {name}{rest}]"));
+        let signature = format!("{}({}{optional})", self.name, required.join(", "));
+        Form { name: self.name, signature, returns: self.returns.to_string(), about: self.about.clone() }
+    }
+
+    /// The parameter types of each overload that DuckDB is told of. One with a parameter of type ANY is followed by a
+    /// twin that shows the parameters' names. DuckDB never chooses the twin, since any argument is nearer to ANY.
+    fn overloads(&self) -> Vec<Vec<Logical>> {
+        let mut overloads = Vec::new();
+        for parameters in (self.required..=self.parameters.len()).map(|count| &self.parameters[..count]) {
+            overloads.push(parameters.iter().map(|(_, ty)| ty.logical()).collect());
+            if parameters.iter().any(|(_, ty)| *ty == Type::Any) {
+                overloads.push(parameters.iter().map(|(name, _)| label(name)).collect());
+            }
+        }
+        overloads
+    }
 }
 
 impl Registry {
@@ -59,15 +97,17 @@ impl Registry {
     /// Functions of one name that differ in their parameters' types.
     pub fn overloads(&mut self, scalars: &[Scalar]) -> Result<()> {
         let name = c_string(scalars[0].name);
-        let forms = scalars.iter().flat_map(|s| (s.required..=s.parameters.len()).map(move |count| (s, count)));
+        self.forms.extend(scalars.iter().map(Scalar::form));
+        self.forms.dedup_by(|a, b| a.signature == b.signature);
+        let overloads = scalars.iter().flat_map(|s| s.overloads().into_iter().map(move |types| (s, types)));
         // SAFETY: DuckDB copies the names, types and functions, and each handle is destroyed once.
         let state = unsafe {
             let mut set = ffi::duckdb_create_scalar_function_set(name.as_ptr());
-            for (scalar, count) in forms {
+            for (scalar, types) in overloads {
                 let mut function = ffi::duckdb_create_scalar_function();
                 ffi::duckdb_scalar_function_set_name(function, name.as_ptr());
-                for (_, ty) in &scalar.parameters[..count] {
-                    ffi::duckdb_scalar_function_add_parameter(function, ty.logical().0);
+                for ty in &types {
+                    ffi::duckdb_scalar_function_add_parameter(function, ty.0);
                 }
                 ffi::duckdb_scalar_function_set_return_type(function, scalar.returns.logical().0);
                 if scalar.volatile {

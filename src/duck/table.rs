@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use libduckdb_sys as ffi;
 
+use super::about::{About, Form, label};
 use super::api::{c_string, chunk_rows};
 use super::callback::{Result, give, guard, report, unwinding};
 use super::layout::{Client, Database, Layout};
@@ -30,9 +31,10 @@ type Body = fn(&Arguments, &Query) -> Result<Vec<Row>>;
 pub struct Table<B = Body> {
     pub(super) name: &'static str,
     pub(super) body: B,
-    parameters: Vec<Type>,
+    parameters: Vec<(&'static str, Type)>,
     named: Vec<(&'static str, Type)>,
     columns: Vec<(&'static str, Type)>,
+    about: About,
 }
 
 impl Table {
@@ -50,11 +52,16 @@ impl Table<()> {
 
 impl<B> Table<B> {
     fn with(name: &'static str, body: B) -> Self {
-        Self { name, body, parameters: Vec::new(), named: Vec::new(), columns: Vec::new() }
+        Self { name, body, parameters: Vec::new(), named: Vec::new(), columns: Vec::new(), about: About::default() }
     }
 
-    pub fn parameter(mut self, ty: Type) -> Self {
-        self.parameters.push(ty);
+    /// For `ufsecp_functions()` and the manual's reference.
+    pub fn about(self, category: &'static str, description: &'static str, example: impl Into<String>) -> Self {
+        Self { about: About { category, description, example: example.into() }, ..self }
+    }
+
+    pub fn parameter(mut self, name: &'static str, ty: Type) -> Self {
+        self.parameters.push((name, ty));
         self
     }
 
@@ -66,6 +73,23 @@ impl<B> Table<B> {
     pub fn column(mut self, name: &'static str, ty: Type) -> Self {
         self.columns.push((name, ty));
         self
+    }
+
+    fn form(&self, takes_subquery: bool) -> Form {
+        let named = self.named.iter().map(|(name, _)| format!("{name} := …"));
+        let parameters: Vec<_> = self.positional(takes_subquery).into_iter().map(String::from).chain(named).collect();
+        let columns: Vec<_> = self.columns.iter().map(|(name, ty)| format!("{name} {ty}")).collect();
+        Form {
+            name: self.name,
+            signature: format!("{}({})", self.name, parameters.join(", ")),
+            returns: format!("TABLE({})", columns.join(", ")),
+            about: self.about.clone(),
+        }
+    }
+
+    /// The names of the parameters that are given by position.
+    fn positional(&self, takes_subquery: bool) -> Vec<&'static str> {
+        takes_subquery.then_some("input").into_iter().chain(self.parameters.iter().map(|(name, _)| *name)).collect()
     }
 
     /// Declares the columns and reads the arguments.
@@ -184,32 +208,39 @@ impl Query {
 
 /// Owns a table function that is not yet registered. Its extra info is the pair of its `Table` and a context.
 pub(super) struct Declared {
-    name: &'static str,
+    form: Form,
     pub function: ffi::duckdb_table_function,
 }
 
 impl Declared {
     pub fn new<B, C>(table: Table<B>, context: C, first: Option<Logical>) -> Self {
-        let name = table.name;
+        let form = table.form(first.is_some());
+        let usage = format!("{}({})", table.name, table.positional(first.is_some()).join(", "));
         // SAFETY: DuckDB copies the names and the types.
         unsafe {
             let function = ffi::duckdb_create_table_function();
-            ffi::duckdb_table_function_set_name(function, c_string(name).as_ptr());
-            for ty in first.into_iter().chain(table.parameters.iter().map(Type::logical)) {
+            ffi::duckdb_table_function_set_name(function, c_string(table.name).as_ptr());
+            for ty in first.into_iter().chain(table.parameters.iter().map(|(_, ty)| ty.logical())) {
                 ffi::duckdb_table_function_add_parameter(function, ty.0);
             }
             for (name, ty) in &table.named {
                 ffi::duckdb_table_function_add_named_parameter(function, c_string(name).as_ptr(), ty.logical().0);
             }
+            // The C API gives a table function no second overload, so its parameters' names are shown in this way.
+            if table.parameters.iter().any(|(_, ty)| *ty == Type::Any) {
+                ffi::duckdb_table_function_add_named_parameter(function, c"usage".as_ptr(), label(&usage).0);
+            }
             let (info, destroy) = give((table, context));
             ffi::duckdb_table_function_set_extra_info(function, info, destroy);
-            Self { name, function }
+            Self { form, function }
         }
     }
 
     pub fn register(self, registry: &mut Registry) -> Result<()> {
+        registry.forms.push(self.form.clone());
         // SAFETY: the function is ours, and DuckDB registers a copy.
-        Registry::check(unsafe { ffi::duckdb_register_table_function(registry.connection, self.function) }, self.name)
+        let state = unsafe { ffi::duckdb_register_table_function(registry.connection, self.function) };
+        Registry::check(state, self.form.name)
     }
 }
 

@@ -4,14 +4,30 @@ use std::time::Duration;
 
 use crate::duck::{Arguments, Chunk, Query, Registry, Result, Row, Scalar, Table, Type, Writer};
 use crate::row;
+use crate::sql::catalog::DEVICES;
 use ufsecp_engine::device::{self, Report};
 use ufsecp_engine::ops::scan::PROGRAM;
 use ufsecp_engine::settings;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
-    registry.scalar(Scalar::new("ufsecp_backend", Type::Varchar, backend).volatile())?;
+    registry.scalar(
+        Scalar::new("ufsecp_backend", Type::Varchar, backend)
+            .about(
+                DEVICES,
+                "How many devices are ready to scan, as in `opencl (1 device)`, or else `cpu` and the reason. It \
+                 waits for the devices to start.",
+                "SELECT ufsecp_backend();",
+            )
+            .volatile(),
+    )?;
     registry.table(
         Table::new("gpu_info", gpu_info)
+            .about(
+                DEVICES,
+                "A row for each OpenCL device, with its state, the reason for that state, and what to do about it. \
+                 `wait := false` returns at once, and `retry := true` tries failed devices again.",
+                "SELECT device, state, reason, hint FROM gpu_info();",
+            )
             .named("wait", Type::Boolean)
             .named("retry", Type::Boolean)
             .column("id", Type::Integer)

@@ -4,6 +4,7 @@ use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
 
 use crate::duck::{self, Arguments, Query, Registry, Result, Row, Table, Type};
 use crate::row;
+use crate::sql::catalog::DEVICES;
 use ufsecp_engine::device::{self, Fault, Report, Slot, State, Variant};
 use ufsecp_engine::ops::diagnostics::{SUITES, Speed, Suite, Trial};
 use ufsecp_engine::ops::{scan, shared};
@@ -20,24 +21,42 @@ enum DiagnosticError {
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let findings = |_: &_, _: &_| Ok(duck::findings().into_iter().map(|(name, value)| row![name, value]).collect());
-    registry
-        .table(Table::new("ufsecp_duckdb", findings).column("name", Type::Varchar).column("value", Type::Varchar))?;
+    registry.table(
+        Table::new("ufsecp_duckdb", findings)
+            .about(
+                DEVICES,
+                "What the extension has learnt about this DuckDB, for a bug report.",
+                "SELECT value FROM ufsecp_duckdb() WHERE name = 'subquery scans';\n\
+                 -- => available",
+            )
+            .column("name", Type::Varchar)
+            .column("value", Type::Varchar),
+    )?;
     let subject = |table: Table| {
         let table = table.named("variant", Type::Varchar).column("id", Type::Integer).column("device", Type::Varchar);
         table.column("variant", Type::Varchar).column("program", Type::Varchar).column("name", Type::Varchar)
     };
     registry.table(
-        subject(Table::new("gpu_self_test", |arguments, query| run(arguments, query, SELF_TEST)))
-            .column("passed", Type::Boolean)
-            .column("cases", Type::BigInt)
-            .column("error", Type::Varchar),
+        subject(Table::new("gpu_self_test", |arguments, query| run(arguments, query, SELF_TEST)).about(
+            DEVICES,
+            "Tests the arithmetic of every selected device against an independent library. It can take minutes.",
+            "SELECT bool_and(passed) FROM gpu_self_test(variant := 'portable');\n\
+             -- => true",
+        ))
+        .column("passed", Type::Boolean)
+        .column("cases", Type::BigInt)
+        .column("error", Type::Varchar),
     )?;
     registry.table(
-        subject(Table::new("gpu_benchmark", |arguments, query| run(arguments, query, BENCHMARK)))
-            .column("rows_per_second", Type::Double)
-            .column("launch_rows", Type::BigInt)
-            .column("step_milliseconds", Type::Varchar)
-            .column("error", Type::Varchar),
+        subject(Table::new("gpu_benchmark", |arguments, query| run(arguments, query, BENCHMARK)).about(
+            DEVICES,
+            "Times the kernels alone on every selected device, without transfers or SQL. It can take minutes.",
+            "SELECT name, rows_per_second FROM gpu_benchmark(variant := 'portable');",
+        ))
+        .column("rows_per_second", Type::Double)
+        .column("launch_rows", Type::BigInt)
+        .column("step_milliseconds", Type::Varchar)
+        .column("error", Type::Varchar),
     )
 }
 

@@ -4,6 +4,7 @@
 
 mod address;
 pub mod binary;
+mod catalog;
 mod curve;
 mod devices;
 mod diagnostics;
@@ -23,5 +24,5 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     scan::register(registry)?;
     wallet::register(registry)?;
     index::register(registry)?;
-    Ok(())
+    catalog::register(registry)
 }

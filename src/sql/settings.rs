@@ -2,6 +2,7 @@
 
 use crate::duck::{Chunk, Database, Registry, Result, Scalar, Table, Type, Vector, Writer};
 use crate::row;
+use crate::sql::catalog::DEVICES;
 use ufsecp_engine::{log, settings};
 
 /// In bytes of text, or elements of a list. No path and no list of devices comes near it.
@@ -31,15 +32,38 @@ enum Forbidden {
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     log::start();
-    let set = Scalar::new("ufsecp_set", Type::Varchar, set).parameter("name", Type::Varchar).volatile().sees_null();
+    let set = Scalar::new("ufsecp_set", Type::Varchar, set)
+        .about(
+            DEVICES,
+            "Changes a setting for the whole process, and returns its new value.",
+            "SELECT ufsecp_set('backend', 'auto');\n\
+             -- => auto",
+        )
+        .parameter("name", Type::Varchar)
+        .volatile()
+        .sees_null();
     let values = [Type::Varchar, Type::Double, Type::Boolean, Type::list(Type::BigInt)];
     registry.overloads(&values.map(|ty| set.clone().parameter("value", ty)))?;
     registry.scalar(
-        Scalar::new("ufsecp_set_cache_dir", Type::Varchar, set_cache_dir).parameter("path", Type::Varchar).volatile(),
+        Scalar::new("ufsecp_set_cache_dir", Type::Varchar, set_cache_dir)
+            .about(
+                DEVICES,
+                "Sets the folder for built kernels and recorded failures, and returns `path`.",
+                "SELECT ufsecp_set_cache_dir('kernel-cache');\n\
+                 -- => kernel-cache",
+            )
+            .parameter("path", Type::Varchar)
+            .volatile(),
     )?;
     let list = |_: &_, _: &_| Ok(settings::list().into_iter().map(|(a, b, c)| row![a, b, c]).collect());
     registry.table(
         Table::new("ufsecp_settings", list)
+            .about(
+                DEVICES,
+                "Each setting, with its value and what it does.",
+                "SELECT value FROM ufsecp_settings() WHERE name = 'variable_time';\n\
+                 -- => false",
+            )
             .column("name", Type::Varchar)
             .column("value", Type::Varchar)
             .column("description", Type::Varchar),

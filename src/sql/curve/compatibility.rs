@@ -3,18 +3,62 @@
 use ufsecp_engine::ops::curve::matching::{KeyMatches, Payments};
 
 use super::columns::{List, OUTPOINT, POINT, SCALAR};
-use super::function;
 use crate::duck::{Chunk, Integers, Lists, Result, Scalar, Type, Vector, Writer};
 use crate::sql::binary::Binary;
+use crate::sql::catalog::{ALICE, BOB, COMPATIBILITY, TWEAK};
 
-pub fn functions() -> [Scalar; 6] {
-    [
-        function("create_outpoint", &["txid", "vout"], Type::Blob, create_outpoint),
-        function("min_outpoint", &["outpoints"], Type::Blob, min_outpoint),
-        function("hash_prefix_to_int", &["blob", "offset"], Type::BigInt, hash_prefix_to_int),
-        function("int_to_big_endian", &["value"], Type::Blob, int_to_big_endian),
-        function("secp256k1_xonly_key_match", &["prefixes", "point", "points"], Type::Boolean, xonly_key_match),
-        function("scan_silent_payments", &["prefixes", "keys", "labels"], Type::Boolean, scan_silent_payments),
+pub fn functions() -> Vec<Scalar> {
+    vec![
+        Scalar::untyped("create_outpoint", &["txid", "vout"], Type::Blob, create_outpoint).about(
+            COMPATIBILITY,
+            "The 32 bytes of the txid reversed, then vout as 4 bytes, little-endian.",
+            "SELECT create_outpoint(repeat('00', 31) || 'ff', 2);\n\
+             -- => ff0000000000000000000000000000000000000000000000000000000000000002000000",
+        ),
+        Scalar::untyped("min_outpoint", &["outpoints"], Type::Blob, min_outpoint).about(
+            COMPATIBILITY,
+            "The bytewise smallest element of 36 bytes. Other elements are ignored.",
+            "SELECT min_outpoint([repeat('22', 36), repeat('11', 36), '00']) = unhex(repeat('11', 36));\n\
+             -- => true",
+        ),
+        Scalar::untyped("hash_prefix_to_int", &["blob", "offset"], Type::BigInt, hash_prefix_to_int).about(
+            COMPATIBILITY,
+            "The 8 bytes at `offset`, counted from 0, as a signed big-endian number. It is NULL if there are too \
+             few.",
+            "SELECT hash_prefix_to_int('ff0000000000000102', 1);\n\
+             -- => 258",
+        ),
+        Scalar::untyped("int_to_big_endian", &["value"], Type::Blob, int_to_big_endian).about(
+            COMPATIBILITY,
+            "The number as 4 bytes, big-endian.",
+            "SELECT int_to_big_endian(258);\n\
+             -- => 00000102",
+        ),
+        Scalar::untyped("secp256k1_xonly_key_match", &["prefixes", "point", "points"], Type::Boolean, xonly_key_match)
+            .about(
+                COMPATIBILITY,
+                "Whether the prefix of `point`, or of `point` plus any of `points`, is listed. NULL and malformed \
+                 elements are ignored.",
+                format!(
+                    "SELECT secp256k1_xonly_key_match([5989758945037930557],\n    \
+                     {ALICE},\n    \
+                     [{BOB}]);\n\
+                     -- => true"
+                ),
+            ),
+        Scalar::untyped("scan_silent_payments", &["prefixes", "keys", "labels"], Type::Boolean, scan_silent_payments)
+            .about(
+                COMPATIBILITY,
+                "Whether `ufsecp_scan` would match this row. `keys` lists the scan key, which is big-endian here, the \
+                 spend key and the tweak, and may differ on each row. A malformed key gives NULL, and a malformed \
+                 label is ignored.",
+                format!(
+                    "SELECT scan_silent_payments([-2604980688778283742], [(VALUES (repeat('01', 32))),\n    \
+                     {BOB},\n    \
+                     {TWEAK}], []);\n\
+                     -- => true"
+                ),
+            ),
     ]
 }
 

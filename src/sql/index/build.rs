@@ -10,6 +10,7 @@ use super::arguments;
 use super::progress::Progress;
 use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type};
 use crate::row;
+use crate::sql::catalog::INDEXING;
 
 /// A node answers nothing while it writes its cache to disk or starts again, which can take minutes.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -19,8 +20,14 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     // DuckDB's own error for a wrong type quotes the query, so what may hold a password is of type ANY.
     registry.table(
         Table::new("sp_index", sp_index)
-            .parameter(Type::Any)
-            .parameter(Type::Any)
+            .about(
+                INDEXING,
+                "Builds an index of the chain in `folder` from a Bitcoin Core node, or brings it up to the node's \
+                 tip. It returns one row that says what the index holds.",
+                "SELECT network, height FROM sp_index('index', 'http://127.0.0.1:8332');",
+            )
+            .parameter("folder", Type::Any)
+            .parameter("node", Type::Any)
             .named("cookie_file", Type::Any)
             .named("from_height", Type::BigInt)
             .named("follow", Type::Boolean)

@@ -10,6 +10,7 @@ use ufsecp_index::Workers;
 
 use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type, Value};
 use crate::row;
+use crate::sql::catalog::INDEXING;
 
 /// How many ended calls are remembered.
 const KEPT: usize = 100;
@@ -28,7 +29,13 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     ]);
     registry.table(
         Table::new("sp_progress", sp_progress)
-            .parameter(Type::Varchar)
+            .about(
+                INDEXING,
+                "How far a call of `sp_index`, `sp_coins` or `sp_balance` has come, if that call was given this name \
+                 as `progress`. Call it from another connection.",
+                "SELECT running, stage, done, total FROM sp_progress('my scan');",
+            )
+            .parameter("name", Type::Varchar)
             .column("running", Type::Boolean)
             .column("stage", Type::Varchar)
             .column("done", Type::BigInt)

@@ -6,11 +6,18 @@ use super::arguments;
 use super::progress::Progress;
 use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type};
 use crate::row;
+use crate::sql::catalog::INDEXING;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     registry.table(
         Table::new("sp_index_status", sp_index_status)
-            .parameter(Type::Any)
+            .about(
+                INDEXING,
+                "What an index holds, without asking a node. With `verify := true` it also checks the index's files \
+                 for damage.",
+                "SELECT network, from_height, height FROM sp_index_status('index', verify := true);",
+            )
+            .parameter("folder", Type::Any)
             .named("verify", Type::Boolean)
             .named("from_height", Type::BigInt)
             .named("to_height", Type::BigInt)

@@ -15,16 +15,30 @@ use super::scanned::Hit;
 use super::scanning::{Execution, Scanning};
 use super::stream::register_scan;
 use crate::duck::{Output, Registry, Result, Table, Type, Value, Vector};
+use crate::sql::catalog::{BOB, OUTPUT_KEY, SCANNING, TWEAK};
 use ufsecp_engine::ops::scan::Scan;
 
 const MAX_LABELS: usize = 10_000;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let table = Table::over_subquery("ufsecp_scan")
-        .parameter(Type::Blob)
-        .parameter(Type::Blob)
+        .about(
+            SCANNING,
+            "The transactions that probably pay a wallet, with keys and rows in the form that Frigate stores. The \
+             scan key is little-endian, the other keys are raw points, and the outputs are 8-byte prefixes.",
+            format!(
+                "SELECT height FROM ufsecp_scan(\n    \
+                 (SELECT NULL::BLOB, 295125, unhex({TWEAK}),\n            \
+                 [hash_prefix_to_int({OUTPUT_KEY}, 0)]),\n    \
+                 unhex(repeat('01', 32)),\n    \
+                 secp256k1_ec_pubkey_serialize({BOB}, 'raw'), []);\n\
+                 -- => 295125"
+            ),
+        )
+        .parameter("scan_private_key", Type::Blob)
+        .parameter("spend_public_key", Type::Blob)
         // A bare `[]` binds to no list type.
-        .parameter(Type::Any)
+        .parameter("label_keys", Type::Any)
         .column("txid", Type::Blob)
         .column("height", Type::Integer)
         .column("tweak_key", Type::Blob);

@@ -3,12 +3,27 @@
 use super::history::{self, Counts, Fingerprint, Record};
 use crate::duck::{Chunk, Registry, Result, Row, Scalar, Table, Type, Writer};
 use crate::row;
+use crate::sql::catalog::SCANNING;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
-    let progress = Scalar::new("ufsecp_progress", Type::Double, progress).parameter("scan_private_key", Type::Blob);
+    let progress = Scalar::new("ufsecp_progress", Type::Double, progress)
+        .about(
+            SCANNING,
+            "The percentage of a running scan that is finished, or -1 if none runs for this scan key. The scan \
+             must have been given `total_rows`. Call it from another connection.",
+            "SELECT ufsecp_progress((VALUES (unhex(repeat('01', 32)))));\n\
+             -- => -1.0",
+        )
+        .parameter("scan_private_key", Type::Blob);
     registry.scalar(progress.volatile())?;
     registry.table(
         Table::new("ufsecp_scans", |_, _| Ok(history::records().iter().map(record_row).collect()))
+            .about(
+                SCANNING,
+                "The running scans of this process and the 100 that ended last, with their counts of rows and their \
+                 warnings.",
+                "SELECT state, rows_gpu, rows_cpu, warning FROM ufsecp_scans() ORDER BY id DESC LIMIT 1;",
+            )
             .column("id", Type::BigInt)
             .column("state", Type::Varchar)
             .column("backend", Type::Varchar)

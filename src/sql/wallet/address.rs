@@ -6,10 +6,21 @@ use ufsecp_bip352::{Keys, Network, Pasted};
 use super::arguments::{key_column, network};
 use super::error::ArgumentError;
 use crate::duck::{Chunk, Registry, Result, Scalar, Type, Vector, Writer};
+use crate::sql::catalog::{BOB, WALLETS};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     // Every parameter is ANY, because DuckDB's own error for a wrong type quotes the query, keys and all.
     let keys = Scalar::new("sp_address", Type::Varchar, address)
+        .about(
+            WALLETS,
+            "A wallet's Silent Payments address, with or without a label. `network` is `mainnet`, `testnet`, \
+             `signet` or `regtest`. The default is an export's own network, and otherwise mainnet.",
+            format!(
+                "SELECT sp_address((VALUES (repeat('01', 32))), {BOB},\n    \
+                 NULL, 'signet')[:30];\n\
+                 -- => tsp1qqvdcf32k0vfxgsyet5ldt246q"
+            ),
+        )
         .parameter("scan_key", Type::Any)
         .parameter("spend_key", Type::Any);
     registry.scalar(keys.optional("label", Type::Any).optional("network", Type::Any).sees_null())

@@ -10,6 +10,7 @@ use ufsecp_cpu::{Simd, hex};
 use ufsecp_engine::settings;
 
 use crate::duck::{Bytes, Chunk, Fields, List, Put, Registry, Result, Scalar, Type, Vector, Writer};
+use crate::sql::catalog::INDEXING;
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let transaction = Type::structure([
@@ -19,7 +20,13 @@ pub fn register(registry: &mut Registry) -> Result<()> {
         ("vouts", Type::list(Type::UInteger)),
         ("amounts", Type::list(Type::BigInt)),
     ]);
-    let index = Scalar::new("sp_index_block", Type::list(transaction), index);
+    let index = Scalar::new("sp_index_block", Type::list(transaction), index).about(
+        INDEXING,
+        "The rows to scan in a raw block: one for each transaction with a taproot output. `block` and `spent` \
+         are what Bitcoin Core 30 or later serves at `/rest/block/HASH.bin` and `/rest/spenttxouts/HASH.bin`.",
+        "SELECT unnest(sp_index_block(block.content, spent.content), max_depth := 2)\n\
+         FROM read_blob('block.bin') block, read_blob('spent.bin') spent;",
+    );
     registry.scalar(index.parameter("block", Type::Any).parameter("spent", Type::Any))
 }
 

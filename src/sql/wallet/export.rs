@@ -6,6 +6,7 @@ use super::arguments::{key_column, network};
 use super::error::ArgumentError;
 use crate::duck::{Chunk, Fields, Registry, Result, Scalar, Type, Vector, Writer};
 use crate::sql::binary::Binary;
+use crate::sql::catalog::{EXPORT, SPEND_TWEAK, WALLETS};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     let returns = Type::structure([
@@ -18,9 +19,31 @@ pub fn register(registry: &mut Registry) -> Result<()> {
         ("can_spend", Type::Boolean),
     ]);
     // Every parameter is ANY, because DuckDB's own error for a wrong type quotes the query, keys and all.
-    let wallet = Scalar::new("sp_wallet", returns, wallet).parameter("wallet", Type::Any);
+    let wallet = Scalar::new("sp_wallet", returns, wallet)
+        .about(
+            WALLETS,
+            "The keys, address and annotations of a wallet, from its export or from its scan key and spend key. \
+             The result holds the scan secret key.",
+            format!(
+                "SELECT sp_wallet((VALUES (\n    \
+                 {EXPORT}\n\
+                 ))).spend_key;\n\
+                 -- => 024d4b6cd1361032ca9bd2aeb9d900aa4d45d9ead80ac9423374c451a7254d0766"
+            ),
+        )
+        .parameter("wallet", Type::Any);
     registry.scalar(wallet.optional("spend_key", Type::Any).sees_null())?;
-    let descriptor = Scalar::new("sp_output_descriptor", Type::Varchar, output_descriptor);
+    let descriptor = Scalar::new("sp_output_descriptor", Type::Varchar, output_descriptor).about(
+        WALLETS,
+        "The descriptor with which Bitcoin Core watches one coin. If the export holds the spend secret key, \
+         the descriptor holds the coin's secret key, and Core can spend it.",
+        format!(
+            "SELECT sp_output_descriptor((VALUES (\n    \
+             {EXPORT}\n\
+             )), {SPEND_TWEAK});\n\
+             -- => rawtr(dbd93fdd869e3522405749a594c2e3f4833ac98d0f4e70da6e7294f6623258c3)#6sdvpkut"
+        ),
+    );
     registry.scalar(
         descriptor.parameter("wallet", Type::Any).parameter("spend_tweak", Type::Any).optional("network", Type::Any),
     )

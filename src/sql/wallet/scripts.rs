@@ -8,10 +8,21 @@ use ufsecp_cpu::hex::{self, NotHex};
 use super::error::ArgumentError;
 use crate::duck::{Bytes, Chunk, Registry, Result, Scalar, Type, Vector, Writer};
 use crate::sql::binary::Binary;
+use crate::sql::catalog::INDEXING;
 use crate::sql::scan::diagnose::{self, Flaw, SUSPICIOUS_ROWS};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
-    registry.scalar(Scalar::new("sp_outputs", Type::list(Type::BigInt), outputs).parameter("scripts", Type::Any))
+    registry.scalar(
+        Scalar::new("sp_outputs", Type::list(Type::BigInt), outputs)
+            .about(
+                INDEXING,
+                "The 8-byte prefix of each taproot script in a list, as `ufsecp_scan` takes them. Other scripts are \
+                 left out.",
+                "SELECT sp_outputs(['0014' || repeat('ab', 20), '5120' || repeat('00', 7) || repeat('2a', 25)]);\n\
+                 -- => [42]",
+            )
+            .parameter("scripts", Type::Any),
+    )
 }
 
 /// A column of BLOBs or of hex text, in which a Bitcoin address stands for its script.

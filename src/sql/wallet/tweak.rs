@@ -8,10 +8,23 @@ use ufsecp_engine::settings;
 use super::scripts::Scripts;
 use crate::duck::{Chunk, Integers, Lists, Registry, Result, Scalar, Structs, Type, Vector, Writer};
 use crate::sql::binary::Binary;
+use crate::sql::catalog::{INDEXING, OUTPUT_KEY};
 use crate::sql::scan::diagnose::{self, Strictness};
 
 pub fn register(registry: &mut Registry) -> Result<()> {
-    let tweak = Scalar::new("sp_tweak", Type::Blob, tweak).parameter("inputs", Type::Any);
+    let tweak = Scalar::new("sp_tweak", Type::Blob, tweak)
+        .about(
+            INDEXING,
+            "A transaction's 33-byte tweak, from the list of all its inputs. It is NULL where BIP-352 rules the \
+             transaction out.",
+            format!(
+                "SELECT sp_tweak([struct_pack(txid := repeat('ab', 32), vout := 0, script_sig := '', witness := \
+                 [repeat('cd', 64)],\n    \
+                 prevout_script := '5120' || {OUTPUT_KEY})]);\n\
+                 -- => 03be3fe545b01beed3777fe9790b20c20b983ea0f39a4ad6023b9aec09896adc80"
+            ),
+        )
+        .parameter("inputs", Type::Any);
     registry.scalar(tweak.optional("strict", Type::Boolean).sees_null())
 }
 

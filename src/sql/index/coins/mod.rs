@@ -20,6 +20,7 @@ use ufsecp_engine::settings::{self, Backend};
 use super::arguments;
 use super::progress::Progress;
 use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type, Value};
+use crate::sql::catalog::WALLETS;
 use crate::sql::scan::RecordHandle;
 use crate::sql::wallet::owners;
 use search::{Found, Request};
@@ -35,8 +36,8 @@ pub fn register(registry: &mut Registry) -> Result<()> {
     // DuckDB's own error for a wrong type quotes the query, so what may hold a key or a password is of type ANY.
     let declare = |table: Table, columns: Vec<(&'static str, Type)>| {
         let table = table
-            .parameter(Type::Any)
-            .parameter(Type::Any)
+            .parameter("folder", Type::Any)
+            .parameter("wallet", Type::Any)
             .named("spend_key", Type::Any)
             .named("max_label", Type::BigInt)
             .named("labels", Type::Any)
@@ -50,8 +51,24 @@ pub fn register(registry: &mut Registry) -> Result<()> {
             .named("progress", Type::Varchar);
         columns.into_iter().fold(table, |table, (name, ty)| table.column(name, ty))
     };
-    registry.table(declare(Table::new("sp_coins", sp_coins), columns::of_coin()))?;
-    registry.table(declare(Table::new("sp_balance", sp_balance), columns::of_balance()))
+    registry.table(declare(
+        Table::new("sp_coins", sp_coins).about(
+            WALLETS,
+            "A row for each coin that an index holds for a wallet, spent or not. `wallet` is what `sp_scan` takes \
+             as `scan_key`, or the list that `sp_scan_wallets` takes.",
+            "SELECT txid, vout, amount, status FROM sp_coins('index', getvariable('wallet'));",
+        ),
+        columns::of_coin(),
+    ))?;
+    registry.table(declare(
+        Table::new("sp_balance", sp_balance).about(
+            WALLETS,
+            "One row with the sums of the coins that `sp_coins` finds, and with the warnings that say whether any \
+             may be missing.",
+            "SELECT balance, spendable, complete FROM sp_balance('index', getvariable('wallet'));",
+        ),
+        columns::of_balance(),
+    ))
 }
 
 fn sp_coins(arguments: &Arguments, query: &Query) -> Result<Vec<Row>> {

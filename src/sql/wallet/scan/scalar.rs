@@ -12,6 +12,7 @@ use super::cache;
 use super::payments::Payments;
 use super::subquery::{NULL_LABELS, NULL_LABELS_CONSEQUENCE};
 use crate::duck::{Chunk, Fields, List, Put, Registry, Result, Scalar, Type, Vector, Writer};
+use crate::sql::catalog::{BOB, OUTPUT_KEY, SCANNING, TWEAK};
 use crate::sql::scan::diagnose::{self, Strictness};
 use crate::sql::scan::{Batch, Limit, RowReader, Scanned};
 use crate::sql::wallet::error::ArgumentError;
@@ -30,6 +31,16 @@ pub fn register(registry: &mut Registry) -> Result<()> {
         ("spend_tweak", Type::Blob),
     ]);
     let scalar = Scalar::new("sp_match", Type::list(payment), sp_match)
+        .about(
+            SCANNING,
+            "What `sp_scan` finds in one transaction, as a scalar function. The list is empty if nothing is paid.",
+            format!(
+                "SELECT sp_match({TWEAK},\n    \
+                 [{OUTPUT_KEY}],\n    \
+                 (VALUES (repeat('01', 32))), {BOB})[1].output_index;\n\
+                 -- => 1"
+            ),
+        )
         .parameter("tweak", Type::Any)
         .parameter("outputs", Type::Any)
         .parameter("scan_key", Type::Any)

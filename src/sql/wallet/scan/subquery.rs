@@ -11,6 +11,7 @@ use ufsecp_engine::ops::scan::Scan;
 use super::payments::Payments;
 use super::split::Splits;
 use crate::duck::{Ending, Output, Put, Registry, Result, Table, Type, Value, Vector};
+use crate::sql::catalog::{BOB, OUTPUT_KEY, SCANNING, TWEAK};
 use crate::sql::scan::diagnose::Flaw;
 use crate::sql::scan::{Batch, Execution, Hit, Scanned, Scanning, register_scan};
 use crate::sql::wallet::filter::{Builder, Filter};
@@ -31,9 +32,41 @@ pub fn register(registry: &mut Registry) -> Result<()> {
             .column("label", Type::UInteger)
             .column("spend_tweak", Type::Blob)
     };
-    let one = Table::over_subquery("sp_scan").parameter(Type::Any).parameter(Type::Any).named("labels", Type::Any);
+    let one = Table::over_subquery("sp_scan")
+        .about(
+            SCANNING,
+            "Every output that pays one Silent Payments wallet. `input` is a subquery with one row for each \
+             transaction: its txid, height, tweak and list of outputs. `scan_key` is the scan secret key or the \
+             wallet's export. `spend_key` is the spend public key or the address, and may be NULL beside an \
+             export.",
+            format!(
+                "SELECT height, spend_tweak FROM sp_scan(\n    \
+                 (SELECT NULL, 295125, {TWEAK},\n            \
+                 [{OUTPUT_KEY}]),\n    \
+                 repeat('01', 32), {BOB});\n\
+                 -- => 295125, 78258954dccdba6597729dab70068bc4353ebd046f7156d9a3f8db8438b62aa5"
+            ),
+        )
+        .parameter("scan_key", Type::Any)
+        .parameter("spend_key", Type::Any)
+        .named("labels", Type::Any);
     register_scan::<WalletScan>(registry, payment_columns(one))?;
-    let many = Table::over_subquery("sp_scan_wallets").parameter(Type::Any).column("wallet", Type::Varchar);
+    let many = Table::over_subquery("sp_scan_wallets")
+        .about(
+            SCANNING,
+            "What `sp_scan` finds, for up to 10,000 wallets in one pass. `wallets` is a list of structs with the \
+             fields `name`, `scan_key`, `spend_key` and, optionally, `labels`.",
+            format!(
+                "SELECT wallet, height FROM sp_scan_wallets(\n    \
+                 (SELECT NULL, 295125, {TWEAK},\n            \
+                 [{OUTPUT_KEY}]),\n    \
+                 [struct_pack(name := 'alice', scan_key := repeat('01', 32),\n                 \
+                 spend_key := {BOB})]);\n\
+                 -- => alice, 295125"
+            ),
+        )
+        .parameter("wallets", Type::Any)
+        .column("wallet", Type::Varchar);
     register_scan::<WalletScan>(registry, payment_columns(many))
 }
 
