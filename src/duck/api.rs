@@ -62,6 +62,12 @@ pub fn version() -> &'static str {
     &library().version
 }
 
+/// The three numbers of [`version`]. A build between two releases has the later one's.
+pub fn release() -> Option<[u32; 3]> {
+    let numbers = version().strip_prefix('v')?.split('-').next()?.split('.');
+    numbers.map(|number| number.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
+}
+
 /// The address of one of DuckDB's functions.
 pub fn code_address() -> usize {
     library().address

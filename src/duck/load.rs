@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use libduckdb_sys as ffi;
 
 use super::callback::{Result, guard};
-use super::layout::{self, Findings};
+use super::layout::{self, Findings, OptionFunctions};
 use super::registry::Registry;
 use super::{api, proof};
 
@@ -14,6 +14,11 @@ static FINDINGS: OnceLock<Findings> = OnceLock::new();
 /// What was learnt about this DuckDB, as names and values.
 pub fn findings() -> Vec<(&'static str, String)> {
     FINDINGS.get().map(Findings::describe).unwrap_or_default()
+}
+
+/// `None` where the C API has no options, and while the layout is being learnt.
+pub(super) fn option_functions() -> Option<&'static OptionFunctions> {
+    FINDINGS.get()?.options.as_ref().ok()
 }
 
 /// Returns whether the extension loaded. If not, DuckDB has been told why.

@@ -6,6 +6,7 @@ mod callback;
 mod input;
 mod layout;
 mod load;
+mod options;
 mod pipelines;
 mod proof;
 mod registry;

@@ -6,6 +6,7 @@ use super::about::{About, Form, label};
 use super::api::c_string;
 use super::callback::{Result, give, guard, report, unwinding};
 use super::layout::Database;
+use super::options::Chosen;
 use super::registry::Registry;
 use super::types::{Logical, Type};
 use super::vector::{Chunk, Vector};
@@ -119,6 +120,7 @@ impl Registry {
                 if let Ok(can_fail) = self.findings.can_fail {
                     can_fail.mark(function);
                 }
+                Chosen::keep_for_calls(function);
                 let (info, destroy) = give((scalar.clone(), self.database));
                 ffi::duckdb_scalar_function_set_extra_info(function, info, destroy);
                 ffi::duckdb_scalar_function_set_function(function, unwinding(call as *const ()));
@@ -150,7 +152,8 @@ unsafe extern "C-unwind" fn call(
                 })
                 .collect();
             let mut writer = Writer::new(&scalar.returns, rows);
-            guard(|| (scalar.body)(&Chunk { rows, columns, database: *database }, &mut writer))?;
+            let arguments = Chunk { rows, columns, database: *database };
+            guard(|| Chosen::of_call(info).apply(|| (scalar.body)(&arguments, &mut writer)))?;
             writer.store(output)
         };
         report(scalar.name, body, |message| ffi::duckdb_scalar_function_set_error(info, message));

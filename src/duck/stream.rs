@@ -9,6 +9,7 @@ use super::api::{self, chunk_rows};
 use super::callback::{OutOfMemory, Result, give, guard, report, unwinding};
 use super::input::Input;
 use super::layout::{Call, Client, Database, LastWord, Layout, Place, Start, Unproven};
+use super::options::Connection;
 use super::pipelines::{Ending, Pipelines};
 use super::registry::Registry;
 use super::table::{Arguments, Declared, Table, store};
@@ -282,6 +283,7 @@ type Info = (Table<()>, Context);
 struct Bound {
     arguments: Arguments,
     input: Vec<Type>,
+    connection: Connection,
 }
 
 impl Registry {
@@ -319,7 +321,7 @@ unsafe extern "C-unwind" fn bind<S: Stream>(info: ffi::duckdb_bind_info) {
             }
             arguments.positional.remove(0);
             guard(|| S::check(&arguments, &input))?;
-            let (bound, destroy) = give(Bound { arguments, input });
+            let (bound, destroy) = give(Bound { arguments, input, connection: Connection::of_table(info) });
             ffi::duckdb_bind_set_bind_data(info, bound, destroy);
             Ok(())
         };
@@ -332,9 +334,10 @@ unsafe extern "C-unwind" fn init<S: Stream>(info: ffi::duckdb_init_info) {
     unsafe {
         let (table, context) = &*ffi::duckdb_init_get_extra_info(info).cast::<Info>();
         let bound = &*ffi::duckdb_init_get_bind_data(info).cast::<Bound>();
+        let chosen = bound.connection.chosen();
         let body = || {
             bound.arguments.check_whole()?;
-            let stream = S::start(&bound.arguments, &bound.input, context.database)?;
+            let stream = chosen.apply(|| S::start(&bound.arguments, &bound.input, context.database))?;
             assert!(bound.input.len() >= S::INPUT.len());
             let (shared, destroy) = give(Arc::new(Shared { stream, pipelines: Mutex::default() }));
             ffi::duckdb_init_set_init_data(info, shared, destroy);

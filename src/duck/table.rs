@@ -9,6 +9,7 @@ use super::about::{About, Form, label};
 use super::api::{c_string, chunk_rows};
 use super::callback::{Result, give, guard, report, unwinding};
 use super::layout::{Client, Database, Layout};
+use super::options::Connection;
 use super::registry::Registry;
 use super::types::{Logical, Type};
 use super::value::{Raw, Value};
@@ -252,7 +253,7 @@ impl Drop for Declared {
 }
 
 type Info = (Table, (Option<Layout>, Database));
-type Bound = (Arguments, Query);
+type Bound = (Arguments, Query, Connection);
 /// The rows not yet returned, once they are computed.
 type Pending = Mutex<Option<std::vec::IntoIter<Row>>>;
 
@@ -276,7 +277,7 @@ unsafe extern "C-unwind" fn bind(info: ffi::duckdb_bind_info) {
         let body = || {
             let client = layout.map(|layout| layout.interrupt.of(layout.bind.context(info)));
             let query = Query { client, database: *database };
-            let (bound, destroy) = give::<Bound>((table.bind(info)?, query));
+            let (bound, destroy) = give::<Bound>((table.bind(info)?, query, Connection::of_table(info)));
             ffi::duckdb_bind_set_bind_data(info, bound, destroy);
             Ok(())
         };
@@ -297,7 +298,8 @@ unsafe extern "C-unwind" fn next(info: ffi::duckdb_function_info, output: ffi::d
         let bound = &*ffi::duckdb_function_get_bind_data(info).cast::<Bound>();
         let pending = &*ffi::duckdb_function_get_init_data(info).cast::<Pending>();
         let body = || {
-            let (writers, rows) = guard(|| table.next_chunk(bound, pending))?;
+            let chosen = bound.2.chosen();
+            let (writers, rows) = guard(|| chosen.apply(|| table.next_chunk(bound, pending)))?;
             store(&writers, rows, output)
         };
         report(table.name, body, |message| ffi::duckdb_function_set_error(info, message));
@@ -305,7 +307,7 @@ unsafe extern "C-unwind" fn next(info: ffi::duckdb_function_info, output: ffi::d
 }
 
 impl Table {
-    fn next_chunk(&self, (arguments, query): &Bound, pending: &Pending) -> Result<(Vec<Writer<'_>>, usize)> {
+    fn next_chunk(&self, (arguments, query, _): &Bound, pending: &Pending) -> Result<(Vec<Writer<'_>>, usize)> {
         let mut pending = ufsecp_engine::sync::lock(pending);
         if pending.is_none() {
             arguments.check_whole()?;

@@ -32,6 +32,7 @@ enum Forbidden {
 
 pub fn register(registry: &mut Registry) -> Result<()> {
     log::start();
+    registry.options()?;
     let set = Scalar::new("ufsecp_set", Type::Varchar, set)
         .about(
             DEVICES,

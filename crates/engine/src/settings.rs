@@ -1,7 +1,9 @@
 //! Process-wide settings. Each starts from `UFSECP_<NAME>` in the environment, or else from its default.
 //!
 //! They are replaced as a whole and take no lock, so a forked child inherits them whatever other threads were doing.
+//! A connection may override two of them, for the thread that runs one of its functions.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +21,8 @@ pub enum Error {
     Unknown(String),
     #[error("cannot change {0}: the settings are locked until the process ends")]
     Locked(&'static str),
+    #[error("the settings are locked, so this connection cannot have a {0} of its own; run RESET ufsecp_{0}")]
+    LockedOverride(&'static str),
     #[error("{name} must be {expected}, got {got}")]
     Invalid { name: &'static str, expected: &'static str, got: String },
     #[error("this processor does not support cpu_kernel '{name}'; use 'auto', {supported}")]
@@ -279,8 +283,57 @@ fn parse_log(text: &str) -> Result<Targets, Error> {
 /// Empty until first use. A `LazyLock` would hang a child that was forked while another thread filled it.
 static CURRENT: ArcSwapOption<Settings> = ArcSwapOption::const_empty();
 
-/// The settings now in force. Every change gives a new `Arc`.
+/// What one connection has set for itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overrides {
+    /// In place of [`Settings::backend`].
+    pub backend: Option<Backend>,
+    /// In place of [`Settings::variable_time`].
+    pub variable_time: Option<bool>,
+}
+
+thread_local! {
+    static OVERRIDES: Cell<Overrides> = const { Cell::new(Overrides { backend: None, variable_time: None }) };
+}
+
+/// Runs `body` with the overrides in force on this thread. They are no way around the `locked` setting.
+pub fn with_overrides<T>(overrides: Overrides, body: impl FnOnce() -> T) -> Result<T, Error> {
+    struct Restore(Overrides);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            OVERRIDES.set(self.0);
+        }
+    }
+    let process = of_process();
+    if process.locked && overrides.backend.is_some_and(|backend| backend != process.backend) {
+        return Err(Error::LockedOverride("backend"));
+    }
+    if process.locked && overrides.variable_time.is_some_and(|flag| flag != process.variable_time) {
+        return Err(Error::LockedOverride("variable_time"));
+    }
+    let _restore = Restore(OVERRIDES.replace(overrides));
+    Ok(body())
+}
+
+/// Those of the connection that this thread works for.
+pub fn overrides() -> Overrides {
+    OVERRIDES.get()
+}
+
+/// The settings now in force on this thread.
 pub fn current() -> Arc<Settings> {
+    let (mut settings, Overrides { backend, variable_time }) = (of_process(), overrides());
+    if let Some(backend) = backend {
+        Arc::make_mut(&mut settings).backend = backend;
+    }
+    if let Some(flag) = variable_time {
+        Arc::make_mut(&mut settings).variable_time = flag;
+    }
+    settings
+}
+
+/// The settings without any overrides. Every change gives a new `Arc`.
+pub fn of_process() -> Arc<Settings> {
     loop {
         match CURRENT.load_full() {
             Some(settings) => return settings,
@@ -303,7 +356,7 @@ pub fn name(text: &str) -> Result<&'static str, Error> {
 pub fn set(name: &str, text: &str) -> Result<String, Error> {
     let entry = entry(name)?;
     loop {
-        let before = current();
+        let before = of_process();
         if before.locked {
             return Err(Error::Locked(entry.name));
         }

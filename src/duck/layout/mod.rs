@@ -14,6 +14,7 @@ mod in_out;
 mod last_word;
 mod memory;
 mod operator;
+mod options;
 mod plan;
 mod probe;
 mod scratch;
@@ -36,6 +37,7 @@ pub use last_word::LastWord;
 use last_word::OperatorStates;
 use memory::Memory;
 use operator::Operators;
+pub use options::OptionFunctions;
 use plan::Plans;
 pub use plan::{Node, Place};
 use probe::Probe;
@@ -66,6 +68,7 @@ pub struct Findings {
     pub threads: Result<Threads, Unproven>,
     pub connector: Result<Connector, Unproven>,
     pub can_fail: Result<CanFail, Unproven>,
+    pub options: Result<OptionFunctions, Unproven>,
     pub layout: Result<Layout, Unproven>,
 }
 
@@ -80,11 +83,14 @@ pub unsafe fn learn(
     let memory = step("memory", Memory::open);
     let memory = memory.as_ref().map_err(Unproven::clone);
     let type_ids = memory.clone().and_then(|memory| step("table_type", || TypeIds::learn(memory)));
+    // SAFETY: the caller's promise.
+    let options = memory.clone().and_then(|memory| step("options", || unsafe { OptionFunctions::find(memory, table) }));
     let (memory, scratch) = match memory.and_then(|memory| Ok((memory, step("scratch", Scratch::open)?))) {
         Ok(tools) => tools,
         Err(why) => {
             return Findings {
                 type_ids,
+                options,
                 threads: Err(why.clone()),
                 connector: Err(why.clone()),
                 can_fail: Err(why.clone()),
@@ -99,6 +105,7 @@ pub unsafe fn learn(
         // SAFETY: the caller's promise.
         layout: type_ids.clone().and_then(|type_ids| unsafe { Layout::learn(memory, &scratch, table, type_ids) }),
         type_ids,
+        options,
     };
     if findings.layout.is_ok()
         && let Err(why) = step("proof", || prove(&scratch, &findings))
@@ -145,6 +152,7 @@ impl Findings {
             ("subquery scans", or_reason(&self.layout.clone().map(|_| "available"))),
             ("threads setting", or_reason(&self.threads)),
             ("security settings", or_reason(&self.connector.clone().map(|_| "available"))),
+            ("connection options", or_reason(&self.options.clone().map(|_| "available"))),
             ("can-fail mark", or_reason(&self.can_fail)),
             ("type id", or_reason(&self.type_ids)),
         ];

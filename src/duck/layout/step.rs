@@ -7,6 +7,8 @@ const FORCED_FAILURE: &str = "UFSECP_FAIL_LAYOUT_STEP";
 pub enum Miss {
     #[error("DuckDB is older than 1.4.0, or is not a release")]
     Version,
+    #[error("DuckDB is older than 1.5.6, so use ufsecp_set")]
+    NoOptions,
     #[error("{0} was not found")]
     NotFound(&'static str),
     #[error("a test query gave the wrong result")]

@@ -91,7 +91,7 @@ impl Selections {
     /// # Safety
     /// `table` is the adopted library's.
     pub unsafe fn find(memory: &Memory, table: *const ffi::duckdb_ext_api_v1) -> Result<Self, Miss> {
-        let slot = copy_slot(api::version()).ok_or(Miss::Version)?;
+        let slot = copy_slot().ok_or(Miss::Version)?;
         let entries = memory.words(table as usize, slot + 1);
         if entries.len() <= slot || !entries.iter().all(|&entry| is_code(entry, api::code_address())) {
             return Err(Miss::NotFound("duckdb_vector_copy_sel"));
@@ -102,10 +102,9 @@ impl Selections {
 }
 
 /// API v1.5.6 made the slot permanent. Before that, a build between two releases may have either one's.
-fn copy_slot(version: &str) -> Option<usize> {
-    let (release, is_release) = version.split_once('-').map_or((version, true), |(release, _)| (release, false));
-    let numbers: Vec<u32> = release.strip_prefix('v')?.split('.').map(|it| it.parse().ok()).collect::<Option<_>>()?;
-    match numbers[..] {
+fn copy_slot() -> Option<usize> {
+    let is_release = !api::version().contains('-');
+    match api::release()? {
         [1, 4, _] => Some(458),
         [1, 5, 0..=1] if is_release => Some(543),
         [1, 5, 2] if is_release => Some(544),

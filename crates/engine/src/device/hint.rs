@@ -19,9 +19,16 @@ fn set(name: &str, value: impl Display) -> String {
     format!("run SELECT ufsecp_set('{name}', '{value}');")
 }
 
+fn auto_backend() -> String {
+    match settings::overrides().backend {
+        Some(_) => "run SET ufsecp_backend = 'auto';".into(),
+        None => set("backend", "auto"),
+    }
+}
+
 /// For a device that the `backend` setting keeps idle.
 pub fn backend() -> String {
-    format!("To let scans use it, {}", set("backend", "auto"))
+    format!("To let scans use it, {}", auto_backend())
 }
 
 /// For a device that the `devices` setting leaves out.
@@ -33,7 +40,7 @@ pub fn selection(id: u32, excluded: Excluded) -> String {
         _ => id.to_string(),
     };
     let hint = format!("To use it, {}", set("devices", choice));
-    if settings.backend == Backend::Cpu { format!("{hint} Then {}", set("backend", "auto")) } else { hint }
+    if settings.backend == Backend::Cpu { format!("{hint} Then {}", auto_backend()) } else { hint }
 }
 
 pub fn skipped_variant() -> String {

@@ -48,7 +48,7 @@ pub fn known_ready(program: &Program) -> Option<bool> {
     let snapshots = supervisor().snapshots.load();
     let snapshot = snapshots.iter().find(|snapshot| std::ptr::eq(snapshot.program, program))?;
     let holds = Instant::now() < snapshot.expires
-        && Arc::ptr_eq(&snapshot.settings, &settings::current())
+        && Arc::ptr_eq(&snapshot.settings, &settings::of_process())
         && snapshot.workers.iter().all(|worker| worker.fault().is_none());
     holds.then_some(!snapshot.workers.is_empty())
 }
@@ -59,7 +59,7 @@ pub fn claim(program: &'static Program) -> Vec<Slot> {
     if known_ready(program).is_some() {
         return Vec::new();
     }
-    let settings = settings::current();
+    let settings = settings::of_process();
     let is_wanted = settings.devices != Devices::None;
     if is_wanted {
         search_once();
