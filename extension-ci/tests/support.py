@@ -112,7 +112,7 @@ import json
 from support import connect, dicts, last_scan
 from wallets import *
 def report(value):
-    print(json.dumps(value, default=bytes.hex), flush=True)
+    print(json.dumps(value, default=lambda it: it.hex() if isinstance(it, bytes) else it.isoformat()), flush=True)
 """
 
 
@@ -124,7 +124,7 @@ def run_script(script, env=None, version=None, timeout=300):
     """Runs Python in a fresh process, since settings and devices last as long as a process does.
 
     The script starts with `connect`, `dicts`, `last_scan` and all of `wallets` imported, and must exit with 0.
-    The result has `stdout`, `stderr`, and as `value` what the script last gave to `report` (bytes become hex).
+    The result has `stdout`, `stderr`, and as `value` what the script last gave to `report` (bytes and times as text).
     """
     done = run(script_command(script), timeout=timeout, **{**(env or {}), **environment(env, version)})
     done.value = json.loads(done.stdout.splitlines()[-1]) if "report(" in script else None

@@ -1,6 +1,6 @@
 //! `gpu_info` and `ufsecp_backend`.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use crate::duck::{Arguments, Chunk, Query, Registry, Result, Row, Scalar, Table, Type, Writer};
 use crate::row;
@@ -48,7 +48,9 @@ pub fn register(registry: &mut Registry) -> Result<()> {
             .column("from_cache", Type::Boolean)
             .column("build_log", Type::Varchar)
             .column("rows_processed", Type::BigInt)
-            .column("faults", Type::BigInt),
+            .column("faults", Type::BigInt)
+            .column("set_aside_since", Type::Timestamp)
+            .column("rows_fallen_back", Type::BigInt),
     )
 }
 
@@ -93,5 +95,12 @@ fn report_row(report: Report) -> Row {
         report.build_log,
         report.rows_processed,
         report.faults,
+        report.set_aside_since.map(microseconds),
+        report.rows_fallen_back,
     ]
+}
+
+/// As a TIMESTAMP holds it.
+fn microseconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }

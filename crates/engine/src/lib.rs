@@ -6,6 +6,7 @@
 #![deny(missing_docs)]
 
 pub mod device;
+pub mod fallback;
 pub mod log;
 pub mod ops;
 pub mod scheduler;

@@ -4,8 +4,10 @@ use std::collections::TryReserveError;
 use std::ops::Range;
 
 use ufsecp_cpu::INVALID;
-use ufsecp_engine::ops::scan::Scan;
+use ufsecp_engine::fallback;
+use ufsecp_engine::ops::scan::{PROGRAM, Scan};
 use ufsecp_engine::scheduler::{Done, Origin};
+use ufsecp_engine::settings::Backend;
 
 use super::batch::Batch;
 
@@ -37,8 +39,8 @@ pub struct Answers {
 
 impl Scanned {
     /// The batch was submitted without its `rows`, which the engine had meanwhile.
-    pub fn new(done: Done<Scan, Batch>) -> Result<Self, TryReserveError> {
-        let Answers { hits, invalid, origins } = Answers::new(&done, done.attachment.details.len())?;
+    pub fn new(done: Done<Scan, Batch>, backend: Backend) -> Result<Self, TryReserveError> {
+        let Answers { hits, invalid, origins } = Answers::new(&done, done.attachment.details.len(), backend)?;
         let (scanned, batch) = done.into_inner();
         Ok(Self { batch: Batch { rows: scanned.rows, ..batch }, hits, invalid, origins })
     }
@@ -58,8 +60,8 @@ impl Scanned {
 }
 
 impl Answers {
-    /// For a batch of `count` transactions.
-    pub fn new<T: 'static>(done: &Done<Scan, T>, count: usize) -> Result<Self, TryReserveError> {
+    /// For a batch of `count` transactions, which was submitted under this backend.
+    pub fn new<T: 'static>(done: &Done<Scan, T>, count: usize, backend: Backend) -> Result<Self, TryReserveError> {
         let (mut hits, mut invalid, mut origins) = (Vec::new(), Vec::new(), Vec::new());
         for (range, origin, answers) in done.parts() {
             if range.start < count {
@@ -77,6 +79,7 @@ impl Answers {
             }
         }
         hits.sort_unstable();
+        fallback::count(&PROGRAM, backend, origins.iter().map(|(rows, origin)| (rows.len(), *origin)));
         Ok(Self { hits, invalid, origins })
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ufsecp_cpu::Rows;
 use ufsecp_engine::ops::scan::Scan;
 use ufsecp_engine::scheduler::{Cores, Done, Job, Next, Origin, Plan};
-use ufsecp_engine::settings;
+use ufsecp_engine::settings::{self, Backend};
 use ufsecp_engine::sync::lock;
 
 use super::account::Account;
@@ -36,6 +36,7 @@ pub fn register_scan<S: Scanning>(registry: &mut Registry, table: Table<()>) -> 
 struct ScanStream<S: Scanning> {
     job: Job<Scan, Batch>,
     account: Account,
+    backend: Backend,
     threads: usize,
     setup: Mutex<S::Setup>,
     prepared: OnceLock<S>,
@@ -77,6 +78,7 @@ impl<S: Scanning> Stream for ScanStream<S> {
         Ok(Self {
             job: Job::new(Plan { backend, batch_size, cores: Some(cores) }),
             account,
+            backend,
             threads: cores.threads,
             setup: Mutex::new(setup),
             prepared: OnceLock::new(),
@@ -207,7 +209,7 @@ impl<S: Scanning> ScanStream<S> {
     }
 
     fn receive(&self, scan: &S, local: &mut Local<S>, done: Done<Scan, Batch>) -> Result<()> {
-        let mut answers = Scanned::new(done)?;
+        let mut answers = Scanned::new(done, self.backend)?;
         if answers.origins.iter().any(|(_, origin)| *origin == Origin::Redone) {
             self.note_fallback();
         }

@@ -1,12 +1,12 @@
 //! Which drivers are installed, and how far each has got with listing its devices.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use ufsecp_ipc::DeviceInfo;
 
 use super::back_off::BackOff;
 use super::drivers::Driver;
-use super::fault::{Fault, Kind};
+use super::fault::{Fault, Kind, State};
 use super::worker::Worker;
 
 /// Ids follow the order of the drivers, unless one takes longer than this to answer and would hold up the rest.
@@ -27,6 +27,8 @@ pub struct DriverEntry {
     pub output: String,
     /// The worker that listed the devices. Loading a driver can take most of a second, so the first build gets it.
     pub spare: Option<Worker>,
+    /// When it crashed or hung while it listed its devices, if it has not listed them since.
+    pub set_aside_since: Option<SystemTime>,
     back_off: BackOff,
 }
 
@@ -73,7 +75,8 @@ impl Discovery {
 
 impl DriverEntry {
     pub fn due(driver: Driver) -> Self {
-        Self { driver, listing: Listing::Due, output: String::new(), spare: None, back_off: BackOff::default() }
+        let (output, spare, set_aside_since, back_off) = Default::default();
+        Self { driver, listing: Listing::Due, output, spare, set_aside_since, back_off }
     }
 
     /// Whether to ask it for its devices. Only with `may_repeat` is a failure that may pass tried again.
@@ -90,8 +93,13 @@ impl DriverEntry {
     pub fn finish_listing(&mut self, output: String, listed: Result<(Worker, Vec<DeviceInfo>), Fault>) {
         self.output = output;
         match listed {
-            Ok((worker, devices)) => (self.spare, self.listing) = (Some(worker), Listing::Found(devices)),
+            Ok((worker, devices)) => {
+                (self.spare, self.listing, self.set_aside_since) = (Some(worker), Listing::Found(devices), None);
+            }
             Err(fault) => {
+                if matches!(fault.kind.outcome().0, State::Crashed | State::TimedOut) {
+                    self.set_aside_since.get_or_insert_with(SystemTime::now);
+                }
                 self.back_off.extend();
                 self.listing = Listing::Failed(fault);
             }

@@ -1,7 +1,7 @@
 //! The life cycle of one program on one device: idle, building, ready, failed, and round again.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::back_off::BackOff;
 use super::bring_up::{Build, Order};
@@ -18,6 +18,8 @@ pub struct Instance {
     pub program: &'static Program,
     pub phase: Phase,
     pub build: Build,
+    /// When it failed, if it has not been ready since. Failed attempts to start it again do not move this.
+    pub set_aside_since: Option<SystemTime>,
     back_off: BackOff,
     /// For the next bring-up.
     order: Order,
@@ -33,7 +35,7 @@ pub enum Phase {
 impl Instance {
     pub fn new(program: &'static Program) -> Self {
         let (build, back_off, order) = Default::default();
-        Self { program, phase: Phase::Idle, build, back_off, order }
+        Self { program, phase: Phase::Idle, build, set_aside_since: None, back_off, order }
     }
 
     pub fn runs(&self, program: &Program) -> bool {
@@ -65,6 +67,7 @@ impl Instance {
         self.build = build;
         match slots {
             Ok(unclaimed) => {
+                self.set_aside_since = None;
                 self.phase = Phase::Ready { running: unclaimed[0].running.clone(), unclaimed, since: Instant::now() }
             }
             Err(fault) => self.fail(fault),
@@ -111,6 +114,7 @@ impl Instance {
 
     fn fail(&mut self, fault: Fault) {
         self.back_off.extend();
+        self.set_aside_since.get_or_insert_with(SystemTime::now);
         self.phase = Phase::Failed(fault);
     }
 }

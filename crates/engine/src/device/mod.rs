@@ -89,6 +89,11 @@ pub fn summary(program: &'static Program) -> String {
     wait_for(program, false, Duration::ZERO, |registry| Some(report::summary(registry, program))).unwrap_or_default()
 }
 
+/// For `gpu_info()`: the CPU computed this many rows of `program`'s, and a device had failed on `redone` of them.
+pub(crate) fn count_fallback(program: &Program, on_cpu: u64, redone: u64) {
+    with_registry(|registry| registry.count_fallback(program, on_cpu, redone));
+}
+
 /// Whether the device with this id has what the variant needs.
 pub fn offers(device: u32, variant: &Variant) -> bool {
     with_registry(|registry| registry.devices.get(device as usize).is_some_and(|device| device.target.suits(variant)))

@@ -1,6 +1,7 @@
 //! Every device of this process, and what is due on each. It only decides: whatever takes time is left as a [`Task`].
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::bring_up::{Build, Order, Target};
 use super::discovery::{Discovery, DriverEntry, Listing};
@@ -48,6 +49,8 @@ pub struct Device {
     /// For the program last given to [`Registry::observe`].
     pub excluded: Option<Excluded>,
     pub instances: Vec<Instance>,
+    /// The rows that the CPU computed in its place.
+    pub rows_fallen_back: u64,
 }
 
 impl Device {
@@ -160,6 +163,18 @@ impl Registry {
         }
     }
 
+    /// Counts the rows that the CPU computed for a call that might have used a device. While devices are set aside, all of
+    /// them count, for the one that failed last. Otherwise only those count that a device failed on.
+    pub fn count_fallback(&mut self, program: &Program, on_cpu: u64, redone: u64) {
+        self.notice_faults();
+        let since = |device: &Device| device.instance(program).and_then(|instance| instance.set_aside_since);
+        let in_use = self.devices.iter_mut().filter(|device| device.phase(program).is_some());
+        let faults = |device: &Device| device.target.counters.faults.load(Ordering::Relaxed);
+        if let Some(device) = in_use.max_by_key(|device| (since(device), faults(device))) {
+            device.rows_fallen_back += if since(device).is_some() { on_cpu } else { redone };
+        }
+    }
+
     fn notice_faults(&mut self) {
         for device in &mut self.devices {
             for instance in &mut device.instances {
@@ -200,7 +215,13 @@ impl Registry {
                     Some(device) => device.target.info = info,
                     None => {
                         let target = Target { driver: entry.driver.clone(), index, info, counters: Arc::default() };
-                        self.devices.push(Device { target, driver, excluded: None, instances: Vec::new() });
+                        self.devices.push(Device {
+                            target,
+                            driver,
+                            excluded: None,
+                            instances: Vec::new(),
+                            rows_fallen_back: 0,
+                        });
                     }
                 }
             }

@@ -1,6 +1,7 @@
 //! What users are told about devices.
 
 use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
 use super::bring_up::Build;
 use super::discovery::{DriverEntry, Listing};
@@ -38,6 +39,8 @@ pub struct Report {
     pub build_log: Option<String>,
     pub rows_processed: u64,
     pub faults: u64,
+    pub set_aside_since: Option<SystemTime>,
+    pub rows_fallen_back: u64,
     /// What led to `state`.
     fault: Option<Kind>,
 }
@@ -92,12 +95,15 @@ fn device_report(id: u32, device: &Device, entry: &DriverEntry, program: &Progra
         from_cache: build.and_then(|build| build.from_cache),
         rows_processed: counters.rows.load(Ordering::Relaxed),
         faults: counters.faults.load(Ordering::Relaxed),
+        rows_fallen_back: device.rows_fallen_back,
         ..driver_columns(entry, &logs)
     };
     if let Some(excluded) = &device.excluded {
         let hint = hint::selection(id, *excluded);
         return report.with_state(State::NotSelected, &excluded.to_string(), Some(&hint));
     }
+    let set_aside_since = device.instances.iter().filter_map(|instance| instance.set_aside_since).min();
+    let report = Report { set_aside_since, ..report };
     match (&info.unusable, device.phase(program)) {
         (Some(reason), _) => report.with_fault(&Fault::new(Kind::Unusable, reason)),
         (_, Some(Phase::Failed(fault))) => report.with_fault(fault),
@@ -130,7 +136,7 @@ fn shortcomings(device: &Device) -> Vec<(String, String)> {
 }
 
 fn driver_report(entry: &DriverEntry) -> Option<Report> {
-    let report = driver_columns(entry, "");
+    let report = Report { set_aside_since: entry.set_aside_since, ..driver_columns(entry, "") };
     match &entry.listing {
         Listing::Registered | Listing::Removed => None,
         Listing::Failed(fault) if entry.driver.is_merely_absent(fault) => None,

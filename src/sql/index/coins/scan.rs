@@ -207,7 +207,8 @@ impl<'a> IndexScan<'a> {
     /// Runs the k loop on a batch's hits, and returns its memory.
     fn collect(&self, done: Done<Scan, Piece>) -> Result<Rows> {
         let Context { filter, seal, .. } = self.context;
-        let Answers { hits, invalid, origins } = Answers::new(&done, done.attachment.kept.len())?;
+        let Answers { hits, invalid, origins } =
+            Answers::new(&done, done.attachment.kept.len(), self.context.plan.backend)?;
         let (batch, piece) = done.into_inner();
         if !invalid.is_empty() {
             return Err(piece.file.damaged().into());

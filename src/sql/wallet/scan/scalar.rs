@@ -112,7 +112,7 @@ impl Call<'_, '_> {
         }
         let operation = filter.operation(&batch.rows);
         let done = scheduler::run_with(operation, operation.batch(std::mem::take(&mut batch.rows)), batch)?;
-        let mut scanned = Scanned::new(done)?;
+        let mut scanned = Scanned::new(done, settings::current().backend)?;
         scanned.add_untested(1)?;
         let Scanned { batch, hits, invalid, .. } = scanned;
 

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use ufsecp_cpu::encoding::Unchecked;
 use ufsecp_cpu::sums::{ScalarBytes, Sum, Sums};
 
+use super::kernels::PROGRAM;
 use super::operation::{Evaluate, SHORT};
 use crate::scheduler::{self, NoDevice};
+use crate::{fallback, settings};
 
 /// A function's arguments, row by row.
 pub trait Rows<const N: usize> {
@@ -62,8 +64,13 @@ impl<T, const BYTES: usize> Vector<T, BYTES> {
 
     /// The notes and the answers, in the order of the pushes.
     fn run(self) -> Result<(Vec<T>, Points<BYTES>), NoDevice> {
-        let answers = if self.sums.is_empty() { Vec::new() } else { scheduler::run(self.operation, self.sums)? };
-        Ok((self.notes, answers))
+        if self.sums.is_empty() {
+            return Ok((self.notes, Vec::new()));
+        }
+        let done = scheduler::run_with(self.operation, self.sums, ())?;
+        let parts = done.parts().map(|(rows, origin, _)| (rows.len(), origin));
+        fallback::count(&PROGRAM, settings::current().backend, parts);
+        Ok((self.notes, done.answers()))
     }
 }
 
