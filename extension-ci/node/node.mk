@@ -7,5 +7,5 @@ bitcoind:
 	@extension-ci/node/bitcoind.sh
 
 test-node: bitcoind release venv
-	extension-ci/packaging/apt-install.sh jq
+	extension-ci/packaging/apt-install.sh jq systemd
 	.venv/bin/pytest extension-ci/node

@@ -1,9 +1,9 @@
 """Writes a file that only its owner can read."""
 
+import errno
 import os
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 if sys.platform == "win32":
@@ -74,10 +74,17 @@ def replace(path: Path, content: Iterable[bytes]) -> None:
     partial.unlink(missing_ok=True)
     write_new(partial, content)
     partial.replace(path)
-    # Windows, and some shared folders, cannot sync a directory.
-    with suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    if sys.platform != "win32":
+        _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    except OSError as error:
+        # Some shared folders cannot sync a directory.
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS):
+            raise
+    finally:
+        os.close(folder)

@@ -3,11 +3,9 @@
 import base64
 import hashlib
 import json
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +16,9 @@ from ufsecp.keys import Keys
 
 VERSION = 1
 START = b'{"ufsecp_state": '
+RECENT_EVENTS = 2000
+"""Every block adds a `tip` event, so only those among this many of the latest events are kept. That is two weeks of
+blocks, and more than a pipe and its reader's buffer hold."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,10 @@ class Header:
     """From `sp_balance`, in base64."""
     height: int = -1
     """Where the checkpoint ends."""
-    seq: int = 0
-    """Of the last event."""
-    delivered: int = 0
-    """The events up to this one are known to have reached their reader."""
-    tip: dict[str, Any] | None = None
-    """The `height` and `hash` of the last `tip` event, and the index's `rewinds` then."""
+    watched: dict[str, Any] | None = None
+    """What the events cover: `network`, `from_height`, `height` and `hash`, and the index's `rewinds` then."""
+    written: int = 0
+    """The `seq` of the last event that was written to a file or a terminal."""
 
 
 def fingerprint(keys: Keys) -> str:
@@ -41,78 +40,65 @@ def fingerprint(keys: Keys) -> str:
 
 
 class State:
-    """Made by `open_state`. The events stay on disk, since every block adds one."""
+    """Made by `open_state`."""
 
     def __init__(self, path: Path, wallets: Sequence[Keys]) -> None:
         self._path = path
         self.header = Header(sorted(map(fingerprint, wallets)))
-        self.load()
-
-    def load(self) -> None:
-        self._exists = self._path.exists()
-        stored = self._read_header() if self._exists else self.header
-        if stored.wallets != self.header.wallets:
-            raise InputError(f"{self._path} is the state of another wallet, or of another set of them. Use a new file")
-        self.header = stored
+        self.events: list[Row] = []
+        if path.exists():
+            header, *self.events = _read(path)
+            del header["ufsecp_state"]
+            if header["wallets"] != self.header.wallets:
+                raise InputError(f"{path} is the state of another wallet, or of another set of them. Use a new file")
+            self.header = Header(**header)
+            # A restored copy may be readable by others.
+            path.chmod(0o600)
 
     @property
     def checkpoints(self) -> list[bytes]:
         return [base64.b64decode(self.header.checkpoint)] if self.header.checkpoint else []
 
-    def events(self) -> Iterator[Row]:
-        """Every event in order, but for the `tip` events that were delivered."""
-        return islice(self._items(), 1, None) if self._exists else iter([])
+    @property
+    def seq(self) -> int:
+        """Of the last event."""
+        return int(self.events[-1]["seq"]) if self.events else 0
 
-    def save(self, result: Row | None = None, events: Iterable[Row] = (), **changes: Any) -> None:
-        """In one step, keeps the checkpoint of a result, adds events, and changes fields of the header."""
-        header = replace(self.header, **changes)
+    def save(self, result: Row | None = None, events: Sequence[Row] = (), **changes: Any) -> None:
+        """In one step, keeps the checkpoint of a result, numbers and adds events, and changes fields of the header."""
         if result:
-            header = replace(
-                header, checkpoint=base64.b64encode(result["checkpoint"]).decode(), height=result["height"]
-            )
-        kept = (event for event in self.events() if event["event"] != "tip" or event["seq"] > header.delivered)
-        items = chain([{"ufsecp_state": VERSION, **asdict(header)}], kept, events)
-        private.replace(self._path, _sealed(json.dumps(item).encode() + b"\n" for item in items))
-        self.header, self._exists = header, True
-
-    def _read_header(self) -> Header:
-        if not self._path.is_file():
-            raise InputError(f"{self._path} is not a file, so it cannot be a state. Use a new name")
-        with self._path.open("rb") as file:
-            start = file.read(len(START) + 10)
-        if not start.startswith(START):
-            raise InputError(f"{self._path} is not a state file of ufsecp, so it is left as it is. Use a new name")
-        version = start.removeprefix(START).partition(b",")[0]
-        if version.isdigit() and int(version) > VERSION:
-            raise InputError(f"{self._path} has format version {int(version)}, newer than this release. Upgrade ufsecp")
-        return Header(**{name: value for name, value in next(self._items()).items() if name != "ufsecp_state"})
-
-    def _items(self) -> Iterator[Row]:
-        """Every line but the last, once the checksum in that one has been found right."""
-        with self._path.open("rb") as file:
-            digest, last, count = hashlib.sha256(), b"", 0
-            for line in file:
-                digest.update(last)
-                last, count = line, count + 1
-            if last != _seal(digest.hexdigest()):
-                raise InputError(
-                    f"{self._path} is damaged. Restore it from a copy, or delete it to scan again. "
-                    "`watch` then numbers its events from 1 again"
-                )
-            file.seek(0)
-            yield from map(json.loads, islice(file, count - 1))
+            changes |= {"checkpoint": base64.b64encode(result["checkpoint"]).decode(), "height": result["height"]}
+        header = replace(self.header, **changes)
+        kept = [event for event in self.events if event["event"] != "tip" or event["seq"] > self.seq - RECENT_EVENTS]
+        kept += ({"seq": seq, **event} for seq, event in enumerate(events, self.seq + 1))
+        items = [{"ufsecp_state": VERSION, **asdict(header)}, *kept]
+        body = "".join(f"{json.dumps(item)}\n" for item in items).encode()
+        private.replace(self._path, [body, _seal(body)])
+        self.header, self.events = header, kept
 
 
-def _seal(digest: str) -> bytes:
-    return json.dumps({"sha256": digest}).encode() + b"\n"
+def _read(path: Path) -> list[Row]:
+    """The header and the events."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a file, so it cannot be a state. Use a new name")
+    with path.open("rb") as file:
+        if file.read(len(START)) != START:
+            raise InputError(f"{path} is not a state file of ufsecp, so it is left as it is. Use a new name")
+        content = START + file.read()
+    version = content[len(START) : len(START) + 10].partition(b",")[0]
+    if version.isdigit() and int(version) > VERSION:
+        raise InputError(f"{path} has format version {int(version)}, newer than this release. Upgrade ufsecp")
+    body = content[: -len(_seal(b""))]
+    if body + _seal(body) != content:
+        raise InputError(
+            f"{path} is damaged. Delete it to scan again. `ufsecp watch` then numbers its events from 1 again, "
+            "so their reader must start anew too"
+        )
+    return [json.loads(line) for line in body.splitlines()]
 
 
-def _sealed(lines: Iterable[bytes]) -> Iterator[bytes]:
-    digest = hashlib.sha256()
-    for line in lines:
-        digest.update(line)
-        yield line
-    yield _seal(digest.hexdigest())
+def _seal(body: bytes) -> bytes:
+    return json.dumps({"sha256": hashlib.sha256(body).hexdigest()}).encode() + b"\n"
 
 
 @contextmanager
@@ -123,14 +109,12 @@ def open_state(path: Path, wallets: Sequence[Keys]) -> Iterator[State]:
     path = path.resolve()
     if not path.parent.is_dir():
         raise InputError(f"--state: there is no folder {path.parent}")
+    if path.is_dir():
+        raise InputError(f"--state takes the name of a file, but {path} is a folder")
     lock = filelock.FileLock(path.with_name(f".{path.name}.ufsecp-lock"), mode=0o600)
     try:
         held = lock.acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"another process is using {path}. Each needs a state file of its own") from None
     with held:
-        state = State(path, wallets)
-        # A restored copy may be readable by others.
-        with suppress(FileNotFoundError):
-            os.chmod(path, 0o600)
-        yield state
+        yield State(path, wallets)

@@ -1,21 +1,21 @@
 """`ufsecp watch`.
 
-An event is saved with its number before it is printed, and is printed again by the next run unless it is known to have
-arrived. So a kill at any moment repeats events, and loses none.
+An event is saved with its number before it is printed, and the next run prints it again unless it is known to have
+arrived. That is never known of a pipe. So a kill at any moment repeats events, and loses none.
 """
 
 import argparse
-import signal
-from collections.abc import Iterable
+import sys
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
-from typing import NoReturn
 
 from duckdb import DuckDBPyConnection
 
 from ufsecp import calls, keys
-from ufsecp.books import outlet
-from ufsecp.books.events import Books
+from ufsecp.books import events, outlet
 from ufsecp.books.search import Search
 from ufsecp.books.state import State, fingerprint, open_state
 from ufsecp.calls import Row
@@ -23,75 +23,81 @@ from ufsecp.commands import options as shared
 from ufsecp.files import INDEX_MANIFEST, InputError
 from ufsecp.terminal import Commands, complain
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.1
+POLLS_BETWEEN_LISTINGS = 100
+"""A folder's time may be too coarse to show a change, so its files are listed this often in any case."""
+POLLS_BETWEEN_SEARCHES = 36_000
+"""A search every hour warns of an index that has stopped growing."""
 
 
 class Watcher:
     def __init__(self, connection: DuckDBPyConnection, search: Search, state: State) -> None:
         self._connection, self._search, self._state = connection, search, state
-        self._books = Books(state.events())
-        self._printed = state.header.delivered
-        self._searched: object = None
         self._said: list[str] = []
 
-    def follow(self) -> NoReturn:
-        self._print(event for event in self._state.events() if event["seq"] > self._state.header.delivered)
-        seen = _stamp(self._search.folder)
-        self._report(self._look())
-        while True:
-            while seen == (seen := _stamp(self._search.folder)):
-                outlet.sleep(POLL_SECONDS)
+    def follow(self) -> None:
+        """Ends only with an error or a signal."""
+        if self._state.events:
+            # The last run may have been killed before its save was sure to outlast a power cut.
+            self._state.save()
+        self._print_after(self._state.header.written if outlet.keeps_what_is_written() else 0)
+        found = None
+        for turn, is_news in enumerate(_changes_of(self._search.folder)):
+            # The manifest changes just after each new part. That alone matters only if the last look gave nothing.
+            if found and not is_news:
+                continue
             try:
                 found = self._look()
             except InputError as error:
+                if turn == 0:
+                    raise
                 # The indexer may be repairing the index, or building it anew.
                 self._say([f"{error}. Waiting for the index to change"])
-            else:
+                found = None
+            if found:
                 self._report(found)
 
-    def stop(self) -> None:
-        # The signal may have come in the middle of a save.
-        self._state.load()
-        if self._printed > self._state.header.delivered and outlet.reader_has_everything():
-            self._state.save(delivered=self._printed)
+    def _look(self) -> Row | None:
+        """The row of `sp_balance`, with the index's `rewinds`. None if the index is still being built."""
+        index = calls.index_status(self._connection, self._search.folder)
+        if self._must_wait_for(index):
+            return None
+        result = self._search.run(self._connection, self._state.checkpoints) | {"rewinds": index["rewinds"]}
+        return None if self._must_wait_for(result) else result
 
-    def _look(self) -> tuple[Row, int] | None:
-        """The coins now, and how often the index was rewound. None if it has no news."""
-        index, tip = calls.index_status(self._connection, self._search.folder), self._state.header.tip
+    def _must_wait_for(self, index: Row) -> bool:
         if index["hash"] is None:
             self._say(["the index holds no block yet. Waiting for it"])
-            return None
-        result = self._search.run(self._connection, self._state.checkpoints) if index != self._searched else None
-        self._searched = index
+            return True
+        before = self._state.header.watched
+        if not before or before["network"] != index["network"]:
+            return False
         # Only a reorganisation takes blocks back. An index that is shorter without one is being built again.
-        if result and tip and result["height"] < tip["height"] and index["rewinds"] <= tip["rewinds"]:
-            self._say([f"the index ends below height {tip['height']}, which was reported. Waiting for it to catch up"])
-            return None
-        return (result, index["rewinds"]) if result else None
+        if index["height"] < before["height"] and index["rewinds"] <= before["rewinds"]:
+            self._say([f"the index ends below height {before['height']}, which was reported. Waiting for it to grow"])
+            return True
+        return False
 
-    def _report(self, found: tuple[Row, int] | None) -> None:
-        if not found:
-            return
-        (result, rewinds), header = found, self._state.header
-        self._say([f"warning: {warning}" for warning in result["warnings"]])
+    def _report(self, result: Row) -> None:
+        before, seq = self._state.header.watched, self._state.seq
         tip = {"height": result["height"], "hash": result["hash"].hex()}
-        changes = self._books.changes(result)
-        if changes or not header.tip or header.tip["hash"] != tip["hash"]:
-            changes.append({"event": "tip", **tip})
-        events = [{"seq": seq, **event} for seq, event in enumerate(changes, header.seq + 1)]
-        # One reorganisation can shorten the index in several steps, so it is over only once the index grows.
-        if header.tip and tip["height"] <= header.tip["height"]:
-            rewinds = min(rewinds, header.tip["rewinds"])
-        delivered = self._printed if outlet.keeps_what_is_written() else header.delivered
-        self._state.save(
-            result, events, seq=header.seq + len(events), delivered=delivered, tip=tip | {"rewinds": rewinds}
-        )
-        self._books.add(events)
-        self._print(events)
+        watched = {name: result[name] for name in ("network", "from_height", "rewinds")} | tip
+        if before:
+            _check_covers(watched, before)
+            # One reorganisation can shorten the index in several steps, so it is over only once the index grows.
+            if watched["height"] <= before["height"]:
+                watched["rewinds"] = min(watched["rewinds"], before["rewinds"])
+        self._say([f"warning: {warning}" for warning in result["warnings"]])
+        news = events.changes(self._state.events, result)
+        if news or not before or before["hash"] != tip["hash"]:
+            news.append({"event": "tip", **tip})
+        self._state.save(result, news, watched=watched)
+        self._print_after(seq)
 
-    def _print(self, events: Iterable[Row]) -> None:
-        outlet.write(events)
-        self._printed = self._state.header.seq
+    def _print_after(self, seq: int) -> None:
+        outlet.write(event for event in self._state.events if event["seq"] > seq)
+        if outlet.keeps_what_is_written() and self._state.header.written < self._state.seq:
+            self._state.save(written=self._state.seq)
 
     def _say(self, messages: list[str]) -> None:
         """Says only what was not said last time."""
@@ -101,28 +107,65 @@ class Watcher:
         self._said = messages
 
 
-def _stamp(folder: Path) -> object:
-    """It changes whenever the indexer replaces a file."""
+def _check_covers(now: Row, before: Row) -> None:
+    """Otherwise payments would be skipped, or be undone though they are still on the chain."""
+    if now["network"] != before["network"]:
+        raise InputError(
+            f"this state's events are of the network {before['network']}, but the index is of {now['network']}. "
+            "Each network needs a state file of its own"
+        )
+    if now["from_height"] > before["from_height"]:
+        raise InputError(
+            f"this state's events start at height {before['from_height']}, but the scan now starts at "
+            f"{now['from_height']}. Use an index and a --from-height that start no later, or a new state file"
+        )
+
+
+def _changes_of(folder: Path) -> Iterator[bool]:
+    """Yields at once, and then whenever the index has changed since. It yields False if only the manifest has."""
+    listing = manifest = parts = None
+    for poll in count():
+        has_new_manifest = manifest != (manifest := _stamps([folder / INDEX_MANIFEST]))
+        has_new_listing = listing != (listing := _stamps([folder]))
+        # An index has a thousand parts, so most polls do not look at them.
+        looks_at_parts = has_new_manifest or has_new_listing or poll % POLLS_BETWEEN_LISTINGS == 0
+        has_new_parts = looks_at_parts and parts != (parts := _stamps(_parts_in(folder)))
+        if has_new_parts or poll % POLLS_BETWEEN_SEARCHES == 0:
+            yield True
+        elif has_new_manifest:
+            yield False
+        else:
+            outlet.check_reader()
+            time.sleep(POLL_SECONDS)
+
+
+def _parts_in(folder: Path) -> list[Path]:
+    """The folder may be missing while the index is built anew."""
     with suppress(OSError):
-        return [(it.st_ino, it.st_mtime_ns) for it in (folder.stat(), (folder / INDEX_MANIFEST).stat())]
-    return None
+        return [path for path in folder.iterdir() if path.suffix == ".parquet"]
+    return []
+
+
+def _stamps(paths: Iterable[Path]) -> object:
+    """They change whenever one of these files is replaced, or goes missing."""
+    stamps = set()
+    for path in paths:
+        with suppress(OSError):
+            found = path.stat()
+            stamps.add((path.name, found.st_ino, found.st_mtime_ns, found.st_size))
+    return stamps
 
 
 def run(options: argparse.Namespace) -> None:
+    if sys.stdout is None:
+        raise InputError("standard output is closed, so the events could reach nobody")
     wallets = sorted(keys.read_wallets(options), key=fingerprint)
-    # A service manager stops a program with SIGTERM, which then ends it as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with calls.connect() as connection, open_state(options.state, wallets) as state:
-        watcher = Watcher(connection, Search.of(options.folder, wallets, options.from_height, options.backend), state)
-        try:
-            watcher.follow()
-        except KeyboardInterrupt:
-            watcher.stop()
-            raise
+        Watcher(connection, Search.of(options.folder, wallets, options.from_height, options.backend), state).follow()
 
 
 def add_to(commands: Commands) -> None:
     command = commands.add_parser("watch", help="follow an index, and print a wallet's payments as lines of JSON")
     command.set_defaults(run=run)
     shared.add_search(command)
-    command.add_argument("--state", type=shared.path, metavar="FILE", required=True, help="remembers what was printed")
+    command.add_argument("--state", type=shared.path, metavar="FILE", required=True, help="keeps the scan and events")
