@@ -2,12 +2,15 @@
 
 import base64
 import hashlib
+import hmac
+import io
 import json
 import os
 import random
 import shutil
 import signal
 import stat
+import struct
 from pathlib import Path
 
 import pytest
@@ -135,7 +138,7 @@ class World:
         return fresh
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("STATE_SEEDS", 4))))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_resumed_balance_always_equals_a_fresh_one(con, node, monkeypatch, seed):
     world = World(seed, con, node, monkeypatch)
     steps = [world.pay, world.pay_a_key_again, world.pay_a_key_before_it_is_revealed, world.spend, world.reorganise] * 2
@@ -291,3 +294,30 @@ def test_format_1_opens_and_resumes(con, node):
     with watching("index", *KEY, "--state", STATE) as process:
         assert kinds(books.read_to(node.chain.blocks[-1].hash, process)) == ["received"]
     books.check(balance("index", *KEY))
+
+
+def test_the_header_and_the_checkpoint_are_laid_out_as_the_manual_says():
+    def take(form):
+        return struct.unpack(f"<{form}", stream.read(struct.calcsize(f"<{form}")))
+
+    def optional(form):
+        return take(form) if take("?")[0] else (None,)
+
+    header, both_keys = json.loads(FORMAT_1.read_text().splitlines()[0]), WALLET.scan_key + WALLET.spend_key
+    assert header["wallets"] == [hashlib.sha256(b"ufsecp state" + both_keys).hexdigest()]
+    checkpoint, secret = base64.b64decode(header["checkpoint"]), hashlib.sha256(b"ufsecp checkpoint" + both_keys)
+    stream, labels = io.BytesIO(checkpoint), hashlib.sha256(struct.pack("<9I", 8, *range(8))).digest()
+    assert take("B32sI") == (1, labels, 0)
+    locator = [take("I32s") for _ in range(*take("I"))]
+    assert locator[0] == (header["height"], bytes.fromhex(header["watched"]["hash"]))
+    paid = {}
+    for _ in range(*take("I")):
+        (key, _, _), (label,), (masked,) = take("32sII"), optional("I"), take("32s")
+        pad = hmac.digest(secret.digest(), b"mask" + key, "sha256")
+        paid[key] = label, bytes(a ^ b for a, b in zip(masked, pad, strict=True)).hex()
+    assert take("?I") == (True, len(COINS))
+    for coin in COINS:
+        height, _, _, txid, vout, amount, key = take("I32sI32sIq32s")
+        assert (height, txid.hex(), vout, amount, *paid[key]) == coin
+        assert optional("?") == (False,) and bool(optional("32sI32sI")[0]) == (coin == COINS[0])
+    assert take("I") == (0,) and stream.read() == hmac.digest(secret.digest(), b"seal" + checkpoint[:-32], "sha256")
