@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -55,7 +56,7 @@ def run_examples(folder, on_device):
         sql = "SELECT example FROM ufsecp_functions() WHERE list_contains(?, name) = ?"
         examples = con.execute(sql, [NEED_A_DEVICE, on_device]).fetchall()
         for (example,) in examples:
-            run_block(con, example.replace("http://127.0.0.1:8332", node.url))
+            run_block(con, re.sub(r"'https?://.*?'", f"'{node.url}'", example))
     return len(examples)
 
 

@@ -147,12 +147,16 @@ impl Findings {
         fn or_reason(finding: &Result<impl ToString, Unproven>) -> String {
             finding.as_ref().map_or_else(Unproven::to_string, ToString::to_string)
         }
+        let options = match &self.options {
+            Err(why) if why.is_expected() => "not offered, since DuckDB is older than 1.5.6".into(),
+            options => or_reason(&options.clone().map(|_| "available")),
+        };
         let mut rows = vec![
             ("version", api::version().to_owned()),
             ("subquery scans", or_reason(&self.layout.clone().map(|_| "available"))),
             ("threads setting", or_reason(&self.threads)),
             ("security settings", or_reason(&self.connector.clone().map(|_| "available"))),
-            ("connection options", or_reason(&self.options.clone().map(|_| "available"))),
+            ("connection options", options),
             ("can-fail mark", or_reason(&self.can_fail)),
             ("type id", or_reason(&self.type_ids)),
         ];

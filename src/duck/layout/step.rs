@@ -7,7 +7,7 @@ const FORCED_FAILURE: &str = "UFSECP_FAIL_LAYOUT_STEP";
 pub enum Miss {
     #[error("DuckDB is older than 1.4.0, or is not a release")]
     Version,
-    #[error("DuckDB is older than 1.5.6, so use ufsecp_set")]
+    #[error("DuckDB is older than 1.5.6")]
     NoOptions,
     #[error("{0} was not found")]
     NotFound(&'static str),
@@ -32,6 +32,13 @@ pub struct Unproven {
 
 pub fn is_forced(name: &str) -> bool {
     std::env::var(FORCED_FAILURE).is_ok_and(|names| names.split(',').any(|forced| forced == name))
+}
+
+impl Unproven {
+    /// Whether this DuckDB was never expected to pass the step.
+    pub fn is_expected(&self) -> bool {
+        matches!(self.miss, Miss::NoOptions)
+    }
 }
 
 pub fn step<T>(name: &'static str, learn: impl FnOnce() -> Result<T, Miss>) -> Result<T, Unproven> {
