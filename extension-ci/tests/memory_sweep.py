@@ -2,6 +2,7 @@
 
 import bisect
 import hashlib
+from pathlib import Path
 
 import duckdb
 
@@ -50,8 +51,13 @@ SCALARS = """
     ufsecp_set('backend', 'cpu')
     ufsecp_set_cache_dir(getvariable('folder'))
 """
+INDEX = Path(__file__).with_name("index-v2")
 TABLES = f"""
     gpu_info()
+    sp_balance('{INDEX}', getvariable('secret'), spend_key := getvariable('point'), max_label := 0)
+    sp_coins('{INDEX}', getvariable('secret'), spend_key := getvariable('point'), max_label := 0)
+    sp_index_status('{INDEX}')
+    sp_progress('{INDEX}')
     sp_scan(({SCAN_INPUT}), getvariable('secret'), getvariable('point'))
     sp_scan_wallets(({SCAN_INPUT}), [{{name: 'a', scan_key: getvariable('secret'), spend_key: getvariable('point')}}])
     ufsecp_duckdb()
@@ -60,8 +66,8 @@ TABLES = f"""
     ufsecp_scans()
     ufsecp_settings()
 """
-# They need a device and minutes. Their rows are stored by the same code as gpu_info()'s.
-NOT_SWEPT = {"gpu_benchmark", "gpu_self_test"}
+# They need a device and minutes, or a node. Their rows are stored by the same code as gpu_info()'s.
+NOT_SWEPT = {"gpu_benchmark", "gpu_self_test", "sp_index"}
 
 
 def by_name(calls: str, template: str) -> dict[str, str]:

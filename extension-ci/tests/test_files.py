@@ -14,7 +14,7 @@ from exports import KEYS, PAID, ROWS, WALLET, as_csv, by_duckdb, found, save
 from fake_node import Chain, FakeNode
 from indexes import ufsecp
 from support import DUCKDB_VERSIONS, run_script
-from ufsecp import query, readers
+from ufsecp import calls, readers
 from ufsecp.files import InputError
 from ufsecp.scan import Wallet as Keys
 from ufsecp.scan import scan_files
@@ -258,8 +258,8 @@ def test_the_counts_are_not_those_of_another_scan_in_the_process(other_rows, con
         con.execute(sql, [*(cell for row in other_rows for cell in row), f"{exports.SPSCAN}?ml=5"]).fetchall()
         return rows
 
-    fetch = query._fetch
-    monkeypatch.setattr(query, "_fetch", fetch_then_scan_other_rows)
+    fetch = calls.fetch
+    monkeypatch.setattr(calls, "fetch", fetch_then_scan_other_rows)
     result = scan_files(save(tmp_path, "a.csv", as_csv()), KEYS, backend="cpu")
     assert (exports.summary(result), result.rows_read, result.rows_cpu) == (PAID, 3, 3)
 

@@ -10,6 +10,10 @@ use crate::duck::{Arguments, Query, Result, Value};
 enum ArgumentError {
     #[error("it reads files, and enable_external_access is off in this database")]
     NoExternalAccess,
+    #[error(
+        "it reads files, and cannot learn from this DuckDB whether enable_external_access is on: see ufsecp_duckdb()"
+    )]
+    UnknownAccess,
     #[error("{name} must be {expected}, got {got}")]
     Type { name: &'static str, expected: &'static str, got: &'static str },
     #[error("{0} is empty")]
@@ -27,6 +31,9 @@ enum ArgumentError {
 /// The first argument. Every function that takes it opens files, so this is where that is allowed or refused.
 pub fn folder(arguments: &Arguments, query: &Query) -> Result<PathBuf> {
     if !query.database.allows_external_access() {
+        if !query.database.shows_settings()? {
+            return Err(ArgumentError::UnknownAccess.into());
+        }
         return Err(ArgumentError::NoExternalAccess.into());
     }
     path("folder", &arguments.positional[0])

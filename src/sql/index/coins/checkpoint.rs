@@ -69,7 +69,7 @@ impl Seal {
     pub fn new(wallets: &[Wallet]) -> Self {
         let (mut keys, mut labels) = (Sha256::new_with_prefix("ufsecp checkpoint"), Sha256::new());
         for wallet in wallets {
-            keys.update(&*wallet.keys().scan_bytes());
+            keys.update(wallet.keys().scan_bytes());
             keys.update(wallet.keys().spend_bytes());
             labels.update((wallet.labels().len() as u32).to_le_bytes());
             wallet.labels().iter().for_each(|label| labels.update(label.to_le_bytes()));

@@ -1,9 +1,12 @@
-//! The wallets that `sp_match` has derived, kept from one vector to the next.
+//! Derived wallets, kept from one vector of `sp_match` to the next, and from one `sp_scan` with many labels to the next.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use sha2::{Digest, Sha256};
+use ufsecp_bip352::Wallet;
+use ufsecp_cpu::Simd;
 use ufsecp_engine::sync::{PerProcess, lock};
 
 use crate::duck::Result;
@@ -37,6 +40,25 @@ struct Cache {
 }
 
 static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
+
+/// The key under which a scan's wallet is kept. `None` for several wallets, and for one that is quick to derive, which
+/// is wiped with its query. A scan of many small files is a query for each, and would spend its time on the labels.
+pub fn key_of_costly(wallets: &[Wallet], expects_keys: bool, simd: Simd) -> Option<Key> {
+    const MANY_LABELS: usize = 10_000;
+    let [wallet] = wallets else { return None };
+    (wallet.labels().len() > MANY_LABELS).then(|| {
+        let mut hash = Sha256::new_with_prefix("sp_scan").chain_update([expects_keys.into(), simd as u8]);
+        hash.update(wallet.keys().scan_bytes());
+        hash.update(wallet.keys().spend_bytes());
+        wallet.labels().iter().for_each(|label| hash.update(label.to_le_bytes()));
+        hash.finalize().into()
+    })
+}
+
+/// The wallet for this key, if it is still kept.
+pub fn get(key: Key) -> Option<Arc<Filter>> {
+    lock(&*place_for(key)?).clone()
+}
 
 /// The wallet for this key.
 pub fn get_or_derive(key: Key, derive: impl FnOnce() -> Result<Filter>) -> Result<Arc<Filter>> {

@@ -8,6 +8,7 @@ use ufsecp_bip352::Payment;
 use ufsecp_cpu::Rows;
 use ufsecp_engine::ops::scan::Scan;
 
+use super::cache;
 use super::payments::Payments;
 use super::split::Splits;
 use crate::duck::{Ending, Output, Put, Registry, Result, Table, Type, Value, Vector};
@@ -71,7 +72,7 @@ pub fn register(registry: &mut Registry) -> Result<()> {
 }
 
 struct WalletScan {
-    filter: Filter,
+    filter: Arc<Filter>,
     /// Empty for `sp_scan`, which has no column for it.
     names: Vec<String>,
     census: outputs::Census,
@@ -79,7 +80,7 @@ struct WalletScan {
 }
 
 impl Scanning for WalletScan {
-    type Setup = (Builder, Vec<String>);
+    type Setup = (Builder, Vec<String>, Option<cache::Key>);
     type Emitting = Payments;
 
     const LENIENT: bool = true;
@@ -98,17 +99,20 @@ impl Scanning for WalletScan {
         let scan_keys: Vec<_> = wallets.iter().map(|wallet| wallet.keys().scan_bytes()).collect();
         run.track(scan_keys.iter().map(|key| &**key));
         let expects_keys = outputs::can_hold_keys(outputs)?;
-        Ok((Builder::new(wallets, expects_keys, run.simd)?, names))
+        let key = cache::key_of_costly(&wallets, expects_keys, run.simd);
+        Ok((Builder::new(wallets, expects_keys, run.simd)?, names, key))
     }
 
-    fn prepare((builder, names): &mut Self::Setup, deadline: Instant) -> Result<Option<Self>> {
-        while Instant::now() < deadline {
-            if let Some(filter) = builder.step()? {
-                let (census, splits) = Default::default();
-                return Ok(Some(Self { filter, names: std::mem::take(names), census, splits }));
-            }
+    fn prepare((builder, names, key): &mut Self::Setup, deadline: Instant) -> Result<Option<Self>> {
+        let mut filter = key.and_then(cache::get);
+        while filter.is_none() && Instant::now() < deadline {
+            filter = match (builder.step()?, *key) {
+                (Some(derived), Some(key)) => Some(cache::get_or_derive(key, || Ok(derived))?),
+                (derived, _) => derived.map(Arc::new),
+            };
         }
-        Ok(None)
+        let (census, splits) = Default::default();
+        Ok(filter.map(|filter| Self { filter, names: std::mem::take(names), census, splits }))
     }
 
     fn outputs(&self, elements: &Vector) -> Result<impl FnMut(Range<usize>, &mut Batch) -> Result<Option<Flaw>>> {
