@@ -3,9 +3,12 @@ import java.io.InputStreamReader;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.sql.DriverManager;
+import java.sql.SQLException;
 import java.sql.Statement;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
 
 /** Runs each line of its input as SQL and prints the first column, once it has checked that the JVM is unharmed. */
 class JdbcHost {
@@ -18,7 +21,9 @@ class JdbcHost {
         List<String> untouched = state();
         for (String sql; (sql = input.readLine()) != null; ) {
             List<String> values = new ArrayList<>();
-            if (statement.execute(sql)) {
+            if (sql.startsWith("CANCEL ")) {
+                values.add(cancelled(statement.getConnection().createStatement(), sql.substring("CANCEL ".length())));
+            } else if (statement.execute(sql)) {
                 for (var result = statement.getResultSet(); result.next(); ) {
                     values.add(result.getString(1));
                 }
@@ -27,6 +32,27 @@ class JdbcHost {
                 throw new AssertionError(untouched + " became " + state());
             }
             System.out.println(String.join(" ", values));
+        }
+    }
+
+    /** Runs a query that would never end, and cancels it from another thread. */
+    static String cancelled(Statement statement, String sql) throws Exception {
+        var timer = Executors.newSingleThreadScheduledExecutor();
+        Runnable cancel = () -> {
+            try {
+                statement.cancel();
+            } catch (SQLException closed) {
+                throw new IllegalStateException(closed);
+            }
+        };
+        timer.scheduleWithFixedDelay(cancel, 1000, 200, TimeUnit.MILLISECONDS);
+        try {
+            return "ended with " + statement.execute(sql);
+        } catch (SQLException error) {
+            return error.getMessage().contains("Interrupted") ? "cancelled" : error.getMessage();
+        } finally {
+            timer.shutdownNow();
+            timer.awaitTermination(1, TimeUnit.MINUTES);
         }
     }
 

@@ -264,10 +264,11 @@ def test_a_late_index_a_stale_one_and_another_network_are_said(node, key_file):
     assert "for mainnet, but the index is of the network regtest" in run().stderr
 
 
-def test_an_index_that_has_not_been_updated_for_a_day_is_said_to_be_old():
+def test_an_index_that_has_not_been_updated_for_a_day_is_said_to_be_old(node):
     write_manifest(Path("index"), network="signet")
-    result = balance("index", "--key-file=key")
-    assert not result["complete"] and "hours old" in result["warnings"][0]
+    node.network = "signet"
+    for result in (balance("index", "--key-file=key"), balance("index", "--key-file=key", "--node", node.url)):
+        assert not result["complete"] and "hours old" in result["warnings"][0]
 
 
 @pytest.mark.parametrize("height", [0, 5, 10])
@@ -360,6 +361,8 @@ def test_a_file_of_another_branch_a_newer_version_and_no_index_are_errors(node):
 def test_an_older_manifest_hides_no_coin():
     write_manifest(Path("index"), height=3)
     assert coins_of(balance("index", "--key-file=key")) == COINS
+    PART.write_bytes(PART.read_bytes()[:1000])
+    assert f"{PART} is damaged" in run(status=1).stderr
 
 
 @pytest.mark.parametrize("over_rest", [True, False])

@@ -16,6 +16,7 @@ from fake_node import GENESIS_TIME, Chain, FakeNode
 from history import COINS, DESCRIPTOR, RECEIVED, STRANGER, VERSION_1, VERSION_2, WALLET, history, output_key
 from sender import address, spscan, taproot
 from support import EXTENSION, connect, dicts, jdbc_jar, last_scan, need, run_script
+from wallets import Wallet
 
 SQL = "SELECT height, lower(hex(txid)), vout, amount, label, lower(hex(spend_tweak)) FROM sp_coins(?, ?{})"
 FEW = ", max_label := 7, backend := 'cpu'"
@@ -65,10 +66,13 @@ def test_from_a_node_to_a_balance_in_a_jvm(node, tmp_path, jdbc_version):
         f"SELECT height FROM sp_index('sp-index', '{node.url}')",
         f"SELECT sum(amount) FROM sp_coins('sp-index', '{DESCRIPTOR}', backend := 'cpu') WHERE NOT spent",
         f"SELECT spent_time FROM sp_coins('sp-index', '{DESCRIPTOR}', node := '{node.url}'{FEW}) WHERE spent",
+        f"CANCEL FROM sp_index('sp-index', '{node.url}', follow := true)",
+        "SELECT running FROM sp_progress('sp-index')",
     ]
     command = [need("java"), "-cp", jdbc_jar(jdbc_version), Path(__file__).with_name("JdbcHost.java")]
     done = subprocess.run(command, cwd=tmp_path, input="\n".join(statements), capture_output=True, text=True)
-    assert done.stdout.split()[:3] == ["11", str(RECEIVED - 50_000), "2023-11-14"], done.stderr
+    words = done.stdout.split()
+    assert words[:3] + words[4:] == ["11", str(RECEIVED - 50_000), "2023-11-14", "cancelled", "false"], done.stderr
 
 
 def test_the_columns_of_a_coin(backend):
@@ -92,15 +96,12 @@ def test_the_columns_of_a_coin(backend):
 
 
 def test_a_list_of_wallets(con):
-    entries = [("shop", DESCRIPTOR), ("other", spscan(STRANGER)), ("again", spscan(WALLET))]
-    wallets = [{"name": name, "scan_key": key} for name, key in entries]
+    wallets = [{"name": "shop", "scan_key": DESCRIPTOR}, {"name": "other", "scan_key": spscan(STRANGER)}]
     sql = f"SELECT wallet, sum(amount) FROM sp_coins(?, ?{FEW}) GROUP BY ALL ORDER BY ALL"
-    assert con.execute(sql, [str(VERSION_2), wallets]).fetchall() == [
-        ("again", RECEIVED),
-        ("other", 1),
-        ("shop", RECEIVED),
-    ]
-    many = [{"name": number, "scan_key": DESCRIPTOR} for number in range(21)]
+    assert con.execute(sql, [str(VERSION_2), wallets]).fetchall() == [("other", 1), ("shop", RECEIVED)]
+    with pytest.raises(duckdb.Error, match="wallet 3: it has the keys of wallet 1"):
+        con.execute(sql, [str(VERSION_2), [*wallets, {"name": "again", "scan_key": spscan(WALLET)}]])
+    many = [{"name": number, "scan_key": spscan(Wallet(number))} for number in range(21)]
     with pytest.raises(duckdb.Error, match=r"2,000,000 labels .* max_label"):
         con.execute("FROM sp_coins(?, ?)", [str(VERSION_2), many])
 
@@ -120,6 +121,9 @@ def test_a_list_of_wallets(con):
         ("sp_coins($folder, $key, cookie_file := 'x')", "of no use without node"),
         ("sp_coins($folder, $key, node := 'http://user:made-up-password@127.0.0.1:1')", "must not hold a user"),
         ("sp_coins($folder, $key, resume := 'x')", "resume must be a checkpoint"),
+        ("sp_coins($key, $folder)", "looks like a URL or a wallet's key"),
+        ("sp_index('http://user:made-up-password@127.0.0.1:1', $folder)", "looks like a URL"),
+        ("sp_index($folder, 'http://127.0.0.1:1', follow := true, timeout := 5)", "timeout cannot be given"),
         ("sp_index($folder, NULL)", "node must be a URL, got NULL"),
         ("sp_index($folder, 'http://127.0.0.1:1', timeout := -1)", "timeout must be"),
     ],

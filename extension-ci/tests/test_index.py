@@ -295,6 +295,71 @@ def test_a_part_of_another_branch_is_replaced_alone(folder, node):
     assert files(folder) == before and sum("/block/" in request for request in node.requests) == 4
 
 
+def test_a_node_of_another_chain_removes_nothing(folder, node, interface):
+    index(folder, node)
+    before = files(folder)
+    node.chain = Chain()
+    node.chain.grow(20, outputs=2)
+    assert re.search("never seen the index's blocks.* delete .*000000000.parquet", index(folder, node, status=1))
+    assert files(folder) == before
+
+
+def test_a_damaged_last_part_that_the_node_has_pruned_holds_up_no_new_block(folder, node):
+    index(folder, node)
+    sound = files(folder)["000000012.parquet"]
+    zero_header(folder / "000000012.parquet")
+    node.pruned = node.getblockhash(12)
+    node.chain.grow(3)
+    assert "Nothing was removed" in index(folder, node, status=1) and height_of(folder) == 16
+    (folder / "000000012.parquet").write_bytes(sound)
+    index(folder, node)
+    node.pruned = None
+    assert content(folder).rows == clean(folder, node).rows
+
+
+def test_parts_of_another_index_outside_the_heights_are_left_alone(folder, node, tmp_path):
+    other = Chain()
+    other.grow(23, outputs=2)
+    with FakeNode(other) as stranger:
+        index(folder.with_name("other"), stranger)
+    index(folder, node, "--from-height=4")
+    (tmp_path / "key").write_text(spscan(Wallet(1)))
+    expected, strays = balance(folder, "--key-file=~/key"), ["000000000.parquet", "000000020.parquet"]
+    for name in strays:
+        shutil.copy(folder.with_name("other") / name, folder)
+    assert "heights 4 to 13" in index(folder, node) and balance(folder, "--key-file=~/key") == expected
+    assert all(files(folder)[name] == files(folder.with_name("other"))[name] for name in strays)
+
+
+def test_a_lost_manifest_makes_no_part_of_a_stray_file(folder, node):
+    index(folder, node, "--from-height=8")
+    (folder / "ufsecp-index").unlink()
+    (folder / "000000001.parquet").write_text("mine" * 10)
+    assert "heights 8 to 13" in index(folder, node) and files(folder)["000000001.parquet"] == b"mine" * 10
+
+
+def test_a_node_that_names_a_tip_that_it_does_not_have_is_an_error(folder, node):
+    index(folder, node)
+    info = node.getblockchaininfo()
+    node.getblockchaininfo = lambda: info
+    node.chain.cut(12)
+    assert "has no block at height 13" in index(folder, node, status=1)
+
+
+@pytest.mark.parametrize("change", ["an old part is put back", "the folder is deleted"])
+def test_follow_checks_the_index_again_when_someone_else_changes_it(folder, node, change):
+    with started("index", folder, "--node", node.url, "--follow") as process:
+        assert "heights 0 to 13" in process.stderr.readline()
+        old = files(folder)["000000012.parquet"]
+        node.chain.cut(12)
+        node.chain.grow(2)
+        assert any("heights 0 to 14" in line for line in process.stderr)
+        (folder / "000000012.parquet").write_bytes(old) if change.startswith("an old") else shutil.rmtree(folder)
+        node.chain.grow(1)
+        assert any("heights 0 to 15" in line for line in process.stderr)
+    assert content(folder) == clean(folder, node)
+
+
 def test_stray_files_are_no_parts_and_are_never_lost(folder, node, tmp_path):
     index(folder, node)
     (tmp_path / "key").write_text(spscan(Wallet(1)))
@@ -395,7 +460,7 @@ def test_a_node_that_cannot_serve_says_what_to_do(folder, node, faults, words):
     assert re.search(words, message) and "made-up-password" not in message
 
 
-@pytest.mark.parametrize("fault", [503, 502, 504, "cut"])
+@pytest.mark.parametrize("fault", [503, 500, 502, 504, 522, "cut"])
 def test_a_passing_fault_is_said_and_tried_again(folder, node, interface, fault):
     expected = clean(folder, node)
     faults = {9: fault, 10: fault, 25: fault}
@@ -495,7 +560,10 @@ def test_follow_waits_for_a_node_that_warms_up_but_not_for_a_wrong_login(folder,
 def test_follow_goes_on_when_rest_is_gone_and_stops_at_another_network(folder, node):
     with started("index", folder, "--node", node.url, "--follow") as process:
         assert "over REST" in process.stderr.readline()
+        node.cookie.rename(hidden := node.cookie.with_name("hidden"))
         node.rest = False
+        assert any("needs a login" in line for line in process.stderr)
+        hidden.rename(node.cookie)
         assert any("over RPC" in line for line in process.stderr)
         vars(node).update(network="signet", chain=Chain())
         assert process.wait() == 1 and "the node is on signet" in process.stderr.read()

@@ -100,8 +100,9 @@ struct Rights {
 
 impl Rights {
     fn of(database: Database) -> Result<Self> {
-        let (is_known, is_locked) = (database.shows_settings()?, database.is_configuration_locked());
-        Ok(Self { is_known, is_locked, has_external_access: database.allows_external_access() })
+        let (is_locked, access) = (database.is_configuration_locked()?, database.allows_external_access()?);
+        let is_known = is_locked.and(access).is_some();
+        Ok(Self { is_known, is_locked: is_locked != Some(false), has_external_access: access == Some(true) })
     }
 
     fn set(&self, name: &str, value: &str) -> Result<String> {

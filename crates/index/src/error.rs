@@ -14,8 +14,8 @@ const REPAIR: &str = "Restore it from a copy, or run `ufsecp index` (sp_index in
 pub enum IndexError {
     #[error("cancelled")]
     Cancelled,
-    /// A reader must take a new snapshot.
-    #[error("{} was replaced while it was read", .0.display())]
+    /// Whoever meets this starts again from what is on disk.
+    #[error("{} was replaced while it was in use", .0.display())]
     Changed(PathBuf),
     #[error("{}: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
@@ -62,6 +62,12 @@ pub enum IndexError {
     NodeBelowStart { node: String, height: u32, first: u32 },
     #[error("{node} is only at height {height}, behind the index, which ends at {end}. Wait until it has synced")]
     NodeBehind { node: String, height: u32, end: u32 },
+    #[error(
+        "the chain of {node} differs from the index's from height {height} on, and the node has never seen the index's \
+         blocks. Nothing was removed. Use a node of the index's chain, or if this one is right, delete {} and the \
+         parts after it", path.display()
+    )]
+    OtherChain { node: String, height: u32, path: PathBuf },
     #[error("{node} has no block at height {height} that links to the index's")]
     Unlinked { node: String, height: u32 },
     #[error("the node gave a damaged block at height {height}: {source}")]
@@ -93,6 +99,18 @@ impl IndexError {
     /// For `map_err` on an operation on this file.
     pub(crate) fn in_file(path: &Path) -> impl Fn(io::Error) -> Self {
         move |source| Self::File { path: path.into(), source }
+    }
+
+    /// Whether asking the same node again later may help.
+    pub(crate) fn may_pass(&self) -> bool {
+        matches!(
+            self,
+            Self::NodeBehind { .. }
+                | Self::NodeBelowStart { .. }
+                | Self::Unlinked { .. }
+                | Self::Block { .. }
+                | Self::Unfilled { .. }
+        )
     }
 
     pub(crate) fn gap(path: &Path, height: u32, problem: Problem) -> Self {

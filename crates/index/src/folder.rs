@@ -67,11 +67,24 @@ impl<'a> LockedFolder<'a> {
     /// Gives `path` this content in one step.
     pub fn replace(&self, path: &Path, content: &[u8]) -> Result<()> {
         let partial = self.partial.lock().expect("a write does not panic");
+        self.check_lock()?;
         let write = |mut file: File| file.write_all(content).and_then(|()| file.sync_all());
         let written = File::create(&*partial).and_then(write).map_err(IndexError::in_file(path));
         written.and_then(|()| self.change(path, || fs::rename(&*partial, path))).inspect_err(|_| {
             let _ = fs::remove_file(&*partial);
         })
+    }
+
+    /// If the folder was deleted, another indexer may have made it again and locked it. Windows forbids that.
+    fn check_lock(&self) -> Result<()> {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::MetadataExt;
+            if self.lock.metadata().is_ok_and(|lock| lock.nlink() == 0) {
+                return Err(IndexError::Changed(self.path.join(LOCK)));
+            }
+        }
+        Ok(())
     }
 
     pub fn remove(&self, path: &Path) -> Result<()> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use ufsecp_node::Chain;
 
-use crate::{IndexError, Result, checksum};
+use crate::{IndexError, Result, Summary, checksum};
 
 const VERSION: u64 = 2;
 const NETWORKS: [&str; 5] = ["main", "test", "testnet4", "signet", "regtest"];
@@ -75,7 +75,9 @@ impl Manifest {
             _ => checksum::is_sound(&text),
         };
         let manifest = serde_json::from_slice::<Self>(&text).ok();
-        let manifest = manifest.filter(|manifest| is_sound && NETWORKS.contains(&manifest.network.as_str()));
+        let is_possible =
+            |it: &Self| NETWORKS.contains(&&*it.network) && i64::from(it.height) + 1 >= i64::from(it.from_height);
+        let manifest = manifest.filter(|manifest| is_sound && is_possible(manifest));
         manifest.ok_or(IndexError::DamagedManifest(path))
     }
 
@@ -86,6 +88,13 @@ impl Manifest {
         text.push(b'\n');
         checksum::seal(&mut text);
         text
+    }
+
+    /// Whether these sound parts, which are in order, show that the index starts before `from_height`.
+    pub(crate) fn starts_too_late_for(&self, parts: &[Summary]) -> bool {
+        let first = parts.iter().find(|part| part.from_height == self.from_height);
+        let mut earlier = parts.iter().filter(|part| part.from_height < self.from_height);
+        earlier.any(|earlier| first.map_or(earlier.height >= self.from_height, |first| first.follows(earlier)))
     }
 
     /// Whether the index must hold this block, which is not below its first.

@@ -82,8 +82,11 @@ impl Snapshot {
             summary => summary.map(|summary| (name, Ok(summary))),
         };
         let mut names = part_names(folder)?;
-        for name in names.drain(..names.partition_point(|&name| name < manifest.from_height)) {
-            if read(name)?.1.is_ok() {
+        let earlier: Vec<_> = names.drain(..names.partition_point(|&name| name < manifest.from_height)).collect();
+        if !earlier.is_empty() {
+            let found = workers.at_most(1).map(earlier.into_iter().chain([manifest.from_height]), read)?;
+            let sound: Vec<_> = found.into_iter().filter_map(|(_, found)| Some(found.ok()?.0)).collect();
+            if manifest.starts_too_late_for(&sound) {
                 return Err(IndexError::DamagedManifest(Manifest::path(folder)));
             }
         }
@@ -108,6 +111,7 @@ impl Snapshot {
                     parts.push(Part { summary, is_format_1, folder: shared.clone(), file: None });
                     continue;
                 }
+                Some(Err(gap)) if Summary::is_meant_as_part(folder, next) => gap.problem,
                 _ if !manifest.calls_for(next) => break,
                 Some(Ok(_)) => Problem::Unlinked,
                 Some(Err(gap)) => gap.problem,

@@ -128,7 +128,10 @@ impl Http {
                 Err(Fault::Passing(Cause::QueueFull, problem))
             }
             503 => Err(self.warming_up(&self.quote(&body, status))),
-            code @ (502 | 504) => {
+            // Bitcoin Core's own 500 has a JSON error or a line of text, and never a web page.
+            code @ (408 | 500 | 502 | 504..=599)
+                if code != 500 || body.trim_ascii().first().is_none_or(|&it| it == b'<') =>
+            {
                 let problem = format!("the proxy in front of {node} got no answer from it (HTTP status {code})");
                 Err(Fault::Passing(Cause::Gateway, problem))
             }

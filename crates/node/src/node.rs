@@ -32,7 +32,7 @@ pub struct Node {
     source: Mutex<Arc<dyn Source>>,
     /// Set at first and by an outage, since the node may come back with other options or as another version.
     must_choose: AtomicBool,
-    has_logged_in: AtomicBool,
+    has_worked: AtomicBool,
     is_from_snapshot: AtomicBool,
 }
 
@@ -47,7 +47,7 @@ impl Node {
             http: Mutex::new(http),
             source: Mutex::new(Arc::new(Rest)),
             must_choose: AtomicBool::new(true),
-            has_logged_in: AtomicBool::new(false),
+            has_worked: AtomicBool::new(false),
             is_from_snapshot: AtomicBool::new(false),
         };
         // Like every request, this empty one begins by choosing the interface.
@@ -170,7 +170,7 @@ impl Node {
                     self.retries.note_success();
                     return Ok(answer);
                 }
-                Err(Fault::Passing(Cause::Login, problem)) if !self.has_logged_in.load(Relaxed) => {
+                Err(Fault::Passing(Cause::Login, problem)) if !self.has_worked.load(Relaxed) => {
                     return Err(NodeError::Login(problem));
                 }
                 Err(Fault::Passing(cause, problem)) => {
@@ -197,13 +197,14 @@ impl Node {
     fn choose(&self) -> Result<Arc<dyn Source>, Fault> {
         let network = if_offered(self.repeat(|http| Rest.chain(http)))?.map(|chain| chain.network);
         if network.is_some() && (!self.needs_blocks || self.rest_has_spent_outputs()?) {
+            self.has_worked.store(true, Relaxed);
             return Ok(Arc::new(Rest));
         }
         let http = lock(&self.http).clone();
         let rpc = Arc::new(Rpc::new(cookie::files(self.cookie_file.as_deref(), http.address(), network.as_deref())));
         let (tried, needs_blocks) = (rpc.clone(), self.needs_blocks);
         self.repeat(move |http| if needs_blocks { tried.check_version(http) } else { tried.chain(http).map(drop) })?;
-        self.has_logged_in.store(true, Relaxed);
+        self.has_worked.store(true, Relaxed);
         Ok(rpc)
     }
 

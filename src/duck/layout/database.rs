@@ -122,21 +122,21 @@ impl Database {
         self.threads.map_or(1, |Threads(offset)| read(self.instance + offset * WORD).clamp(1, 4096) as usize)
     }
 
-    /// Its `enable_external_access` setting now, or `false` where that cannot be learnt. It costs a small query.
-    pub fn allows_external_access(self) -> bool {
-        self.flag(EXTERNAL_ACCESS).unwrap_or(false)
+    /// Its `enable_external_access` setting now. `None` where that cannot be learnt.
+    pub fn allows_external_access(self) -> Result<Option<bool>, OutOfMemory> {
+        self.setting(EXTERNAL_ACCESS)
     }
 
-    /// Its `lock_configuration` setting now, or `true` where that cannot be learnt. It costs a small query.
-    pub fn is_configuration_locked(self) -> bool {
-        self.flag(LOCK).unwrap_or(true)
+    /// Its `lock_configuration` setting now. `None` where that cannot be learnt.
+    pub fn is_configuration_locked(self) -> Result<Option<bool>, OutOfMemory> {
+        self.setting(LOCK)
     }
 
-    /// Whether those two settings can be learnt now. The query for them fails like any other at `memory_limit`.
-    pub fn shows_settings(self) -> Result<bool, OutOfMemory> {
-        match self.flag(LOCK) {
+    /// It costs a small query, which fails like any other at `memory_limit`.
+    fn setting(self, name: &str) -> Result<Option<bool>, OutOfMemory> {
+        match self.flag(name) {
             Err(Miss::OutOfMemory) => Err(OutOfMemory),
-            flag => Ok(flag.is_ok()),
+            flag => Ok(flag.ok()),
         }
     }
 

@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use ufsecp_bip352::Pasted;
+
 use crate::duck::{Arguments, Query, Result, Value};
 
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +16,8 @@ enum ArgumentError {
         "it reads files, and cannot learn from this DuckDB whether enable_external_access is on: see ufsecp_duckdb()"
     )]
     UnknownAccess,
+    #[error("the first argument must be the index's folder, but it looks like a URL or a wallet's key")]
+    NoFolder,
     #[error("{name} must be {expected}, got {got}")]
     Type { name: &'static str, expected: &'static str, got: &'static str },
     #[error("{0} is empty")]
@@ -30,13 +34,16 @@ enum ArgumentError {
 
 /// The first argument. Every function that takes it opens files, so this is where that is allowed or refused.
 pub fn folder(arguments: &Arguments, query: &Query) -> Result<PathBuf> {
-    if !query.database.allows_external_access() {
-        if !query.database.shows_settings()? {
-            return Err(ArgumentError::UnknownAccess.into());
-        }
+    if !query.database.allows_external_access()?.ok_or(ArgumentError::UnknownAccess)? {
         return Err(ArgumentError::NoExternalAccess.into());
     }
-    path("folder", &arguments.positional[0])
+    let folder = path("folder", &arguments.positional[0])?;
+    // Messages name the folder, so it must not be a secret that was given in the wrong place.
+    let is_secret = |text: &str| text.contains("://") || Pasted::Text(text).is_descriptor();
+    if folder.to_str().is_some_and(is_secret) && !folder.exists() {
+        return Err(ArgumentError::NoFolder.into());
+    }
+    Ok(folder)
 }
 
 /// A BLOB serves for a name that is not UTF-8. `~` is the home folder, as elsewhere in DuckDB.

@@ -8,7 +8,7 @@ use ufsecp_node::{Node, Options};
 
 use super::arguments;
 use super::progress::Progress;
-use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type};
+use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type, Value};
 use crate::row;
 use crate::sql::catalog::INDEXING;
 
@@ -51,6 +51,9 @@ fn sp_index(arguments: &Arguments, query: &Query) -> Result<Vec<Row>> {
         part_blocks: part_blocks()?,
         simd: settings::current().kernel(),
     };
+    if build.follow && *arguments.named("timeout") != Value::Null {
+        return Err("timeout cannot be given with follow, which waits for the node however long it takes".into());
+    }
     let node = arguments::node(&arguments.positional[1], arguments, PATIENCE)?;
     let node = Options { needs_blocks: true, patience: node.patience.filter(|_| !build.follow), ..node };
     let progress = Progress::listed(arguments);

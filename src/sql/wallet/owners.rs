@@ -1,5 +1,7 @@
 //! The wallets whose coins `sp_coins` finds, with the labels that it looks for when it is told none.
 
+use std::collections::HashMap;
+
 use ufsecp_bip352::{Address, Export, Network, Wallet};
 
 use super::arguments::{self, InWallet, KeyPair, MAX_LABELS, MAX_LABELS_OF_ALL, MAX_WALLETS_IN_A_SCAN};
@@ -25,6 +27,8 @@ enum OwnerError {
     NullLabels,
     #[error("the list of wallets is empty")]
     NoWallet,
+    #[error("it has the keys of wallet {0}, so their coins would be counted twice")]
+    SameKeys(usize),
     #[error("with a list of wallets, spend_key is a field of each")]
     SpendKeyBesideList,
 }
@@ -75,11 +79,15 @@ pub fn from_arguments(given: &Arguments) -> Result<(Vec<Owner>, Vec<Wallet>)> {
         owner(Some(name), keys, [arguments::label_list(own_labels)?, labels.clone()].concat(), max_label)
     };
     let (mut owners, mut wallets, mut label_count) = (Vec::new(), Vec::new(), 0);
+    let mut numbers = HashMap::new();
     for (entry, number) in entries.iter().zip(1..) {
         let (owner, wallet) = of_entry(entry).map_err(|source| InWallet { number, source })?;
         label_count += wallet.labels().len() - 1;
         if label_count > MAX_LABELS_OF_ALL {
             return Err(OwnerError::LabelTotal.into());
+        }
+        if let Some(first) = numbers.insert(owner.address.encode(Network::Main), number) {
+            return Err(InWallet { number, source: OwnerError::SameKeys(first).into() }.into());
         }
         owners.push(owner);
         wallets.push(wallet);

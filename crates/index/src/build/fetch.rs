@@ -45,9 +45,13 @@ impl Blocks {
     }
 }
 
+/// Where a proxy states no length, only the block itself shows that a reply was cut short. So a damaged one is tried again.
 fn fetch(node: &Node, height: u32, simd: Simd) -> Fetched {
+    const TRIES: usize = 3;
     let index = |block: ufsecp_node::Block| index_block(&block.raw, &block.spent, simd);
-    node.block(height)?.map(index).transpose().map_err(|source| IndexError::Block { height, source })
+    let once = || node.block(height)?.map(index).transpose().map_err(|source| IndexError::Block { height, source });
+    let mut tries = std::iter::repeat_with(once).take(TRIES - 1);
+    tries.find(|fetched| !matches!(fetched, Err(IndexError::Block { .. }))).unwrap_or_else(once)
 }
 
 impl Iterator for Blocks {

@@ -6,6 +6,10 @@ use super::Observer;
 use super::writer::Writer;
 use crate::{IndexError, Result};
 
+/// A node that was off, or a new one, may never have seen a short branch that lost. One that has never seen a longer
+/// branch is more likely on another chain of the same name, such as another signet.
+const UNSEEN_BLOCKS: u32 = 6;
+
 /// Returns false if the node's chain changed meanwhile, so that nothing is known yet.
 pub fn take_back_stale_blocks(
     writer: &mut Writer,
@@ -31,15 +35,18 @@ pub fn take_back_stale_blocks(
         if stale > last {
             continue;
         }
+        let has_ours =
+            || Ok::<_, IndexError>(node.reward_txid(&writer.hash_at(stale)?.expect("the run has it"))?.is_some());
         if stale > height {
             // The node has no block at this height. If it holds ours all the same, it has left it. If not, it is behind.
-            let has_ours = node.reward_txid(&writer.hash_at(stale)?.expect("the run has the block"))?.is_some();
-            let now = node.chain()?;
+            let (has_ours, now) = (has_ours()?, node.chain()?);
             if now.hash != chain.hash {
                 return Ok(false);
             } else if !has_ours || now.syncing {
                 return Err(behind());
             }
+        } else if (stale == 0 || last - stale >= UNSEEN_BLOCKS) && !has_ours()? {
+            return Err(IndexError::OtherChain { node: name, height: stale, path: writer.path_of_block(stale) });
         }
         observer.warn(&format!("the chain was reorganised: taking back heights {stale} to {last}"));
         writer.take_back(stale..=last)?;

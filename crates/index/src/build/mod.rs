@@ -69,20 +69,17 @@ pub fn build(
     workers: Workers,
     observer: &dyn Observer,
 ) -> Result<Tip> {
-    let folder = LockedFolder::lock(&options.folder, workers.cancelled)?;
-    let node = Arc::new(connect()?);
-    let writer = open::open(folder, &node, options.from_height, workers, observer)?;
-    let mut indexer = Indexer { options, writer, node, workers, observer };
-    if options.follow {
-        return indexer.follow();
+    let lock = || LockedFolder::lock(&options.folder, workers.cancelled);
+    let (mut folder, node) = (lock()?, Arc::new(connect()?));
+    loop {
+        let writer = open::open(folder, &node, options.from_height, workers, observer)?;
+        let indexer = Indexer { options, writer, node: node.clone(), workers, observer };
+        match if options.follow { indexer.follow() } else { indexer.run_once() } {
+            Err(error @ IndexError::Changed(_)) => observer.warn(&format!("{error}. Checking the index again")),
+            result => return result,
+        }
+        folder = lock()?;
     }
-    let tip = indexer.catch_up()?;
-    indexer.complete()?;
-    observer.reached(&tip);
-    if indexer.node.chain()?.syncing {
-        observer.warn("the node is still syncing, so later blocks may exist. Run this again when it is done");
-    }
-    Ok(tip)
 }
 
 struct Indexer<'a> {
@@ -94,8 +91,18 @@ struct Indexer<'a> {
 }
 
 impl Indexer<'_> {
+    fn run_once(mut self) -> Result<Tip> {
+        let tip = self.catch_up()?;
+        self.complete()?;
+        self.observer.reached(&tip);
+        if self.node.chain()?.syncing {
+            self.observer.warn("the node is still syncing, so later blocks may exist. Run this again when it is done");
+        }
+        Ok(tip)
+    }
+
     /// Ends only with an error.
-    fn follow(&mut self) -> Result<Tip> {
+    fn follow(mut self) -> Result<Tip> {
         let (mut reported, mut waiting_for) = (None, None);
         loop {
             match self.catch_up() {
@@ -111,8 +118,9 @@ impl Indexer<'_> {
                     self.observer.reached(&tip);
                     (reported, waiting_for) = (Some(tip), None);
                 }
-                Err(error @ (IndexError::NodeBehind { .. } | IndexError::NodeBelowStart { .. })) => {
-                    if waiting_for.replace(std::mem::discriminant(&error)).is_none() {
+                Err(error) if error.may_pass() => {
+                    let kind = std::mem::discriminant(&error);
+                    if waiting_for.replace(kind) != Some(kind) {
                         self.observer.warn(&format!("{error}. Waiting for the node"));
                     }
                 }
@@ -127,11 +135,14 @@ impl Indexer<'_> {
 
     /// Returns once the last part ends at the node's tip.
     fn catch_up(&mut self) -> Result<Tip> {
-        let mut tried = None;
+        let (mut tried, mut compared) = (None, None);
         loop {
             let chain = self.node.chain()?;
             self.writer.manifest.check_network(&chain)?;
             if !fork::take_back_stale_blocks(&mut self.writer, &self.node, &chain, self.observer)? {
+                if compared.replace(chain.hash) == Some(chain.hash) {
+                    return Err(IndexError::Unlinked { node: self.node.name().into(), height: chain.height });
+                }
                 continue;
             }
             let (next, last) = (self.writer.next_height(), self.writer.parts.last().copied());
@@ -148,7 +159,7 @@ impl Indexer<'_> {
                 return Err(IndexError::Unlinked { node: self.node.name().into(), height: next });
             }
             if self.writer.manifest.calls_for(next) {
-                self.repair(next..=chain.height)?;
+                self.repair_top(next, chain.height)?;
             } else {
                 self.add(next..=chain.height)?;
             }
@@ -169,6 +180,17 @@ impl Indexer<'_> {
             self.add_spends()?;
         }
         result
+    }
+
+    /// Fetches the last parts again. If the node lacks them it goes on above them, and leaves a gap.
+    fn repair_top(&mut self, first: u32, tip: u32) -> Result<()> {
+        let above = self.writer.manifest.height.cast_unsigned() + 1;
+        match self.repair(first..=tip) {
+            Err(IndexError::Unfilled { .. }) if self.writer.next_height() < above && above <= tip => {
+                self.add(above..=tip)
+            }
+            result => result,
+        }
     }
 
     fn repair(&mut self, heights: RangeInclusive<u32>) -> Result<()> {

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use super::Observer;
@@ -81,8 +82,11 @@ impl<'a> Writer<'a> {
         // The manifest goes first, so that a release that knows only format 1 refuses the index.
         writer.save_manifest(writer.manifest.height.max(writer.next_height().cast_signed() - 1))?;
         let folder = &writer.folder;
-        let old: Vec<_> =
-            survey.of_format_1.into_iter().filter(|&name| part_path(&folder.path, name).exists()).collect();
+        let old: Vec<_> = survey
+            .of_format_1
+            .into_iter()
+            .filter(|&name| writer.parts.iter().any(|part| part.from_height == name))
+            .collect();
         if !old.is_empty() {
             observer.warn(
                 "converting the index to format 2, which fetches no block. Its blocks so far have no record of spends: \
@@ -117,7 +121,14 @@ impl<'a> Writer<'a> {
     }
 
     pub fn open(&self, part: &Summary) -> Result<PartFile> {
-        PartFile::open(&self.folder.path, part.from_height)
+        let file = PartFile::open(&self.folder.path, part.from_height)?;
+        if file.summary() == part { Ok(file) } else { Err(IndexError::Changed(self.path_of_block(part.from_height))) }
+    }
+
+    /// The file of the part that has this block.
+    pub fn path_of_block(&self, height: u32) -> PathBuf {
+        let part = self.parts.iter().rfind(|part| part.from_height <= height);
+        part_path(&self.folder.path, part.map_or(height, |part| part.from_height))
     }
 
     /// `None` if no sound part has the block.

@@ -50,6 +50,12 @@ impl Summary {
         Ok((summary.ok_or_else(|| source.damaged())?, header.is_none()))
     }
 
+    /// Whether the file with this height in its name starts as a part does, even if it is damaged.
+    pub(crate) fn is_meant_as_part(folder: &Path, from_height: u32) -> bool {
+        let header = Source::open(&part_path(folder, from_height), from_height).and_then(|source| source.header());
+        matches!(header, Ok(Some(_)))
+    }
+
     /// Its blocks.
     pub fn heights(&self) -> RangeInclusive<u32> {
         self.from_height..=self.height

@@ -1,6 +1,7 @@
 """`ufsecp index`."""
 
 import argparse
+import re
 from contextlib import closing
 from typing import NoReturn
 
@@ -47,6 +48,12 @@ def run(options: argparse.Namespace) -> None:
         calls.row_of(connection, SQL, given | paths, bar.show)
 
 
+def _seconds(text: str) -> float:
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text.strip()):
+        raise argparse.ArgumentTypeError("write a number of seconds, as in 600")
+    return float(text)
+
+
 def add_to(commands: Commands) -> None:
     command = commands.add_parser("index", help="build or update a tweak index from a Bitcoin node")
     command.set_defaults(run=run)
@@ -60,4 +67,4 @@ def add_to(commands: Commands) -> None:
     )
     waiting = command.add_mutually_exclusive_group()
     waiting.add_argument("--follow", action="store_true", help="keep up with the node's tip until stopped")
-    waiting.add_argument("--timeout", type=float, metavar="SECONDS", help="how long to retry the node; default: 600")
+    waiting.add_argument("--timeout", type=_seconds, metavar="SECONDS", help="how long to retry the node; default: 600")

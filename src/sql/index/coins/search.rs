@@ -82,9 +82,11 @@ pub fn run(
     };
 
     let checkpoint = checkpoints.pop().expect("an attempt leaves its checkpoint");
-    let title = |name: &String| if names.len() == 1 { "the wallet".into() } else { format!("the wallet {name}") };
-    let networks =
-        owners.iter().zip(&names).map(|(owner, name)| Warning::of_network(title(name), owner.network, &index));
+    let title = |owner: &Owner| match owners.len() {
+        1 => "the wallet".into(),
+        _ => format!("the wallet {}", owner.address(network_of(&index.manifest.network))),
+    };
+    let networks = owners.iter().map(|owner| Warning::of_network(title(owner), owner.network, &index));
     warnings.extend(networks.flatten());
     warnings.extend(Warning::of_heights(checkpoint.from_height, *heights.end(), &index, chain.as_ref()));
     let unrecorded = checkpoint.ledger.as_ref().and_then(|ledger| ledger.unrecorded.last());
@@ -147,7 +149,7 @@ fn attempt(
     }
 }
 
-/// Each key once, though several wallets of a list may be the same one.
+/// Each key once, though a wallet and one made of its labelled address would share some.
 fn output_keys(sorted: &[PaidKey]) -> Vec<OutputKey> {
     sorted.chunk_by(|a, b| a.key == b.key).map(|same| same[0].key).collect()
 }

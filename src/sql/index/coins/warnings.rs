@@ -28,7 +28,9 @@ pub enum Warning {
          in between are not counted. {UPDATE}"
     )]
     BehindNode { index: u32, node: u32 },
-    #[error("the index's last block is {0} hours old, so later payments and spends are not counted. {UPDATE}")]
+    #[error(
+        "the index's last block is {0} hours old, so later payments and spends are not counted. {UPDATE}, with a node that is up to date"
+    )]
     Stale(u64),
     #[error("the node is still syncing, and knows no payment or spend after height {0}")]
     NodeSyncing(u32),
@@ -71,7 +73,7 @@ impl Warning {
             Some(node) if node.height > index.height => {
                 Some(Self::BehindNode { index: index.height, node: node.height })
             }
-            None if age > STALE && manifest.network != "regtest" => Some(Self::Stale(age.as_secs() / 3600)),
+            _ if age > STALE && manifest.network != "regtest" => Some(Self::Stale(age.as_secs() / 3600)),
             _ => None,
         });
         warnings.extend(node.filter(|node| node.syncing).map(|node| Self::NodeSyncing(node.height)));
