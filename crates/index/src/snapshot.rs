@@ -39,16 +39,7 @@ pub struct Part {
 impl Part {
     /// Fails with [`IndexError::Changed`] if the folder no longer has these blocks in this part.
     pub fn open(&self) -> Result<Arc<PartFile>> {
-        if let Some(file) = &self.file {
-            return Ok(file.clone());
-        }
-        let changed = || IndexError::Changed(part_path(&self.folder, self.summary.from_height));
-        match PartFile::open(&self.folder, self.summary.from_height) {
-            Ok(file) if *file.summary() == self.summary => Ok(Arc::new(file)),
-            Ok(_) => Err(changed()),
-            Err(_) if !part_path(&self.folder, self.summary.from_height).exists() => Err(changed()),
-            Err(error) => Err(error),
-        }
+        self.file.clone().map_or_else(|| PartFile::open_same(&self.folder, &self.summary).map(Arc::new), Ok)
     }
 }
 

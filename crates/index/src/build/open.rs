@@ -50,7 +50,8 @@ pub fn open<'a>(
 fn disown_strays(survey: &mut Survey, manifest: &Manifest, node: &Node) -> Result<()> {
     for part in std::mem::take(&mut survey.sound) {
         let is_ours = part.from_height >= manifest.from_height
-            && (manifest.calls_for(part.from_height)
+            && (part.from_height == manifest.from_height
+                || manifest.calls_for(part.from_height)
                 || survey.sound.last().is_some_and(|before| part.follows(before))
                 || node.block_hash(part.height)? == Some(part.hash));
         if is_ours {

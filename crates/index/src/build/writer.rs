@@ -121,8 +121,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn open(&self, part: &Summary) -> Result<PartFile> {
-        let file = PartFile::open(&self.folder.path, part.from_height)?;
-        if file.summary() == part { Ok(file) } else { Err(IndexError::Changed(self.path_of_block(part.from_height))) }
+        PartFile::open_same(&self.folder.path, part)
     }
 
     /// The file of the part that has this block.

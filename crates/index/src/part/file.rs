@@ -10,7 +10,8 @@ use super::content::{Content, Rows, Spend, SpendId};
 use super::format1::Format1;
 use super::layout::{Block, Directory, GROUP_ROWS, Summary, block_of, rows_start};
 use super::source::Source;
-use crate::{Hash, OutputKey, Result, part_path};
+use crate::error::Problem;
+use crate::{Hash, IndexError, OutputKey, Result, part_path};
 
 /// An open part. It goes on reading the same file if that is replaced or removed, and checks every byte that it reads.
 pub struct PartFile {
@@ -88,8 +89,19 @@ impl PartFile {
         }
     }
 
+    /// Opens a part that was seen before. Fails with [`IndexError::Changed`] if it is gone, or now holds other blocks.
+    pub(crate) fn open_same(folder: &Path, summary: &Summary) -> Result<Self> {
+        let path = part_path(folder, summary.from_height);
+        match Self::open(folder, summary.from_height) {
+            Ok(file) if file.summary() == summary => Ok(file),
+            Err(IndexError::Gap(gap)) if gap.problem == Problem::Missing => Err(IndexError::Changed(path)),
+            Err(error) if path.exists() => Err(error),
+            _ => Err(IndexError::Changed(path)),
+        }
+    }
+
     /// The error for content that has the right checksum and is wrong all the same.
-    pub fn damaged(&self) -> crate::IndexError {
+    pub fn damaged(&self) -> IndexError {
         self.source.damaged()
     }
 
