@@ -94,4 +94,5 @@ def test_a_call_with_the_wrong_number_of_arguments_shows_the_right_forms(duckdb_
     """
     errors = run_script(script, version=duckdb_version).value
     for error, forms in zip(errors, calls.values(), strict=True):
-        assert all(form in error for form in forms), error
+        # DuckDB 2.0.0 writes (col0 hash32, col1 sig65, /).
+        assert all(form in re.sub(r"col\d |, /", "", error) for form in forms), error
