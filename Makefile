@@ -66,7 +66,7 @@ bench: release $(DEMO_DUCKDB)
 	$(RUN) extension-ci/bench/chart.py build/bench.json build/bench.svg
 
 # The tests that need only Python and the extension, and so run on every platform.
-HOST_TESTS := $(patsubst %,extension-ci/tests/test_%.py,sql host arguments random_plans curve) \
+HOST_TESTS := $(patsubst %,extension-ci/tests/test_%.py,sql host arguments random_plans curve address options) \
 	$(wildcard extension-ci/tests/test_sp_*.py) extension-ci/tests/test_out_of_memory.py::test_every_function_at_the_memory_limit
 
 # install.md's examples need the packages.
