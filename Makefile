@@ -57,7 +57,7 @@ RUN := $(WITH_DUCKDB) UFSECP_EXTENSION=build/release/$(EXTENSION) $(BIN)/python
 demo: release $(DEMO_DUCKDB)
 	@$(RUN) extension-ci/demo.py
 
-# The `node` family runs the command, which has dependencies of its own, against a real node.
+# Some families run the command, which has dependencies of its own, and `node` runs it against a real node.
 bench: release $(DEMO_DUCKDB)
 	$(BIN)/pip install -q filelock tqdm 'backports.zstd; python_version < "3.14"'
 	-$(if $(filter node,$(or $(BENCH),node)),$(MAKE) bitcoind)

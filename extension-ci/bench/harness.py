@@ -28,7 +28,8 @@ class Bench:
         self.runs = runs
         self.family = ""
         self._work = work
-        self._files = files or work
+        #: Where large files are kept, for later runs if `--files` was given.
+        self.files = files or work
         self._tables: list[str] = []
         self._rows = {"cpu": cpu_rows or 65_536 * self.threads}
         self._rows["gpu"] = gpu_rows if self.has_real_gpu else min(gpu_rows, 32_768)
@@ -47,7 +48,7 @@ class Bench:
         """The name of a table of txid, height, tweak_key and outputs. `sample.Wallet(w).heights(rows)` are paid."""
         name = f"rows_{rows}_{tweak}_{outputs}"
         if name not in self._tables:
-            if (file := self._files / f"{name}.duckdb").exists():
+            if (file := self.files / f"{name}.duckdb").exists():
                 self._attach(file)
                 self.con.execute(f"CREATE TABLE {name} AS FROM file.rows; DETACH file")
             else:
@@ -57,7 +58,7 @@ class Bench:
 
     def database_file(self, rows: int) -> Path:
         """A database whose table `rows` is `self.table(rows)`."""
-        file = self._files / f"rows_{rows}_raw_prefixes.duckdb"
+        file = self.files / f"rows_{rows}_raw_prefixes.duckdb"
         if not file.exists():
             table = self.table(rows)
             self._attach(file)
@@ -66,7 +67,7 @@ class Bench:
 
     def parquet_file(self, rows: int) -> Path:
         """The same rows with 33-byte tweaks, as DuckDB writes them by default."""
-        file = self._files / f"rows_{rows}.parquet"
+        file = self.files / f"rows_{rows}.parquet"
         if not file.exists():
             compressed = "secp256k1_ec_pubkey_serialize(tweak_key, 'compressed') AS tweak_key"
             self.con.sql(f"SELECT * REPLACE ({compressed}) FROM {self.table(rows)}").write_parquet(str(file))
