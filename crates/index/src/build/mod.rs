@@ -207,33 +207,33 @@ impl Indexer<'_> {
     /// The blocks before an error are kept.
     fn add(&mut self, heights: RangeInclusive<u32>) -> Result<()> {
         let (first, total) = (*heights.start(), heights.clone().count() as u64);
-        let mut blocks = Blocks::new(&self.node, heights, self.workers.threads, self.options.simd)?;
+        let Self { options, workers, observer, .. } = *self;
+        let mut blocks = Blocks::new(&self.node, heights, workers.threads, options.simd)?;
         let before = self.writer.parts.iter().find(|part| part.height + 1 == first).copied();
         let mut open = before.map(|part| self.writer.open(&part)?.content()).transpose()?;
-        open.take_if(|open| open.is_full(self.options.part_blocks));
+        open.take_if(|open| open.is_full(options.part_blocks));
         let (mut parent, mut unsaved_since, mut done) = (before.map(|part| part.hash), None, 0);
-        let result = loop {
-            self.workers.check()?;
-            self.observer.progress("indexing blocks", done.into(), total);
-            let block = match blocks.next() {
-                Some(Ok(block)) if parent.is_none_or(|parent| parent == block.parent) => block,
-                Some(Err(IndexError::Node(NodeError::Cancelled))) => return Err(IndexError::Cancelled),
-                Some(Err(error)) => break Err(error),
-                _ => break Ok(()),
+        self.writer.in_background(workers, |save| {
+            let result = loop {
+                workers.check()?;
+                observer.progress("indexing blocks", done.into(), total);
+                let block = match blocks.next() {
+                    Some(Ok(block)) if parent.is_none_or(|parent| parent == block.parent) => block,
+                    Some(Err(IndexError::Node(NodeError::Cancelled))) => return Err(IndexError::Cancelled),
+                    Some(Err(error)) => break Err(error),
+                    _ => break Ok(()),
+                };
+                let content = open.get_or_insert_with(|| Content::new(first + done, block.parent));
+                content.add_block(&block);
+                (parent, done) = (Some(block.hash), done + 1);
+                let is_full = content.is_full(options.part_blocks);
+                if is_full || unsaved_since.get_or_insert_with(Instant::now).elapsed() > SAVE_INTERVAL {
+                    if is_full { open.take() } else { open.clone() }.map_or(Ok(()), save)?;
+                    unsaved_since = None;
+                }
             };
-            let content = open.get_or_insert_with(|| Content::new(first + done, block.parent));
-            content.add_block(&block);
-            (parent, done) = (Some(block.hash), done + 1);
-            let is_full = content.is_full(self.options.part_blocks);
-            if is_full || unsaved_since.get_or_insert_with(Instant::now).elapsed() > SAVE_INTERVAL {
-                self.writer.write(content)?;
-                (open, unsaved_since) = (open.filter(|_| !is_full), None);
-            }
-        };
-        if let Some(content) = open.filter(|_| unsaved_since.is_some()) {
-            self.writer.write(&content)?;
-        }
-        result
+            open.filter(|_| unsaved_since.is_some()).map_or(Ok(()), save).and(result)
+        })
     }
 
     /// Replaces the parts that have no spends, the newest first, since a pruned node has only the newest blocks.

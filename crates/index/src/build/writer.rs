@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::sync::mpsc::sync_channel;
 
 use super::Observer;
 use crate::error::{Gap, Problem};
@@ -155,6 +156,24 @@ impl<'a> Writer<'a> {
             Err(position) => self.parts.insert(position, summary),
         }
         if self.manifest.calls_for(summary.height) { Ok(()) } else { self.save_manifest(summary.height.cast_signed()) }
+    }
+
+    /// Gives `fill` a function that has a part written on another thread, so that it can fill the next one meanwhile.
+    /// That function waits for the part before, and fails once a write has. This returns when all are written.
+    pub fn in_background(
+        &mut self,
+        workers: Workers,
+        fill: impl FnOnce(&dyn Fn(Content) -> Result<()>) -> Result<()>,
+    ) -> Result<()> {
+        std::thread::scope(|scope| {
+            let (sender, parts) = sync_channel(0);
+            let write = || parts.into_iter().try_for_each(|part| workers.check().and_then(|()| self.write(&part)));
+            let thread = std::thread::Builder::new().name("ufsecp-write".into()).spawn_scoped(scope, write);
+            let thread = thread.map_err(IndexError::Thread)?;
+            let filled = fill(&move |part| sender.send(part).map_err(|_| IndexError::Cancelled));
+            // The error of a write comes first, since it is why `fill` was stopped.
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(filled)
+        })
     }
 
     /// Takes back these blocks, of which the last ends a part.

@@ -7,8 +7,10 @@ use parquet::file::metadata::KeyValue;
 use serde::{Deserialize, Serialize};
 
 use super::columns;
-use super::content::{Content, outputs_of};
-use super::layout::{Directory, Extent, GROUP_ROWS, HEADER_BYTES, KEY_RECORD, MAGIC, SPEND_RECORD, SPENDER_RECORD};
+use super::content::{Content, Spend, SpendId, outputs_of};
+use super::layout::{
+    Directory, Extent, GROUP_ROWS, HEADER_BYTES, KEY_RECORD, MAGIC, SPEND_RECORD, SPENDER_RECORD, rows_start,
+};
 use super::table::{Table, order};
 use crate::{Hash, checksum};
 
@@ -98,18 +100,31 @@ impl Content {
     }
 
     fn spend_records(&self) -> (Vec<[u8; SPEND_RECORD]>, Vec<[u8; SPENDER_RECORD]>) {
-        let mut numbers: HashMap<&Hash, u32> = self.rows.txids.iter().zip(0..).collect();
-        let (mut spends, mut spenders) = (Vec::with_capacity(self.spends.len()), Vec::new());
-        let mut sorted: Vec<_> = self.spends.iter().map(|spend| (order(&spend.id.0), spend)).collect();
-        sorted.sort_unstable();
-        for (_, spend) in sorted {
-            let number = numbers.entry(&spend.txid).or_insert_with(|| {
+        let (mut sorted, mut numbers) = (self.spends_with_rows(), HashMap::new());
+        sorted.sort_unstable_by_key(|&(id, ..)| (order(&id.0), id));
+        let (mut spends, mut spenders) = (Vec::with_capacity(sorted.len()), Vec::new());
+        for (id, row, spend) in sorted {
+            let new_spender = || {
                 spenders.push(joined(&spend.txid, &spend.height.to_le_bytes()));
                 (self.rows.txids.len() + spenders.len() - 1) as u32
-            });
-            spends.push(joined(&spend.id.0, &number.to_le_bytes()));
+            };
+            let number = row.unwrap_or_else(|| *numbers.entry(&spend.txid).or_insert_with(new_spender));
+            spends.push(joined(&id.0, &number.to_le_bytes()));
         }
         (spends, spenders)
+    }
+
+    /// Each spend, with its spender's row if that has one. It goes block by block, to stay in the processor's cache.
+    fn spends_with_rows(&self) -> Vec<(SpendId, Option<u32>, &Spend)> {
+        let (mut spends, mut found) = (Vec::from_iter(&self.spends), Vec::with_capacity(self.spends.len()));
+        spends.sort_by_key(|spend| spend.height);
+        for spends in spends.chunk_by(|a, b| a.height == b.height) {
+            let block = (spends[0].height - self.from_height) as usize;
+            let (start, end) = (rows_start(&self.blocks, block), rows_start(&self.blocks, block + 1));
+            let rows: HashMap<_, _> = self.rows.txids[start..end].iter().zip(start as u32..).collect();
+            found.extend(spends.iter().map(|&spend| (spend.id, rows.get(&spend.txid).copied(), spend)));
+        }
+        found
     }
 }
 
