@@ -55,6 +55,11 @@ fn sp_progress(arguments: &Arguments, _: &Query) -> Result<Vec<Row>> {
     Ok(progress.iter().map(|progress| progress.take_row()).collect())
 }
 
+/// DuckDB's default counts every core of the machine, also those that `taskset` or systemd keep from this process.
+pub fn threads(query: &Query) -> usize {
+    query.database.threads().min(std::thread::available_parallelism().map_or(usize::MAX, usize::from))
+}
+
 fn recent() -> MutexGuard<'static, Vec<Arc<Progress>>> {
     static RECENT: PerProcess<Mutex<Vec<Arc<Progress>>>> = PerProcess::new();
     lock(RECENT.get())
@@ -101,7 +106,7 @@ impl Progress {
 
     /// Runs `work` on a thread of its own, while this one watches for a cancel.
     pub fn run<T: Send>(&self, query: &Query, work: impl FnOnce(Workers) -> Result<T> + Send) -> Result<T> {
-        let workers = Workers { threads: query.database.threads(), cancelled: &self.has_ended };
+        let workers = Workers { threads: threads(query), cancelled: &self.has_ended };
         std::thread::scope(|scope| {
             let (running, ended) = channel::<()>();
             let thread = std::thread::Builder::new().name("ufsecp-index".into()).spawn_scoped(scope, move || {

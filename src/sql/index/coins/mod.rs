@@ -18,7 +18,7 @@ use ufsecp_engine::scheduler::{Cores, Plan};
 use ufsecp_engine::settings::{self, Backend};
 
 use super::arguments;
-use super::progress::Progress;
+use super::progress::{self, Progress};
 use crate::duck::{Arguments, Query, Registry, Result, Row, Table, Type, Value};
 use crate::sql::catalog::WALLETS;
 use crate::sql::scan::RecordHandle;
@@ -86,7 +86,7 @@ fn sp_balance(arguments: &Arguments, query: &Query) -> Result<Vec<Row>> {
 fn search(arguments: &Arguments, query: &Query) -> Result<(Found, RecordHandle)> {
     let folder = arguments::folder(arguments, query)?;
     let backend = arguments.text("backend").map_or_else(|| Ok(settings::current().backend), Backend::parse)?;
-    let cores = Cores { database: query.database.id(), threads: query.database.threads() };
+    let cores = Cores { database: query.database.id(), threads: progress::threads(query) };
     let request = Request {
         folder,
         heights: arguments::heights(arguments)?,

@@ -3,10 +3,13 @@
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ufsecp_bip352::{Network, Wallet};
+use ufsecp_engine::device;
+use ufsecp_engine::ops::scan::PROGRAM;
 use ufsecp_engine::scheduler::Plan;
-use ufsecp_engine::settings;
+use ufsecp_engine::settings::{self, Backend};
 use ufsecp_index::{Hash, IndexError, OutputKey, Snapshot, Workers};
 use ufsecp_node::{Chain, Node};
 
@@ -67,6 +70,10 @@ pub fn run(
     let scan_keys: Vec<_> = wallets.iter().map(|wallet| wallet.keys().scan_bytes()).collect();
     record.track(scan_keys.iter().map(|key| &**key));
     let names: Vec<_> = owners.iter().map(|owner| owner.name(network_of(&index.manifest.network))).collect();
+    // The devices get ready while the labels are derived. A search that resumes may have no row to give them.
+    if plan.backend != Backend::Cpu && checkpoints.is_empty() {
+        device::start(&PROGRAM, Duration::ZERO);
+    }
     let filter = derive(wallets, workers)?;
     let context = Context { filter: &filter, seal: &seal, names: &names, plan, workers, progress, record };
     let (statuses, chain) = loop {
