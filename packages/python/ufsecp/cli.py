@@ -4,17 +4,20 @@ import argparse
 import os
 import re
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from importlib import import_module
+from typing import Any
 
 import duckdb
 
 import ufsecp
-from ufsecp import measure
-from ufsecp.commands import balance, bench, doctor, index, scan, watch
 from ufsecp.files import InputError
 from ufsecp.keys import UsageError
 from ufsecp.terminal import Parser, complain
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+COMMANDS = ("index", "balance", "watch", "scan", "doctor", "bench")
 
 
 class _PrintVersion(argparse.Action):
@@ -28,12 +31,12 @@ class _PrintVersion(argparse.Action):
         parser.exit()
 
 
-def parser() -> Parser:
+def parser(names: Sequence[str] = COMMANDS) -> Parser:
     top = Parser(prog="ufsecp", description=__doc__)
     top.add_argument("--version", action=_PrintVersion, nargs=0, help="print the version and exit")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
-    for command in (index, balance, watch, scan, doctor, bench):
-        command.add_to(commands)
+    for name in names:
+        import_module(f"ufsecp.commands.{name}").add_to(commands)
     return top
 
 
@@ -46,16 +49,32 @@ def unrecognized(arguments: list[str]) -> str:
     )
 
 
+@contextmanager
+def without_pandas() -> Iterator[None]:
+    """DuckDB 1.x imports pandas and NumPy to bind any parameter, if they are installed. That can take a second."""
+    hidden: dict[str, Any] = {name: None for name in ("numpy", "pandas") if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def main() -> int:
     # Python has no `sys.stderr` in a process that was started with it closed.
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
     options = argparse.Namespace()
     try:
-        _, unknown = parser().parse_known_args(namespace=options)
+        # Importing the other commands too would take as long as a short scan.
+        top = parser([name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS)
+        _, unknown = top.parse_known_args(namespace=options)
         if unknown:
-            parser().error(unrecognized(unknown))
-        options.run(options)
-    except (InputError, OSError, duckdb.Error, measure.WrongResultError) as error:
+            top.error(unrecognized(unknown))
+        # Dask may need them.
+        with nullcontext() if getattr(options, "cluster", None) else without_pandas():
+            options.run(options)
+    except (InputError, OSError, duckdb.Error) as error:
         complain(f"ufsecp: {error}")
         if "because strict" in str(error) and "skip_invalid" in options:
             complain("--skip-invalid scans the rest.")

@@ -1,7 +1,6 @@
 """Runs tasks that hold a scan key on a Dask cluster, and keeps them off connections that others can read."""
 
 import argparse
-import asyncio
 import ipaddress
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -72,6 +71,8 @@ def _check_cluster(client: Any) -> list[str] | None:
 
 
 def _outcomes(client: Any, task: Callable[[Item], Outcome], items: Sequence[Item], insecure: bool) -> Iterator[Outcome]:
+    import asyncio
+
     import distributed
 
     hosts = None if insecure else _check_cluster(client)
@@ -115,6 +116,8 @@ def run(
     The task must be picklable, and have no effect but its result, since Dask runs it again when its worker dies.
     Errors and Dask's logs show the `str` and `repr` of the task and the item, so those must hold no key.
     """
+    import asyncio
+
     try:
         import distributed
     except ImportError:

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def read_keys(options: argparse.Namespace) -> Keys:
     return read_wallets(options)[0]
 
 
-def read_wallets(options: argparse.Namespace) -> list[Keys]:
+def read_wallets(options: argparse.Namespace, connection: duckdb.DuckDBPyConnection | None = None) -> list[Keys]:
     """Each wallet that the options of `add_options` give, once. A mistake is found before anything is sent anywhere."""
     texts = _read_texts(options.key_file)
     has_bare_key = any(map(_is_bare, texts))
@@ -96,7 +97,7 @@ def read_wallets(options: argparse.Namespace) -> list[Keys]:
         # With no bare key to complete, --spend-key is checked against every descriptor.
         spend_key = options.spend_key if _is_bare(text) or not has_bare_key else None
         try:
-            keys = check(Wallet(text, spend_key, options.labels, options.max_label))
+            keys = check(Wallet(text, spend_key, options.labels, options.max_label), connection)
         except InputError as error:
             raise InputError(f"key file {number}: {error}" if texts[1:] else str(error)) from None
         identity = keys.scan_key, keys.spend_key
@@ -104,14 +105,14 @@ def read_wallets(options: argparse.Namespace) -> list[Keys]:
     return list(wallets.values())
 
 
-def check(wallet: Wallet) -> Keys:
-    """Has the extension read the wallet's keys, and works out its labels."""
+def check(wallet: Wallet, connection: duckdb.DuckDBPyConnection | None = None) -> Keys:
+    """Has the extension read the wallet's keys, and works out its labels. A `connection` saves opening one."""
     # Values in a VALUES subquery show in no plan or profile.
     sql = """SELECT w.scan_key, w.spend_key, w.address, w.network, w.can_spend, w.birth_height, w.max_label
         FROM (SELECT sp_wallet(key, spend) AS w FROM (VALUES (?, ?)) secret(key, spend))"""
-    with ufsecp.connect() as connection:
+    with nullcontext(connection) if connection else ufsecp.connect() as database:
         try:
-            (row,) = connection.execute(sql, [wallet.scan_key, wallet.spend_key]).fetchall()
+            (row,) = database.execute(sql, [wallet.scan_key, wallet.spend_key]).fetchall()
         except duckdb.InvalidInputException as error:
             raise InputError(str(error).removeprefix("Invalid Input Error: sp_wallet: ")) from None
     scan_key, spend_key, address, network, can_spend, birth_height, ml = row

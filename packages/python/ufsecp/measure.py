@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from duckdb import DuckDBPyConnection
+from duckdb import DuckDBPyConnection, Error
 
 from ufsecp import sample
 
 Row = tuple[Any, ...]
 
 
-class WrongResultError(Exception):
+class WrongResultError(Error):
     """A timed query gave the wrong rows, or ran on the wrong backend, so its time means nothing."""
 
 

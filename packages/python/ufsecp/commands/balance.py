@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
     with calls.connect() as connection, ExitStack() as cleanup:
         _check_options(connection, options)
         # In one order however they were given, since a checkpoint is of a list of wallets.
-        wallets = sorted(keys.read_wallets(options), key=fingerprint)
+        wallets = sorted(keys.read_wallets(options, connection), key=fingerprint)
         state = cleanup.enter_context(open_state(options.state, wallets)) if options.state else None
         result = _search(connection, options, wallets, state)
         if state:
