@@ -23,9 +23,10 @@ class Index:
     """The example `mainnet_index` writes it, with a wallet for each number of coins."""
 
     def __init__(self, bench: Bench, generator: Path) -> None:
-        rows = size(bench)
+        rows = min(3 * bench.rows("gpu") if bench.has_real_gpu else 8 * bench.rows("cpu"), MAINNET_ROWS)
         self.folder = bench.files / f"index_{rows}"
         if not (self.folder / "ufsecp-index").exists():
+            rows = min(rows, room(bench.files) // MOST_ROW_BYTES)
             subprocess.run([generator, self.folder, *map(str, [rows, COINS, *MANY_COINS])], check=True)
         self.parts = sorted(self.folder.glob("*.parquet"))
         status = bench.con.execute("SELECT height FROM sp_index_status(?)", [str(self.folder)])
@@ -51,12 +52,10 @@ class Index:
         return run
 
 
-def size(bench: Bench) -> int:
-    """The index must fit on the disk, and stay in the page cache."""
+def room(folder: Path) -> int:
+    """The bytes that fit on the disk and stay in the page cache."""
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    room = min(memory // 2, shutil.disk_usage(bench.files).total * 3 // 4)
-    wanted = 3 * bench.rows("gpu") if bench.has_real_gpu else 8 * bench.rows("cpu")
-    return min(wanted, MAINNET_ROWS, room // MOST_ROW_BYTES)
+    return min(memory // 2, shutil.disk_usage(folder).free * 3 // 4)
 
 
 def count_rows(bench: Bench, parts: Sequence[Path]) -> int:

@@ -38,6 +38,12 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_the_command_does_not_import_pandas_or_numpy(folder):
+    for name in ("pandas", "numpy"):
+        (folder / f"{name}.py").write_text("import os; os._exit(99)")
+    run([*SCAN, "a.csv", "--key-file", "key", "--labels", "5", "--backend", "cpu"])
+
+
 def test_scan_prints_spendable_outputs_as_csv_or_json(folder):
     done = run([*SCAN, "a.csv", "--key-file", "key", "--labels", "1, 4-6", "--backend", "gpu"])
     rows = list(csv.DictReader(io.StringIO(done.stdout)))
