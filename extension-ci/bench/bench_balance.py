@@ -75,10 +75,9 @@ def run(bench: Bench) -> None:
             against_sp_scan(bench, index)
 
 
-def record(bench: Bench, name: str, runs: list[command.Run], at_most: float | None) -> float:
+def record(bench: Bench, name: str, runs: list[command.Run], at_most: float | None) -> None:
     seconds, processor = [run.seconds for run in runs], statistics.median(run.processor_seconds for run in runs)
     bench.record(name, statistics.median(seconds), "s", at_most=at_most, runs=seconds, processor_seconds=processor)
-    return statistics.median(seconds)
 
 
 def new_blocks(bench: Bench, index: Index) -> None:
@@ -99,19 +98,18 @@ def new_blocks(bench: Bench, index: Index) -> None:
 def whole_index(bench: Bench, index: Index) -> None:
     is_mainnet = index.rows >= MAINNET_ROWS
     runs = [index.balance() for _ in range(bench.runs)]
-    few = record(bench, f"{index.rows:,} rows, {COINS} coins, {bench.threads} cores", runs, 6 if is_mainnet else None)
+    record(bench, f"{index.rows:,} rows, {COINS} coins, {bench.threads} cores", runs, 6 if is_mainnet else None)
     peak = max(run.peak_megabytes for run in runs)
     bench.record(f"peak resident memory, {COINS} coins", peak, "MB", at_most=1000)
     if bench.threads > 4 and command.can_hold_to(4):
         runs = [index.balance(cores=4) for _ in range(bench.runs)]
         record(bench, f"{index.rows:,} rows, {COINS} coins, 4 cores", runs, 12 if is_mainnet else None)
     # Neither time nor memory may grow faster than the coins.
-    before, seconds = COINS, few
-    for coins in MANY_COINS:
-        run, growth = index.balance(coins=coins), coins / before
-        seconds = record(bench, f"{index.rows:,} rows, {coins:,} coins", [run], seconds * growth)
-        bench.record(f"peak resident memory, {coins:,} coins", run.peak_megabytes, "MB", at_most=peak * growth)
-        before, peak = coins, run.peak_megabytes
+    (some, many), growth = (index.balance(coins=coins) for coins in MANY_COINS), MANY_COINS[1] / MANY_COINS[0]
+    limits = [(None, None), (growth * some.seconds, growth * some.peak_megabytes)]
+    for coins, run, (seconds, megabytes) in zip(MANY_COINS, (some, many), limits, strict=True):
+        record(bench, f"{index.rows:,} rows, {coins:,} coins", [run], seconds)
+        bench.record(f"peak resident memory, {coins:,} coins", run.peak_megabytes, "MB", at_most=megabytes)
 
 
 def against_sp_scan(bench: Bench, index: Index) -> None:
