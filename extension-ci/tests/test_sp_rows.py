@@ -82,6 +82,8 @@ def test_no_input_fails_sp_tweak(con, tmp_path, column):
     bare = [b"", b"\x51", digits, b"5120" + b"a" * 64, b"\x61" * 9999 + b"\x51", b"\x22" + taproot]
     bare += [b"\x16" + GOOD["prevout_script"], b"\x04\x52\x02\x01\x01"]
     odd = [{"prevout_script": script, "witness": witness} for script in bare for witness in ([], None)]
+    pushed = b"\x19\x76\xa9\x14" + hash160(KEY) + b"\x88\xac"
+    odd += [{"prevout_script": pushed, "script_sig": sig, "witness": None} for sig in (digits, b"\x21" + KEY)]
     odd += [{"prevout_script": p2sh, "script_sig": sig, "witness": None} for sig in (b"", digits, b"\x00" * 10_000)]
     witnesses = [[b"", b"0" * 65], [b"a" * 1_000_000, b"\xc0" + KEY[1:], b"\x50"], [b""] * 5000 + [b"\xc0" + KEY[1:]]]
     odd += [{"prevout_script": taproot, "witness": witness} for witness in witnesses]
@@ -91,6 +93,12 @@ def test_no_input_fails_sp_tweak(con, tmp_path, column):
     path.write_text(json.dumps([{"inputs": inputs} for inputs in transactions], default=bytes.hex))
     got = con.execute(f"SELECT sp_tweak({column}) FROM read_json(?, columns = {{inputs: '{INPUTS}'}})", [str(path)])
     assert [row[0] for row in got.fetchall()] == [tweak(inputs) for inputs in transactions]
+
+
+def test_a_spent_script_that_looks_like_an_address_shows_no_key(con):
+    (address,) = con.execute("SELECT bitcoin_address(bitcoin_script(?, 'p2pkh'))", [KEY]).fetchone()
+    odd = GOOD | {"vout": 0, "prevout_script": address.encode().ljust(50), "script_sig": b"\x21" + KEY, "witness": []}
+    assert con.execute("SELECT sp_tweak(?)", [[GOOD, odd]]).fetchone() == (tweak([GOOD, odd]),)
 
 
 @pytest.mark.parametrize("strict", ["", ", NULL"])
@@ -143,11 +151,31 @@ def test_a_paying_transaction_with_a_row_for_each_output_is_refused(con, tmp_pat
     assert scan(con, function, grouped.replace("…", "sorted WHERE height = 1")) == [(1, 1), (1, 2)]
 
 
-def test_sp_outputs_refuses_a_column_of_keys(con):
-    sql = "SELECT sum(len(sp_outputs([? || printf('%062x', range)] || ?::VARCHAR[]))) FROM range(32)"
-    with pytest.raises(duckdb.Error, match="hash_prefix_to_int"):
-        con.execute(sql, ["ab", []]).fetchall()
-    assert con.execute(sql, ["ab", ["51"]]).fetchall() == con.execute(sql, ["6a", []]).fetchall() == [(0,)]
+@pytest.mark.parametrize("function", SCANS)
+@pytest.mark.parametrize("rows", ["FROM txs", BLOBS], ids=["hex", "blobs"])
+def test_one_script_without_a_length_shows_that_the_export_has_none(con, tmp_path, function, rows):
+    load(
+        con, tmp_path, [*((height, [b"\x22" + script(height)]) for height in range(40)), (40, [GOOD["prevout_script"]])]
+    )
+    assert scan(con, function, rows) == []
+    assert con.execute(f"SELECT sum(len(sp_outputs(outputs))) FROM ({rows})").fetchone() == (0,)
+
+
+def test_sp_outputs_leaves_out_scripts_of_32_bytes(con):
+    assert con.execute("SELECT sum(len(sp_outputs([printf('1f%062x', range)]))) FROM range(99)").fetchone() == (0,)
+
+
+@pytest.mark.parametrize("function", ["sp_scan", "sp_scan_wallets"])
+@pytest.mark.parametrize("bare", [slice(2, 34), slice(2, 10)], ids=["key", "prefix"])
+def test_a_bare_payment_among_scripts_warns(con, tmp_path, function, bare):
+    for paid, other, warns in [
+        (script(1)[bare], script(3), True),
+        (script(1)[bare], script(3)[bare], False),
+        (script(1), script(3)[bare], False),
+    ]:
+        load(con, tmp_path, [(1, [paid]), (2, [other])])
+        assert scan(con, function) == [(1, 1)]
+        assert ("bare key or prefix" in (last_scan(con)["warning"] or "")) == warns
 
 
 def test_rows_that_are_no_split_transaction(con, tmp_path):

@@ -179,6 +179,23 @@ def test_a_prevout_may_be_an_address_or_have_its_length(con):
     assert tweak_in_sql(con, [GOOD, GOOD | {"prevout_script": version_2}], strict=True) is None
 
 
+def test_a_transaction_has_a_length_before_every_prevout_or_before_none(con):
+    def with_lengths(*inputs):
+        return [i | {"prevout_script": bytes([len(i["prevout_script"])]) + i["prevout_script"]} for i in inputs]
+
+    p2pkh = {"prevout_script": b"\x76\xa9\x14" + hash160(KEY) + b"\x88\xac", "script_sig": b"\x21" + KEY}
+    legacy = GOOD | p2pkh | {"vout": 7, "witness": []}
+    p2pk, version_2 = (legacy | {"prevout_script": s} for s in (b"\x21" + KEY + b"\xac", b"\x52\x02\x01\x01"))
+    for inputs in [[legacy, GOOD], [legacy, p2pk], [GOOD, version_2]]:
+        assert tweak_in_sql(con, with_lengths(*inputs), strict=True) == tweak(inputs)
+    for inputs in [[*with_lengths(legacy), legacy], [p2pk, *with_lengths(legacy)]]:
+        assert tweak_in_sql(con, inputs, strict=True) == tweak(inputs)
+    with pytest.raises(duckdb.Error, match="NULL witness"):
+        tweak_in_sql(con, with_lengths(GOOD | {"witness": None}, GOOD), strict=True)
+    # As a script of one push, this is a valid input.
+    assert tweak_in_sql(con, with_lengths(legacy | {"script_sig": b"1" * 50}), strict=True) is None
+
+
 @pytest.mark.parametrize("column", ["?::VARCHAR[]", "[encode(text) FOR text IN ?]"])
 def test_an_output_may_be_an_address(con, column):
     wallet = Wallet()

@@ -60,6 +60,16 @@ pub fn is_taproot_after_length(bytes: &[u8]) -> bool {
     bytes.strip_prefix(&[0x22]).and_then(taproot_key).is_some()
 }
 
+/// Whether the bytes start with the length of the rest, as a raw transaction writes it. No standard script does.
+#[inline]
+pub fn has_length(bytes: &[u8]) -> bool {
+    match bytes {
+        [length @ ..0xfd, rest @ ..] => usize::from(*length) == rest.len(),
+        [0xfd, low, high, rest @ ..] => usize::from(u16::from_le_bytes([*low, *high])) == rest.len(),
+        _ => false,
+    }
+}
+
 /// Whether the script is P2PKH.
 pub fn is_p2pkh(script: &[u8]) -> bool {
     p2pkh_hash(script).is_some()

@@ -52,6 +52,11 @@ pub trait Scanning: Send + Sync + Sized + 'static {
         Ok(())
     }
 
+    /// What is doubtful about the rows written so far.
+    fn warning(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Writes the rows for a batch's hits, and returns whether all are written. It returns false when `output` is
     /// full or `deadline` has passed, and is then called again with the same `state`.
     fn emit(

@@ -138,7 +138,12 @@ impl<S: Scanning> Stream for ScanStream<S> {
         batch::trim_spares();
         self.note_fallback();
         self.has_ended.store(true, Ordering::Relaxed);
-        self.prepared.get().map_or(Ok(()), |scan| scan.end(ending))?;
+        if let Some(scan) = self.prepared.get() {
+            if let Some(warning) = scan.warning() {
+                self.account.entry.warn("result", warning.into());
+            }
+            scan.end(ending)?;
+        }
         self.account.end(ending)
     }
 

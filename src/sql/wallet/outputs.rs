@@ -10,15 +10,16 @@ use ufsecp_bip352::{Output, Unreadable, is_short_data_script, script};
 use ufsecp_cpu::hex;
 
 use super::filter::{Filter, TooManyLabels};
-use super::scripts::{LengthBytes, Scripts};
+use super::scripts::{LengthBytes, Scripts, is_plain};
 use crate::duck::{Integers, Result, Type, Vector};
 use crate::sql::scan::diagnose::{Flaw, SUSPICIOUS_ROWS};
 use crate::sql::scan::{Batch, mismatch};
 
-/// The bits of a note that say that the output has a key, and that this key is only its prefix and zeros.
-/// The others are its position in the list, from 1.
+/// The bits of a note that say that the output has a key, that this key is only its prefix and zeros, and that it came as a
+/// script. The others are its position in the list, from 1.
 const HAS_KEY: u32 = 1 << 31;
 const IS_PADDED: u32 = 1 << 30;
+const IS_SCRIPT: u32 = 1 << 29;
 
 /// Whether a column of this type can hold full keys.
 pub fn can_hold_keys(column: &Type) -> Result<bool> {
@@ -37,6 +38,22 @@ pub struct Census {
     /// The rows with 8 bytes that the wallets have too many labels to test as a prefix, and whether any row had a script.
     untested_rows: AtomicU64,
     has_scripts: AtomicBool,
+    has_taproot_scripts: AtomicBool,
+    has_bare_payment: AtomicBool,
+}
+
+impl Census {
+    /// For a payment to one of [`iter_row`]'s outputs.
+    pub fn count_payment(&self, batch: &Batch, row: usize, output: usize) {
+        if note(batch, batch.rows.outputs(row..row + 1).start + output) & IS_SCRIPT == 0 {
+            self.has_bare_payment.store(true, Relaxed);
+        }
+    }
+
+    /// Whether a bare key or prefix was paid, in an input that also holds taproot scripts.
+    pub fn has_doubtful_payment(&self) -> bool {
+        self.has_bare_payment.load(Relaxed) && self.has_taproot_scripts.load(Relaxed)
+    }
 }
 
 /// The elements of a chunk's lists.
@@ -92,7 +109,7 @@ fn read_bytes(
     let (mut flaw, mut spelled, is_text) = (None, Vec::new(), cells.is_text());
     let (mut has_scripts, mut has_taproot_script, mut is_untested, mut has_likely_prefix) =
         (false, false, false, false);
-    let mut list_has_scripts = None;
+    let (mut list_has_scripts, mut has_plain) = (None, false);
     for (at, position) in list.clone().zip(1..) {
         let Ok(mut bytes) = cells.get(at).unwrap_or(Ok(&[])) else {
             flaw = Some(Flaw::OutputText);
@@ -105,7 +122,9 @@ fn read_bytes(
         {
             (bytes, output) = (&spelled, Ok(meant));
         }
-        has_scripts |= is_script_length(bytes.len());
+        let is_script = is_script_length(bytes.len());
+        has_scripts |= is_script;
+        has_plain |= is_plain(bytes);
         match output {
             Ok(Some(Output::Prefix(prefix))) if filter.prefers_keys() => {
                 // Reading a script as a prefix is harmless, until it makes the batch slow.
@@ -122,15 +141,18 @@ fn read_bytes(
                 }
             }
             Ok(Some(output)) => {
-                has_taproot_script |= is_script_length(bytes.len());
-                push(batch, output, position)?;
+                has_taproot_script |= is_script;
+                push(batch, output, if is_script { position | IS_SCRIPT } else { position })?;
             }
             Ok(None) if script::is_taproot_after_length(bytes) => flaw = flaw.max(Some(Flaw::LengthByte)),
             Ok(None) => {}
             Err(Unreadable) => flaw = flaw.max(Some(Flaw::OddScript)),
         }
     }
-    census.lengths.count(flaw == Some(Flaw::LengthByte), has_taproot_script);
+    census.lengths.count(flaw == Some(Flaw::LengthByte), has_plain);
+    if has_taproot_script && !census.has_taproot_scripts.load(Relaxed) {
+        census.has_taproot_scripts.store(true, Relaxed);
+    }
     if has_scripts && !census.has_scripts.load(Relaxed) {
         census.has_scripts.store(true, Relaxed);
     }
@@ -199,7 +221,7 @@ pub fn iter_row(batch: &Batch, row: usize) -> impl ExactSizeIterator<Item = Outp
 pub fn position(batch: &Batch, row: usize, output: usize) -> i32 {
     match note(batch, batch.rows.outputs(row..row + 1).start + output) {
         0 => output as i32 + 1,
-        note => (note & !(HAS_KEY | IS_PADDED)).cast_signed(),
+        note => (note & !(HAS_KEY | IS_PADDED | IS_SCRIPT)).cast_signed(),
     }
 }
 

@@ -51,21 +51,29 @@ impl<'a> Scripts<'a> {
         self.of_address = script;
         Some(Ok(&self.of_address))
     }
+
+    /// For a script that was spent. Spaces can pad an address to a script that the chain lets anyone spend, and a BLOB of
+    /// that kind is the script itself.
+    #[inline]
+    pub fn get_spent(&mut self, row: usize) -> Option<Result<&[u8], NotHex>> {
+        let cell = self.cells.get(row)?;
+        let is_padded_script = !self.is_text && cell.trim_ascii().len() < cell.len() && script::has_whole_pushes(cell);
+        if is_padded_script { self.binary.get(row) } else { self.get(row) }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{0} rows have a length byte (22) before a taproot script, and none has a plain taproot script. If the source puts a \
+    "{0} rows have a length byte (22) before a taproot script, and no script is without one. If the source puts a \
      length byte before every script, strip it: [s[2:] FOR s IN outputs] for BLOBs, or s[3:] for hex text"
 )]
 pub struct AllHaveLengths(u64);
 
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "every script has 32 bytes, so they are probably keys. For the prefixes of keys, use \
-     [hash_prefix_to_int(key, 0) FOR key IN keys]"
-)]
-struct AllAreKeys;
+/// Whether an output shows that its source puts no length before every script.
+#[inline]
+pub fn is_plain(output: &[u8]) -> bool {
+    !output.is_empty() && !script::has_length(output)
+}
 
 /// Tells an export that puts a length byte before every script from a chain on which a few scripts only look so.
 #[derive(Default)]
@@ -75,7 +83,7 @@ pub struct LengthBytes {
 }
 
 impl LengthBytes {
-    /// For one row: whether it has a taproot script after a length byte, and whether it has a plain one.
+    /// For one row: whether it has a taproot script after a length byte, and whether any output has no such byte.
     #[inline]
     pub fn count(&self, has_length: bool, has_plain: bool) {
         if has_length {
@@ -97,7 +105,6 @@ fn outputs(args: &Chunk, out: &mut Writer) -> Result<()> {
     let mut scripts = Scripts::new(lists.elements())?;
     let (mut prefixes, mut spelled, lengths, is_text) =
         (Vec::new(), Vec::new(), LengthBytes::default(), scripts.is_text);
-    let (mut rows_of_keys, mut has_scripts) = (0, false);
     for row in 0..args.rows() {
         let Some(list) = lists.get(row) else {
             out.set_null(row);
@@ -105,7 +112,7 @@ fn outputs(args: &Chunk, out: &mut Writer) -> Result<()> {
         };
         prefixes.clear();
         prefixes.try_reserve(list.len())?;
-        let (mut has_length, mut has_key) = (false, false);
+        let (mut has_length, mut has_plain) = (false, false);
         for (position, element) in (1..).zip(list) {
             let bytes = scripts.get(element).transpose().map_err(|cause| ArgumentError::Script { position, cause })?;
             let mut bytes = bytes.unwrap_or_default();
@@ -115,17 +122,12 @@ fn outputs(args: &Chunk, out: &mut Writer) -> Result<()> {
             }
             prefixes.extend(script::taproot_key(bytes).map(|&key| Output::Key(key).prefix().cast_signed()));
             has_length |= script::is_taproot_after_length(bytes);
-            has_scripts |= !matches!(bytes.len(), 0 | 32);
-            has_key |= bytes.len() == 32 && bytes[0] != script::OP_RETURN;
+            has_plain |= is_plain(bytes);
         }
-        rows_of_keys += u64::from(has_key);
-        lengths.count(has_length, !prefixes.is_empty());
+        lengths.count(has_length, has_plain);
         out.set_list(row, &prefixes);
     }
     lengths.check()?;
-    if rows_of_keys >= SUSPICIOUS_ROWS && !has_scripts {
-        return Err(AllAreKeys.into());
-    }
     if lengths.rows.into_inner() > 0 {
         diagnose::warn_seldom(
             "sp_outputs",

@@ -63,6 +63,16 @@ fn tweak(args: &Chunk, out: &mut Writer) -> Result<()> {
     Ok(())
 }
 
+/// Whether a transaction's prevout scripts each have their length before them, as some exports write them.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lengths {
+    Absent,
+    /// Each could also be a script of one push. BIP-352 would then give no tweak, so giving one hides no payment.
+    Likely,
+    /// One of them has a witness, which the chain does not allow for a script of one push.
+    Certain,
+}
+
 /// The inputs of all of a chunk's transactions.
 struct Inputs<'a> {
     structs: Structs<'a>,
@@ -93,14 +103,28 @@ impl<'a> Inputs<'a> {
 
     /// Adds one transaction's inputs. Returns the first flaw, with its input's position from 1.
     fn add_all(&mut self, rows: Range<usize>, tweaks: &mut Tweaks) -> Option<(usize, Flaw)> {
-        let mut first_flaw = None;
+        let (mut first_flaw, lengths) = (None, self.lengths(rows.clone()));
         for (position, row) in (1..).zip(rows.clone()) {
             let outpoint = self.outpoint(row);
-            if let Err(flaw) = self.add(row, outpoint, tweaks) {
+            if let Err(flaw) = self.add(row, outpoint, lengths, tweaks) {
                 first_flaw.get_or_insert((position, flaw));
             }
         }
         first_flaw.filter(|_| !self.is_coinbase(rows))
+    }
+
+    fn lengths(&mut self, rows: Range<usize>) -> Lengths {
+        let mut lengths = Lengths::Likely;
+        for row in rows.filter(|&row| !self.structs.is_null(row)) {
+            let has_witness = self.witnesses.get(row).is_some_and(|witness| !witness.is_empty());
+            let Some(Ok(prevout)) = self.prevout_scripts.get_spent(row) else { continue };
+            if !script::has_length(prevout) {
+                lengths = Lengths::Absent;
+            } else if has_witness {
+                return Lengths::Certain;
+            }
+        }
+        lengths
     }
 
     /// Exports give its one input no txid, or one of zeros.
@@ -117,10 +141,16 @@ impl<'a> Inputs<'a> {
     }
 
     /// An input with a flaw is added too, but shows no key.
-    fn add(&mut self, row: usize, outpoint: Option<Outpoint>, tweaks: &mut Tweaks) -> Result<(), Flaw> {
+    fn add(
+        &mut self,
+        row: usize,
+        outpoint: Option<Outpoint>,
+        lengths: Lengths,
+        tweaks: &mut Tweaks,
+    ) -> Result<(), Flaw> {
         let mut input = Input { outpoint, ..Input::default() };
         let mut items = [&[][..]; Input::WITNESS_ITEMS];
-        let outcome = self.read_scripts(row, &mut input, &mut items);
+        let outcome = self.read_scripts(row, lengths, &mut input, &mut items);
         tweaks.add_input(&input);
         outcome
     }
@@ -128,19 +158,20 @@ impl<'a> Inputs<'a> {
     fn read_scripts<'b>(
         &'b mut self,
         row: usize,
+        lengths: Lengths,
         input: &mut Input<'b>,
         items: &'b mut [&'b [u8]; Input::WITNESS_ITEMS],
     ) -> Result<(), Flaw> {
-        let prevout = (!self.structs.is_null(row)).then(|| self.prevout_scripts.get(row)).flatten();
+        let prevout = (!self.structs.is_null(row)).then(|| self.prevout_scripts.get_spent(row)).flatten();
         let prevout = prevout.ok_or(Flaw::NullPrevout)?.map_err(|_| Flaw::UnreadablePrevout)?;
-        // The chain has scripts that look like a standard one after its length. They are spent without a witness.
         let has_witness = self.witnesses.get(row).is_some_and(|witness| !witness.is_empty());
-        let shorter = script::without_length(prevout);
-        input.prevout_script = if has_witness || script::is_p2pkh(shorter) { shorter } else { prevout };
+        input.prevout_script = if lengths == Lengths::Absent { prevout } else { script::without_length(prevout) };
+        // A guess must not fail a valid transaction.
+        let certain = if lengths == Lengths::Certain { input.prevout_script } else { prevout };
 
         let script_sig = cell(&mut self.script_sigs, row).ok_or(Flaw::UnreadableScriptSig)?;
         let witness = match self.witnesses.get(row) {
-            None if script::needs_witness(input.prevout_script) => return Err(Flaw::NullWitness),
+            None if script::needs_witness(certain) => return Err(Flaw::NullWitness),
             witness => witness.unwrap_or_default(),
         };
         let last = witness.start + witness.len().saturating_sub(Input::WITNESS_ITEMS)..witness.end;
@@ -152,9 +183,9 @@ impl<'a> Inputs<'a> {
         }
         // A valid input can be hex text too, so that is a flaw only where the chain rules it out. A script cannot be spent
         // if it is malformed, or with a witness unless it is SegWit. Keys and signatures are never text.
-        let key_item = items[..last.len()].last().filter(|_| script::needs_witness(input.prevout_script));
+        let key_item = items[..last.len()].last().filter(|_| script::needs_witness(certain));
         if (is_hex_text(prevout) && (has_witness || !script::has_whole_pushes(prevout)))
-            || (is_hex_text(script_sig) && (has_witness || script::is_p2pkh(input.prevout_script)))
+            || (is_hex_text(script_sig) && (has_witness || script::is_p2pkh(certain)))
             || key_item.is_some_and(|item| is_hex_text(item))
         {
             return Err(Flaw::HexInBlob);

@@ -140,6 +140,13 @@ impl Scanning for WalletScan {
         if ending == Ending::Complete { Ok(self.census.lengths.check()?) } else { Ok(()) }
     }
 
+    fn warning(&self) -> Option<&'static str> {
+        self.census.has_doubtful_payment().then_some(
+            "a payment was matched by a bare key or prefix, in an input that also holds taproot scripts. If all its \
+             outputs are scripts, that one is no taproot output, and no payment",
+        )
+    }
+
     fn emit(
         &self,
         batch: &Batch,
@@ -153,6 +160,7 @@ impl Scanning for WalletScan {
                 payments.next(&self.filter, batch, hits, Some(deadline))?
         {
             let Payment { output: found, key, k, label, spend_tweak } = payment;
+            self.census.count_payment(batch, row, found);
             let (name, index) =
                 (self.names.get(self.filter.wallet(group, member).0), outputs::position(batch, row, found));
             let (txid, height, tweak) = (batch.txid(row), batch.height(row), batch.compressed_tweak(row));
