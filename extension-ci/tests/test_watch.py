@@ -165,6 +165,28 @@ def test_a_file_gets_each_event_once_and_a_pipe_gets_them_all(site):
         assert Books().read_to(site.books.tip, process) == site.books.events
 
 
+def test_a_terminal_keeps_nothing_and_an_empty_file_gets_every_event(site):
+    def show_on_a_terminal():
+        screen, terminal = os.openpty()
+        with open(screen) as lines, open(terminal, "w") as stdout, watching(*WATCH, stdout=stdout):
+            shown = Books()
+            # Once a later block is shown, `watch` has finished with the events before it.
+            for _ in range(2):
+                site.chain.grow(1)
+                site.index()
+                while shown.tip != site.chain.blocks[-1].hash:
+                    shown.take(lines.readline())
+
+    show_on_a_terminal()
+    write_to_file(site, log := Path("events"))
+    show_on_a_terminal()
+    write_to_file(site, log)
+    site.chain.grow(1)
+    site.index()
+    write_to_file(site, other := Path("other"))
+    assert [*map(json.loads, other.read_text().splitlines())] == site.books.events
+
+
 def test_a_full_disk_leaves_no_half_line(site):
     """The file is longer than the state will be, so only it meets the limit."""
     (log := Path("events")).write_text(" " * 100_000)
@@ -267,6 +289,20 @@ def test_an_index_of_format_1_and_its_upgrade(site):
         site.index(", add_spends := true")
         (spent, _) = site.books.read_to(site.books.tip, process)
         assert (spent["event"], spent["txid"]) == ("spent", COINS[0][1])
+
+
+def test_an_older_copy_of_the_index_undoes_no_spend(site):
+    with watching(*WATCH) as process:
+        assert "spent" in kinds(site.read(process))
+    shutil.rmtree("index")
+    shutil.copytree(VERSION_1, "index")
+    site.chain.grow(1)
+    site.index()
+    with watching(*WATCH) as process:
+        assert kinds(site.books.read_to(site.chain.blocks[-1].hash, process)) == []
+        site.index(", add_spends := true")
+        site.chain.grow(1)
+        assert kinds(site.follow(process)) == []
 
 
 def test_several_wallets(site):

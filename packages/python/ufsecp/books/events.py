@@ -14,9 +14,20 @@ def changes(told: Iterable[Row], result: Row) -> list[Row]:
     standing = {_fact(event): event for event in _standing(told)}
     _check_labels(standing.values(), result)
     now = {_fact(event): event for coin in result["coins"] for event in _events_of(coin)}
+    now |= {_fact(event): event for event in result["kept_spends"]}
     undone = [event["seq"] for fact, event in reversed(standing.items()) if fact not in now]
     new = sorted((event for fact, event in now.items() if fact not in standing), key=_place)
     return [*({"event": "undone", "undoes": seq} for seq in undone), *new]
+
+
+def unrecorded_spends(told: Iterable[Row], result: Row) -> list[Row]:
+    """The standing `spent` events of coins for which the index cannot tell whether they are spent.
+
+    An older copy of the index has no record of them, so only their blocks show whether they were taken back.
+    """
+    unknown = {_coin(plain(coin)) for coin in result["coins"] if coin["spent"] is None}
+    spends = (event for event in _standing(told) if event["event"] == "spent")
+    return [event for event in spends if _coin(event) in unknown and event["spent_height"] <= result["height"]]
 
 
 def _standing(events: Iterable[Row]) -> Iterable[Row]:
@@ -40,9 +51,13 @@ def _events_of(found: Row) -> Iterator[Row]:
         yield {"event": "received", **coin}
 
 
+def _coin(event: Row) -> tuple[object, ...]:
+    return tuple(event[name] for name in ("wallet", "txid", "vout", "block_hash"))
+
+
 def _fact(event: Row) -> tuple[object, ...]:
     """What an event says happened, to whom, and in which blocks."""
-    return tuple(event[name] for name in ("wallet", "txid", "vout", "block_hash", "spent_txid", "spent_block_hash"))
+    return *_coin(event), event["spent_txid"], event["spent_block_hash"]
 
 
 def _place(event: Row) -> tuple[int, bool]:

@@ -13,16 +13,20 @@ from ufsecp.files import InputError
 STDOUT = 1
 
 
-def keeps_what_is_written() -> bool:
-    """True of a file or a terminal. The reader of a pipe may die with events that it has read and not yet handled."""
-    return _is_file() or os.isatty(STDOUT)
+def is_file() -> bool:
+    """Only a file keeps what is written. The reader of a pipe may die with events that it has read and not handled."""
+    return stat.S_ISREG(os.fstat(STDOUT).st_mode)
+
+
+def is_empty_file() -> bool:
+    return is_file() and os.fstat(STDOUT).st_size == 0
 
 
 def write(events: Iterable[Row]) -> None:
     """Each line is one write, so a kill leaves no half of one in a pipe."""
     for event in events:
         _write_line(json.dumps(event).encode() + b"\n")
-    if _is_file():
+    if is_file():
         os.fsync(STDOUT)
 
 
@@ -44,13 +48,9 @@ def _write_line(line: bytes) -> None:
         raise _reader_stopped() from None
     except OSError:
         # The disk is full. The next run would add its first event to the half of this line, and spoil both.
-        if written and _is_file():
+        if written and is_file():
             os.ftruncate(STDOUT, os.lseek(STDOUT, -written, os.SEEK_CUR))
         raise
-
-
-def _is_file() -> bool:
-    return stat.S_ISREG(os.fstat(STDOUT).st_mode)
 
 
 def _reader_stopped() -> InputError:

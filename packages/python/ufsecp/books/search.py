@@ -63,6 +63,12 @@ class Search:
             item["wallet"] = addresses[item["wallet"]]
         return result
 
+    def hash_at(self, connection: DuckDBPyConnection, height: int) -> bytes | None:
+        """Of the index's block at this height."""
+        parameters = self._parameters() | {"from_height": height, "to_height": height}
+        row = calls.row_of(connection, f"SELECT hash FROM {_CALL}, to_height := $to_height)", parameters)
+        return row["hash"] and bytes(row["hash"])
+
     def on_cluster(
         self, connection: DuckDBPyConnection, address: str, first: int, *, insecure: bool, progress: Progress | None
     ) -> list[bytes]:

@@ -32,7 +32,7 @@ class Header:
     watched: dict[str, Any] | None = None
     """What the events cover: `network`, `from_height`, `height` and `hash`, and the index's `rewinds` then."""
     written: int = 0
-    """The `seq` of the last event that was written to a file or a terminal."""
+    """The `seq` of the last event that was written to a file."""
 
 
 def fingerprint(keys: Keys) -> str:

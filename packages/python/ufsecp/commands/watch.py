@@ -1,7 +1,7 @@
 """`ufsecp watch`.
 
 An event is saved with its number before it is printed, and the next run prints it again unless it is known to have
-arrived. That is never known of a pipe. So a kill at any moment repeats events, and loses none.
+arrived. That is known only of a file. So a kill at any moment repeats events, and loses none.
 """
 
 import argparse
@@ -39,8 +39,9 @@ class Watcher:
         """Ends only with an error or a signal."""
         if self._state.events:
             # The last run may have been killed before its save was sure to outlast a power cut.
-            self._state.save()
-        self._print_after(self._state.header.written if outlet.keeps_what_is_written() else 0)
+            # An empty file holds none of the events that earlier runs wrote.
+            self._state.save(written=0 if outlet.is_empty_file() else self._state.header.written)
+        self._print_after(self._state.header.written if outlet.is_file() else 0)
         found = None
         for turn, is_news in enumerate(_changes_of(self._search.folder)):
             # The manifest changes just after each new part. That alone matters only if the last look gave nothing.
@@ -58,12 +59,24 @@ class Watcher:
                 self._report(found)
 
     def _look(self) -> Row | None:
-        """The row of `sp_balance`, with the index's `rewinds`. None if the index is still being built."""
+        """The row of `sp_balance`, with the index's `rewinds`, and the `kept_spends` that it has no record of.
+
+        None if the index is still being built.
+        """
         index = calls.index_status(self._connection, self._search.folder)
         if self._must_wait_for(index):
             return None
         result = self._search.run(self._connection, self._state.checkpoints) | {"rewinds": index["rewinds"]}
-        return None if self._must_wait_for(result) else result
+        if self._must_wait_for(result):
+            return None
+        return result | {"kept_spends": self._still_in_chain(events.unrecorded_spends(self._state.events, result))}
+
+    def _still_in_chain(self, spends: list[Row]) -> list[Row]:
+        """Their blocks were of one chain, so the highest that the index has stands for all below it."""
+        for height, block_hash in sorted({(s["spent_height"], s["spent_block_hash"]) for s in spends}, reverse=True):
+            if self._search.hash_at(self._connection, height) == bytes.fromhex(block_hash):
+                return [spend for spend in spends if spend["spent_height"] <= height]
+        return []
 
     def _must_wait_for(self, index: Row) -> bool:
         if index["hash"] is None:
@@ -96,7 +109,7 @@ class Watcher:
 
     def _print_after(self, seq: int) -> None:
         outlet.write(event for event in self._state.events if event["seq"] > seq)
-        if outlet.keeps_what_is_written() and self._state.header.written < self._state.seq:
+        if outlet.is_file() and self._state.header.written < self._state.seq:
             self._state.save(written=self._state.seq)
 
     def _say(self, messages: list[str]) -> None:
