@@ -243,7 +243,7 @@ INVALID = {
     "spilled-past-gap.csv": (as_csv() + f"{FIRST_LINE},,{OTHER.hex()}\n", "line 5 has more", 1, PAID),
     "open-quote.csv": (as_csv(HEADER + ",note", notes=['"til', "", 'Smiths"']), "line 2 has a quote", 1, PAID),
     "open-list.csv": (as_csv().replace(f",{OTHER.hex()}\n", f",[{OTHER.hex()}\n"), "cut short", 1, PAID),
-    "late-decimal.csv": (as_csv().replace(f",{OTHER.hex()}\n", ",515151515151515151\n"), "decimal", 1, PAID),
+    "late-decimal.csv": (as_csv().replace(f",{OTHER.hex()}\n", ",5151515151515151515\n"), "decimal", 1, PAID),
     "exponent.csv": (as_csv(cell=lambda keys: f"{prefix(keys[0]):.5E}"), "may have rounded it", 3, []),
     "thousands.csv": (by_csv_module(lambda keys: f"{prefix(keys[-1]):,}"), "thousands separators", 3, []),
     "rounded.csv": (as_csv(cell=lambda keys: str(to_15_digits(keys[-1]))), "rounded to 15 digits", 3, []),

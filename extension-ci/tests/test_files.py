@@ -18,7 +18,7 @@ from ufsecp import calls, readers
 from ufsecp.files import InputError
 from ufsecp.scan import Wallet as Keys
 from ufsecp.scan import scan_files
-from wallets import create_table, prefix
+from wallets import create_table, prefix, tweak_of
 
 
 @pytest.mark.parametrize("name", exports.CASES)
@@ -271,6 +271,61 @@ def test_a_lone_prefix_that_happens_to_end_in_zeros_is_not_taken_for_rounded(suf
         tmp_path, f"a.{suffix}", by_duckdb(f"SELECT * REPLACE ({outputs} AS outputs) FROM rows WHERE height < 30")
     )
     assert found(path) == PAID[:2]
+
+
+def with_scripts(*extra):
+    """ROWS with scripts for keys, and these scripts after each row's own."""
+    return [(*row[:3], [*(b"\x51\x20" + key for key in row[3]), *extra]) for row in ROWS]
+
+
+def as_parquet(rows):
+    def write(path):
+        con = duckdb.connect()
+        con.execute("CREATE TABLE rows (txid BLOB, height INTEGER, tweak BLOB, outputs BLOB[])")
+        con.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", rows)
+        con.execute(f"COPY rows TO '{path}'")
+
+    return write
+
+
+WRITERS = {
+    "hex.csv": lambda rows: as_csv(rows=rows),
+    "base64.csv": lambda rows: as_csv(rows=rows, cell=lambda scripts: " ".join(map(exports.b64, scripts))),
+    "blobs.parquet": as_parquet,
+}
+
+
+@pytest.mark.parametrize("digits", ["51" * 9, "51080000000000000001"])
+def test_a_script_whose_hex_is_all_digits_fails_no_scan(digits, tmp_path):
+    script = bytes.fromhex(digits)
+    alone = [(bytes([height]), height, ROWS[0][2], [script]) for height in range(5)]
+    assert found(save(tmp_path, "a.csv", as_csv(rows=alone + with_scripts(script)))) == PAID
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_in_a_file_of_scripts_only_a_taproot_script_pays(name, con, tmp_path):
+    key = WALLET.output(tweak_of(1)).key
+    script = b"\x51\x20" + key
+    (address,) = con.execute("SELECT bitcoin_address(?)", [script]).fetchone()
+    fakes = [key, key[:8], script.hex().encode(), f" 0x{key.hex()}\n".encode(), address.encode()]
+    rows = with_scripts()
+    rows += [(bytes([n]), 40, ROWS[0][2], [b"\x00\x14" + bytes(20), fake]) for n, fake in enumerate(fakes[:2])]
+    rows += [(b"all", 50, ROWS[0][2], [*fakes, *rows[0][3]]), (b"real", 60, ROWS[0][2], [*fakes, script])]
+    assert found(save(tmp_path, name, WRITERS[name](rows))) == [*PAID, (b"real", 60, len(fakes) + 1, None)]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_keys_that_are_appended_to_scripts_pay_with_a_warning(name, tmp_path):
+    result = scan_files(save(tmp_path, name, WRITERS[name]([*with_scripts()[:2], ROWS[2]])), KEYS, backend="cpu")
+    assert exports.summary(result) == PAID and "matched by a bare key or prefix" in result.warnings[0]
+
+
+@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("rows_of_keys", [0, 4])
+def test_a_script_of_8_bytes_hides_no_label(name, rows_of_keys, tmp_path):
+    rows = [(bytes([n]), *ROWS[0][1:]) for n in range(rows_of_keys)] + with_scripts(b"\x51\x06abcdef")
+    result = scan_files(save(tmp_path, name, WRITERS[name](rows)), Keys(exports.SPSCAN), backend="cpu")
+    assert (exports.summary(result), result.rows_with_fewer_labels) == (PAID, 0)
 
 
 def test_heights_in_scientific_notation_keep_their_value(tmp_path):

@@ -6,6 +6,7 @@ More labels cost nothing for a key, but each adds to the time of a row of prefix
 from duckdb import DuckDBPyConnection
 
 from ufsecp.readers.cells import matches
+from ufsecp.readers.scripts import HEX_KEY_OR_PREFIX
 
 HEX_PREFIX = r"\s*(0[xX])?[0-9a-fA-F]{16}\s*"
 HEX_OP_RETURN = r"\s*(0[xX])?6[aA].*"
@@ -19,11 +20,15 @@ def condition(connection: DuckDBPyConnection, rows: str) -> str | None:
     if column_type == "BLOB[]":
         # The scan also reads hex text that was stored as bytes.
         size, text = "octet_length(e)", "CASE WHEN octet_length(e) = 8 THEN hex(e) ELSE e::VARCHAR END"
+        is_long_script = f"{size} > 8 AND {size} != 32 AND NOT {matches('e::VARCHAR', HEX_KEY_OR_PREFIX)}"
     else:
         size, text = "strlen(e)", "e"
+        is_long_script = f"{size} > 16 AND NOT {matches('e', HEX_KEY_OR_PREFIX)}"
     short = f"[{text} FOR e IN outputs IF {size} < 32]"
     prefixes = f"[e FOR e IN {short} IF {matches('e', HEX_PREFIX)}]"
-    # Beside longer outputs, 8 bytes that start with OP_RETURN are a script.
-    has_no_script = f"len({prefixes}) = len([e FOR e IN outputs IF {size} > 0])"
+    # 8 bytes are a script beside a longer script, and beside a key if they start with OP_RETURN.
+    has_only_prefixes = f"len({prefixes}) = len([e FOR e IN outputs IF {size} > 0])"
     has_other_start = f"len([e FOR e IN {prefixes} IF NOT {matches('e', HEX_OP_RETURN)}]) > 0"
-    return f"CASE WHEN len({prefixes}) > 0 THEN {has_no_script} OR {has_other_start} ELSE false END"
+    has_no_long_script = f"len([e FOR e IN outputs IF {is_long_script}]) = 0"
+    is_of_prefixes = f"{has_only_prefixes} OR ({has_other_start} AND {has_no_long_script})"
+    return f"CASE WHEN len({prefixes}) > 0 THEN {is_of_prefixes} ELSE false END"

@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 
 from ufsecp.files import InputError
 from ufsecp.readers.cells import NULL_WORD, POSTGRES_BYTES, PYTHON_BYTES, from_postgres, from_python, is_null, matches
+from ufsecp.readers.scripts import blank_lookalikes
 from ufsecp.readers.source import Source, literal, row_has
 
 SAMPLE_ROWS = 2048
@@ -19,7 +20,10 @@ PUNCTUATION = r"""[\[\]{}()"']"""
 SEPARATOR = r"\s*[,;|]\s*|\s+"
 # Five groups of digits or more, as nearly every prefix has.
 THOUSANDS = r"(^|\W)\d{1,3}([, '._\xa0]\d{2,3}){3,}[, '._\xa0]\d{3}($|\W)"
-LONG_DECIMAL = r"(^|[^\w\\])\d{17,20}($|\W)"
+# A prefix of 18 or 20 digits and no sign could also be a script in hex.
+NEVER_HEX = r"(-\d{17,20}|(^|[^\w\\])(\d{17}|\d{19}))($|\W)"
+# A script, a key or an address. No 64-bit number is so long.
+LONG_WORD = r"[0-9A-Za-z]{22,}"
 POSTGRES_LIST = rf"({PUNCTUATION}|[\s,;|]|NULL|\\+x([0-9a-fA-F]{{2}})*(?![\\\w]))*"
 UNREADABLE = row_has("an output that cannot be read")
 
@@ -62,7 +66,7 @@ def _convert_each(source: Source, expression: str, problem: str = UNREADABLE) ->
 def _hex(source: Source, is_list: bool) -> Source:
     """Also addresses, which the scan reads, and Postgres's bytea."""
     source = _elements(source, is_list)
-    is_decimal = _search("given", f"{LONG_DECIMAL}|{THOUSANDS}")
+    is_decimal = _search("given", f"{NEVER_HEX}|{THOUSANDS}")
     is_postgres = rf"starts_with(e, '\') AND {matches('e', POSTGRES_BYTES)}"
     source = source.flag(is_decimal, row_has("decimal outputs, in a file whose first outputs are hex"))
     return source.step(_each(f"CASE WHEN {is_postgres} THEN {from_postgres('e')} ELSE e END"))
@@ -105,8 +109,11 @@ def _escaped(source: Source, is_list: bool) -> Source:
     return _convert_each(source, "try_cast(e AS BLOB)")
 
 
-def _form_of(cell: str, is_json: bool) -> Form | None:
-    """None if the cell is empty, or only has digits that could be decimal or hex."""
+def _form_of(cell: str, is_json: bool, has_long_words: bool) -> Form | None:
+    """None if the cell is empty, or only has digits that could be decimal or hex.
+
+    Where the file has words that are too long for numbers, any even count of digits may be a script.
+    """
     if re.match(r"""[\[\s]*(None[,\s]+)*(bytearray\()?b['"]""", cell):
         return _python
     if "\\x" in cell:
@@ -114,6 +121,8 @@ def _form_of(cell: str, is_json: bool) -> Form | None:
     words = _words(cell)
     if any(re.fullmatch(r"[A-Za-z0-9+/]{4,}==?", word) for word in words):
         return _base64
+    if has_long_words:
+        words = [word for word in words if not re.fullmatch(r"\d{18}|\d{20}", word)]
     if re.search(THOUSANDS, cell) or any(re.fullmatch(r"-\d+|\d{17,20}|-?\d+\.\d+([eE]\+?\d+)?", w) for w in words):
         return _decimal
     if not all(re.fullmatch(r"\d{1,16}", word) for word in words):
@@ -130,15 +139,18 @@ def _from_text(connection: DuckDBPyConnection, source: Source, is_list: bool) ->
     has_outputs = "tweak IS NOT NULL AND cell NOT IN ('', '[]', '{}')"
     query = f"SELECT {text} AS cell FROM ({source.sql}) WHERE {has_outputs} LIMIT 200"
     sample = [cell for (cell,) in connection.execute(query).fetchall()]
-    votes = Counter(form for cell in sample if (form := _form_of(cell, source.format == "json")))
+    has_long_words = any(re.search(LONG_WORD, cell) for cell in sample)
+    votes = Counter(form for cell in sample if (form := _form_of(cell, source.format == "json", has_long_words)))
     if not votes and (digits := [word for cell in sample for word in _words(cell)]):
         raise InputError(f"outputs such as {digits[0]} could be decimal or hex; write hex with 0x in front")
     form = max(votes, key=lambda form: (votes[form], form is not _hex), default=_hex)
     if form is _escaped and not is_list and 2 * sum(cell.startswith("[") for cell in sample) < len(sample):
         source, is_list = source.step("[outputs] AS outputs"), True
     source = form(source, is_list)
+    if form is not _decimal:
+        return blank_lookalikes(connection, source, is_text=form is _hex)
     has_bare_numbers = source.format == "csv" and not all(cell.lstrip().startswith(("[", "{")) for cell in sample)
-    return _flag_rounded(connection, source, has_bare_numbers) if form is _decimal else source
+    return _flag_rounded(connection, source, has_bare_numbers)
 
 
 def _is_no_accident(count: int, rounded: int, chance: float) -> bool:
@@ -181,7 +193,7 @@ def convert(connection: DuckDBPyConnection, source: Source) -> Source:
         return _from_text(connection, as_text, is_list=bool(brackets))
     as_list = "outputs" if brackets else "(CASE WHEN outputs IS NOT NULL THEN [outputs] END)"
     if element == "BLOB":
-        return source.step(f"{as_list}::BLOB[] AS outputs")
+        return blank_lookalikes(connection, source.step(f"{as_list}::BLOB[] AS outputs"), is_text=False)
     if element in ("DOUBLE", "FLOAT"):
         problem = row_has("outputs that were rounded to floating point")
         return source.flag(f"list_count({as_list}) > 0", problem).step("NULL::BIGINT[] AS outputs")
