@@ -3,7 +3,7 @@
 use k256::elliptic_curve::ops::MulByGenerator;
 use k256::{ProjectivePoint, PublicKey, Scalar, SecretKey};
 use ufsecp_cpu::sums::Sums;
-use ufsecp_cpu::{Affine, Form, RawPoint, Simd, generator, reference};
+use ufsecp_cpu::{Affine, Form, RawPoint, Simd, public_keys, reference, secret};
 use zeroize::Zeroizing;
 
 use crate::address::{Address, AddressError, Network};
@@ -93,6 +93,11 @@ impl UncheckedKeys {
         Ok(keys)
     }
 
+    /// Makes Valgrind report every branch and address that depends on the scan key from here on. It is for tests.
+    pub fn conceal(&mut self) {
+        secret::conceal(&mut *self.scan);
+    }
+
     /// Checks one wallet, in time that does not depend on its scan key.
     pub fn check(&self) -> Result<Keys, KeyError> {
         let spend = decompress(&self.spend).ok_or(self.off_curve)?;
@@ -102,25 +107,25 @@ impl UncheckedKeys {
         }
     }
 
-    /// [`Self::check`] for each wallet, several times as fast. Like a scan, it is variable-time in the scan keys.
-    pub fn check_all_var(wallets: &[Self], simd: Simd) -> impl Iterator<Item = Result<Keys, KeyError>> {
+    /// [`Self::check`] for each wallet, several times as fast.
+    pub fn check_all(wallets: &[Self], simd: Simd) -> impl Iterator<Item = Result<Keys, KeyError>> {
         const BATCH: usize = 1024;
-        wallets.chunks(BATCH).flat_map(move |batch| Self::check_batch_var(batch, simd))
+        wallets.chunks(BATCH).flat_map(move |batch| Self::check_batch(batch, simd))
     }
 
-    fn check_batch_var(wallets: &[Self], simd: Simd) -> Vec<Result<Keys, KeyError>> {
-        let (mut spend_keys, mut scan_keys) = (Sums::default(), Sums::default());
-        scan_keys.bases.reserve_exact(wallets.len());
+    fn check_batch(wallets: &[Self], simd: Simd) -> Vec<Result<Keys, KeyError>> {
+        // Growing would leave copies of the keys behind.
+        let mut scan_keys = Zeroizing::new(Vec::<[u8; 32]>::with_capacity(wallets.len()));
+        let mut spend_keys = Sums::default();
         for wallet in wallets {
             points::unchecked(&wallet.spend).into_iter().for_each(|key| spend_keys.push_point(key));
             spend_keys.end_row();
             if wallet.scan_public.is_some() {
-                scan_keys.bases.push(wallet.scan.to_bytes().into());
-                scan_keys.end_row();
+                scan_keys.push(wallet.scan.to_bytes().into());
             }
         }
-        let [spend_keys, scan_keys] = [spend_keys, scan_keys].map(|sums| points::evaluate_var(&sums, simd));
-        let mut scan_keys = scan_keys.iter().map(|key| key.as_ref().map(compress_raw));
+        let (spend_keys, scan_keys) = (points::evaluate_var(&spend_keys, simd), public_keys(simd, &scan_keys, &[]));
+        let mut scan_keys = scan_keys.iter().map(|key| key.map(|key| compress_raw(&key.to_raw())));
         let checked = |(wallet, spend): (&Self, &Option<RawPoint>)| {
             let fits_address = wallet.scan_public.is_none() || scan_keys.next() == Some(wallet.scan_public);
             match spend.as_ref().and_then(from_raw) {
@@ -180,19 +185,24 @@ impl Keys {
         let (hash, mut tweaks) = (TaggedHash::label(), Zeroizing::new(Vec::<[u8; 32]>::with_capacity(labels.len())));
         tweaks
             .extend(labels.iter().flatten().map(|&label| <[u8; 32]>::from(self.label_tweak(&hash, label).to_bytes())));
-        let spend = reference::encode(self.spend.as_affine()).expect("a public key is not infinity");
-        let mut labelled = generator::multiply_var(&tweaks, Affine::from_raw(&spend)).into_iter();
+        let spend = self.spend_point();
+        let mut labelled = public_keys(Simd::best(), &tweaks, &[spend]).into_iter();
         let scan = public_key(&self.scan);
         let address = |label: &Option<u32>| {
             let spend = if label.is_some() { labelled.next()?? } else { spend };
-            Some(Address { scan, spend: compress_raw(&spend) })
+            Some(Address { scan, spend: compress_raw(&spend.to_raw()) })
         };
         labels.iter().map(address).collect()
     }
 
     /// What a label adds to the spend secret key. `hash` is [`TaggedHash::label`].
     pub(crate) fn label_tweak(&self, hash: &TaggedHash, label: u32) -> Scalar {
-        hash.scalar(&*self.scan_bytes(), &label.to_be_bytes()).expect("nobody can find a hash that is no scalar")
+        hash.secret_scalar(&*self.scan_bytes(), label)
+    }
+
+    pub(crate) fn spend_point(&self) -> Affine {
+        let raw = reference::encode(self.spend.as_affine());
+        raw.as_ref().and_then(Affine::from_raw).expect("a public key is a point of the curve")
     }
 
     /// The scan secret key, big-endian.
@@ -217,7 +227,9 @@ impl Keys {
 }
 
 fn public_key(secret: &SecretKey) -> Compressed {
-    compress(&ProjectivePoint::mul_by_generator(&secret.to_nonzero_scalar()).to_affine())
+    let mut point = ProjectivePoint::mul_by_generator(&secret.to_nonzero_scalar()).to_affine();
+    secret::reveal(&mut point);
+    compress(&point)
 }
 
 fn secret_of_wif(text: &str) -> Result<SecretKey, KeyError> {

@@ -10,7 +10,6 @@ mod block;
 mod descriptor;
 mod export;
 mod hash;
-mod index;
 mod inputs;
 mod key_error;
 mod keys;

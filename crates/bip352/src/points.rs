@@ -5,7 +5,6 @@ use k256::{AffinePoint, PublicKey};
 use ufsecp_cpu::encoding::{self, Format, Unchecked};
 use ufsecp_cpu::sums::{Sum, Sums};
 use ufsecp_cpu::{RawPoint, Simd};
-use zeroize::{Zeroize, Zeroizing};
 
 /// A point in SEC1's 33 bytes.
 pub type Compressed = [u8; 33];
@@ -28,15 +27,9 @@ pub fn decompress(bytes: &[u8]) -> Option<PublicKey> {
     unchecked(bytes).and_then(|_| PublicKey::from_sec1_bytes(bytes).ok())
 }
 
-/// Each row's answer, in variable time. `None` is infinity, or a row with a point off the curve.
-pub fn evaluate_var(sums: &Sums, simd: Simd) -> Zeroizing<Vec<Option<RawPoint>>> {
+/// Each row's answer, in variable time, so for public values only. `None` is infinity, or a row with a point off the curve.
+pub fn evaluate_var(sums: &Sums, simd: Simd) -> Vec<Option<RawPoint>> {
     let mut answers = vec![Sum::default(); sums.len()];
     sums.evaluate_var(simd, 0..sums.len(), &mut answers);
-    let points = Zeroizing::new(answers.iter().map(|answer| answer.point().copied()).collect());
-    for answer in &mut answers {
-        if let Sum::Point(point) = answer {
-            point.zeroize();
-        }
-    }
-    points
+    answers.iter().map(|answer| answer.point().copied()).collect()
 }

@@ -134,7 +134,7 @@ fn wallets_in_a_batch_equal_wallets_one_by_one() {
     };
     let unchecked: Vec<_> = (0..1100).map(unchecked).collect();
     let mut wallets = Vec::new();
-    for ((batched, alone), i) in UncheckedKeys::check_all_var(&unchecked, Simd::best()).zip(&unchecked).zip(0..) {
+    for ((batched, alone), i) in UncheckedKeys::check_all(&unchecked, Simd::best()).zip(&unchecked).zip(0..) {
         assert_eq!(batched.as_ref().map(Keys::spend_bytes), alone.check().as_ref().map(Keys::spend_bytes));
         wallets
             .extend(batched.map(|keys| Wallet::new(keys, (0..if i == 500 { 1500 } else { i % 3 }).collect()).unwrap()));

@@ -3,22 +3,22 @@
 use std::collections::TryReserveError;
 use std::sync::OnceLock;
 
-use ufsecp_cpu::{RawPoint, generator, reference};
+use ufsecp_cpu::{Affine, Index, RawPoint, SecretScalar, Simd, public_keys};
 use zeroize::Zeroizing;
 
 use crate::hash::TaggedHash;
-use crate::index::Index;
 use crate::keys::Keys;
 
 /// The label that BIP-352 reserves for change.
 const CHANGE: u32 = 0;
 /// A few milliseconds' worth.
-const LABELS_PER_STEP: usize = 1024;
+const LABELS_PER_STEP: usize = 2048;
 
 /// A wallet's keys, with the labels to look for. Their points are derived in steps, which can be cancelled.
 pub struct Wallet {
     keys: Keys,
-    spend_point: RawPoint,
+    scan_key: SecretScalar,
+    spend_point: Affine,
     /// Rising and distinct.
     labels: Vec<u32>,
     /// The points of the labels derived so far.
@@ -37,11 +37,12 @@ impl Wallet {
         labels.dedup();
         let mut points = Vec::new();
         points.try_reserve_exact(labels.len())?;
-        let spend_point = reference::encode(keys.spend.as_affine()).expect("a public key is not infinity");
-        Ok(Self { keys, spend_point, labels, points, index: OnceLock::new() })
+        let (scan_key, spend_point) = (SecretScalar::new(&keys.scan_bytes()), keys.spend_point());
+        Ok(Self { keys, scan_key, spend_point, labels, points, index: OnceLock::new() })
     }
 
-    /// Derives the next few labels, as one batch across the wallets. Returns how many leading wallets are complete.
+    /// Derives the next few labels, in constant time and as one batch across the wallets.
+    /// Returns how many leading wallets are complete.
     pub fn derive_some(wallets: &mut [Self]) -> usize {
         let (hash, mut tweaks) = (TaggedHash::label(), Zeroizing::new(Vec::<[u8; 32]>::new()));
         let waiting = || {
@@ -51,7 +52,8 @@ impl Wallet {
         };
         tweaks.reserve_exact(waiting().count());
         tweaks.extend(waiting().map(|(keys, label)| <[u8; 32]>::from(keys.label_tweak(&hash, label).to_bytes())));
-        let mut points = generator::multiply_var(&tweaks, None).into_iter().map(|point| point.expect("no tweak is 0"));
+        let points = public_keys(Simd::best(), &tweaks, &[]);
+        let mut points = points.into_iter().map(|point| point.expect("no tweak is 0").to_raw());
         for (complete, wallet) in wallets.iter_mut().enumerate() {
             let wanted = wallet.underived().len();
             wallet.points.extend(points.by_ref().take(wanted));
@@ -71,7 +73,7 @@ impl Wallet {
         let mut labels = Vec::new();
         labels.try_reserve_exact(self.labels.len())?;
         labels.extend_from_slice(self.label_points());
-        Ok(ufsecp_cpu::Wallet { scan_key: self.keys.scan_bytes(), spend_key: self.spend_point, labels })
+        Ok(ufsecp_cpu::Wallet { scan_key: self.keys.scan_bytes(), spend_key: self.spend_point.to_raw(), labels })
     }
 
     /// Rising and distinct, starting with the change label.
@@ -84,8 +86,12 @@ impl Wallet {
         &self.keys
     }
 
-    pub(crate) fn spend_point(&self) -> &RawPoint {
-        &self.spend_point
+    pub(crate) fn scan_key(&self) -> &SecretScalar {
+        &self.scan_key
+    }
+
+    pub(crate) fn spend_point(&self) -> Affine {
+        self.spend_point
     }
 
     /// One for each label.

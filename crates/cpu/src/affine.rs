@@ -4,6 +4,7 @@ use zeroize::{DefaultIsZeroes, Zeroizing};
 
 use crate::field::{Fe, Field, roots};
 use crate::rows::{Form, RawPoint};
+use crate::secret::reveal;
 
 /// A point of the curve in each lane; never infinity.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -90,19 +91,6 @@ pub(crate) fn unpack<F: Field>(packed: &[Point<F>], points: &mut [Option<Affine>
     });
 }
 
-/// Multiplies each point by lambda^`rotation`.
-pub(crate) fn rotate<F: Field>(points: &[Point<F>], rotation: u8, rotated: &mut [Point<F>]) {
-    if rotation == 0 {
-        return rotated.copy_from_slice(points);
-    }
-    in_lanes!({
-        let factor = F::splat(Fe::beta_to_the(rotation));
-        for (rotated, point) in rotated.iter_mut().zip(points) {
-            (rotated.x, rotated.y) = (point.x.product(&factor), point.y);
-        }
-    });
-}
-
 /// For each x that the curve has, one of its two points.
 pub(crate) fn lift<F: Field>(xs: &[Option<Fe>]) -> Vec<Option<Affine>> {
     let mut points = Vec::with_capacity(xs.len());
@@ -154,13 +142,21 @@ pub(crate) struct Inverter<F: Field> {
     /// Entry i + `CHAINS` is entry i times denominator i. On the way back it becomes the scale over that product.
     products: Wiped<F>,
     count: usize,
+    is_for_secrets: bool,
     /// Where a denominator was zero, as index * lanes + lane. One took its place, so only that lane is wrong.
     pub zeros: Vec<usize>,
 }
 
 impl<F: Field> Inverter<F> {
+    /// For public points. It is variable-time.
     pub fn new(capacity: usize) -> Self {
-        Self { denominators: wiped(capacity), products: wiped(capacity + CHAINS), count: 0, zeros: Vec::new() }
+        let (denominators, products) = (wiped(capacity), wiped(capacity + CHAINS));
+        Self { denominators, products, count: 0, is_for_secrets: false, zeros: Vec::new() }
+    }
+
+    /// It is constant-time, and no denominator may be zero.
+    pub fn for_secrets(capacity: usize) -> Self {
+        Self { is_for_secrets: true, ..Self::new(capacity) }
     }
 
     /// Takes `count` denominators, tight or loose, for the next call of [`Self::finish`].
@@ -201,11 +197,18 @@ impl<F: Field> Inverter<F> {
         in_lanes!(for (lanes, product) in values.chunks_mut(F::LANES).zip(&*products) {
             lanes.copy_from_slice(product.unpack().as_ref());
         });
-        Fe::invert_scaled_var(values, before, scale);
+        if self.is_for_secrets {
+            Fe::invert_scaled(values, before, scale);
+            let mut is_zero = values[0].limbs().into_iter().fold(0, |all, limb| all | limb) == 0;
+            reveal(&mut is_zero);
+            assert!(!is_zero, "an addition met equal x");
+        } else {
+            Fe::invert_scaled_var(values, before, scale);
+        }
         in_lanes!(for (lanes, product) in values.chunks(F::LANES).zip(products) {
             *product = F::gather(|lane| lanes[lane]);
         });
-        !values.iter().any(|value| value.is_zero())
+        self.is_for_secrets || !values.iter().any(|value| value.is_zero())
     }
 
     #[cold]
@@ -221,19 +224,14 @@ impl<F: Field> Inverter<F> {
         });
     }
 
-    /// Adds `terms`, or their negatives, to `sums`: 5 multiplications and 1 squaring a point.
-    /// A lane where both have the same x goes to [`Self::zeros`].
-    pub fn add(&mut self, sums: &mut [Point<F>], terms: &[Point<F>], negate: bool) {
-        self.add_signed(sums, terms, &[negate]);
-    }
-
-    /// [`Self::add`] with a sign for each vector. The last sign holds for all further ones.
-    pub fn add_signed(&mut self, sums: &mut [Point<F>], terms: &[Point<F>], negate: &[bool]) {
-        self.start_chords(sums, terms, negate);
+    /// Adds `terms` to `sums`: 5 multiplications and 1 squaring a point. A term is subtracted in the lanes that its mask
+    /// in `signs` has, if it has one. A lane where both points have the same x goes to [`Self::zeros`].
+    pub fn add(&mut self, sums: &mut [Point<F>], terms: &[Point<F>], signs: &[F::Words]) {
+        self.start_chords(sums, terms);
         self.finish(
             #[inline(always)]
             |i, inverse| {
-                let slope = chord(&sums[i], &terms[i], negate[i.min(negate.len() - 1)], inverse);
+                let slope = signed_chord(&sums[i], &terms[i], signs.get(i), inverse);
                 follow(&mut sums[i], &slope, &terms[i].x);
             },
         );
@@ -241,13 +239,13 @@ impl<F: Field> Inverter<F> {
 
     /// Doubles and then adds as [`Self::add`] does, in 9 multiplications and 2 squarings: 2S + T is (S + T) + S,
     /// and the y of S + T is not needed (Eisenträger, Lauter and Montgomery, 2003). Overwrites `terms`.
-    pub fn double_add(&mut self, sums: &mut [Point<F>], terms: &mut [Point<F>], negate: bool) {
-        self.start_chords(sums, terms, &[negate]);
+    pub fn double_add(&mut self, sums: &mut [Point<F>], terms: &mut [Point<F>], signs: &[F::Words]) {
+        self.start_chords(sums, terms);
         self.finish(
             #[inline(always)]
             |i, inverse| {
                 let (sum, term) = (&sums[i], &mut terms[i]);
-                term.y = chord(sum, term, negate, inverse);
+                term.y = signed_chord(sum, term, signs.get(i), inverse);
                 term.x = term.y.square_sub([&sum.x, &term.x]);
             },
         );
@@ -268,17 +266,20 @@ impl<F: Field> Inverter<F> {
     }
 
     #[inline(never)]
-    fn start_chords(&mut self, sums: &[Point<F>], terms: &[Point<F>], negate: &[bool]) {
+    fn start_chords(&mut self, sums: &[Point<F>], terms: &[Point<F>]) {
         self.start(
             sums.len(),
             Fe::ONE,
             #[inline(always)]
-            |i| {
-                let (to, from) = if negate[i.min(negate.len() - 1)] { (sums, terms) } else { (terms, sums) };
-                to[i].x.minus(&from[i].x)
-            },
+            |i| terms[i].x.minus(&sums[i].x),
         );
     }
+}
+
+/// The slope from `point` to `term`, or to its negative in the lanes that `sign` has, given 1 / (x_term - x_point).
+#[inline(always)]
+fn signed_chord<F: Field>(point: &Point<F>, term: &Point<F>, sign: Option<&F::Words>, inverse: &F) -> F {
+    inverse.product(&term.y.signed_minus(sign.copied().unwrap_or_default(), &point.y))
 }
 
 /// The slope from `point` to `term`, given 1 / (x_term - x_point); or to its negative, given the negative of that.
@@ -292,6 +293,7 @@ mod tests {
     use k256::{FieldElement, ProjectivePoint};
 
     use super::*;
+    use crate::field::Words;
     use crate::testing::{Draw, affine, field_test};
 
     field_test! {
@@ -308,11 +310,11 @@ mod tests {
                     pack(&points.iter().copied().map(affine).collect::<Vec<_>>(), &mut packed);
                     packed
                 });
-                let mut inverter = Inverter::new(3);
+                let (mut inverter, signs) = (Inverter::new(3), [F::Words::splat(if negate { !0 } else { 0 }); 3]);
                 if doubling {
-                    inverter.double_add(&mut ours, &mut our_terms, negate);
+                    inverter.double_add(&mut ours, &mut our_terms, &signs);
                 } else {
-                    inverter.add(&mut ours, &our_terms, negate);
+                    inverter.add(&mut ours, &our_terms, &signs);
                 }
                 assert!(!inverter.zeros.is_empty() && inverter.zeros.iter().all(|&lane| lane == exceptional));
                 let mut results = vec![None; count];

@@ -25,10 +25,9 @@ pub(crate) fn rescale<F: Field>(points: &mut [Point<F>], factor: Fe) {
 }
 
 impl<F: Field> Inverter<F> {
-    /// Multiplies points of y^2 = x^3 - 16 by 2 lambda^`rotation`: 5 multiplications and 1 squaring a point.
-    /// No point of the curve has y = 0.
-    pub fn double(&mut self, points: &mut [Point<F>], rotation: u8) {
-        let beta = Fe::beta_to_the(rotation);
+    /// Multiplies points of y^2 = x^3 - 16 by 2, and then their x by `beta`, which is a cube root of one.
+    /// That takes 5 multiplications and 1 squaring a point. No point of the curve has y = 0.
+    pub fn double(&mut self, points: &mut [Point<F>], beta: Fe) {
         let (for_x, for_y) = in_lanes!((F::splat(beta.half().half()), F::splat(beta.times(6))));
         self.start(
             points.len(),
@@ -70,7 +69,7 @@ mod tests {
             rescale(&mut packed, TO_MINUS_16);
             let mut multiple = Scalar::ONE;
             for rotation in (0..3).cycle().take(30) {
-                inverter.double(&mut packed, rotation);
+                inverter.double(&mut packed, Fe::beta_to_the(rotation));
                 multiple = (0..rotation).fold(multiple + multiple, |multiple, _| multiple * lambda());
                 let (mut doubled, mut results) = (packed, vec![None; points.len()]);
                 rescale(&mut doubled, FROM_MINUS_16);

@@ -1,4 +1,4 @@
-//! Multiples of the generator from one table, in variable time.
+//! Multiples of the generator from one large table, in variable time. It serves the curve functions.
 //!
 //! A scalar is made odd by adding n if need be, and written with odd signed digits. No digit is zero, so every
 //! scalar takes the same additions.
@@ -17,7 +17,7 @@ const WIDTH: usize = 12;
 /// A scalar plus n has 257 bits.
 const WINDOWS: usize = 257usize.div_ceil(WIDTH);
 const ENTRIES: usize = 1 << (WIDTH - 1);
-const ORDER: [u64; 4] = [0xbfd25e8cd0364141, 0xbaaedce6af48a03b, 0xfffffffffffffffe, 0xffffffffffffffff];
+pub(crate) const ORDER: [u64; 4] = [0xbfd25e8cd0364141, 0xbaaedce6af48a03b, 0xfffffffffffffffe, 0xffffffffffffffff];
 
 /// Entry j of window i is (2j + 1) 2^(`WIDTH` i) G, with y below p.
 fn table() -> &'static [Affine] {
@@ -27,22 +27,24 @@ fn table() -> &'static [Affine] {
 }
 
 fn build_table() -> Vec<Affine> {
-    let mut table = Vec::with_capacity(WINDOWS * ENTRIES);
-    let mut inverter = Inverter::<Fe>::new(ENTRIES / 2);
-    let double = |point: Affine| point.add_var(point).expect("no point has order two");
-    let mut stride = Affine::GENERATOR;
-    for window in 0..WINDOWS {
-        table.push(stride);
-        for filled in (0..WIDTH - 1).map(|bit| 1 << bit) {
-            stride = double(stride);
-            table.resize(table.len() + filled, stride);
-            let (lower, upper) = table[window * ENTRIES..].split_at_mut(filled);
-            inverter.add(upper, lower, false);
-        }
-        stride = double(stride);
-    }
+    let (mut table, mut base) = (Vec::with_capacity(WINDOWS * ENTRIES), Affine::GENERATOR);
+    (0..WINDOWS).for_each(|_| table.extend(odd_multiples(&mut base, WIDTH)));
     table.iter_mut().for_each(|point| point.y = Fe::from_limbs(point.y.limbs()));
     table
+}
+
+/// `base` times each odd number below 2^`width`. It leaves `base` multiplied by 2^`width`, ready for the next window.
+pub(crate) fn odd_multiples(base: &mut Affine, width: usize) -> Vec<Affine> {
+    let double = |point: Affine| point.add_var(point).expect("no point has order two");
+    let (mut multiples, mut inverter) = (vec![*base], Inverter::<Fe>::new(1 << (width - 2)));
+    for filled in (0..width - 1).map(|bit| 1 << bit) {
+        *base = double(*base);
+        multiples.resize(2 * filled, *base);
+        let (lower, upper) = multiples.split_at_mut(filled);
+        inverter.add(upper, lower, &[]);
+    }
+    *base = double(*base);
+    multiples
 }
 
 /// For an odd form t of the scalar, (t - 1) / 2 + 2^(`WINDOWS` `WIDTH` - 1). Each window u of it is the digit
@@ -125,14 +127,14 @@ pub(crate) fn multiply<F: Field>(
             );
         });
         if window > 0 {
-            inverter.add(&mut sums, &terms, false);
+            inverter.add(&mut sums, &terms, &[]);
         }
     }
     if !offsets.is_empty() {
         in_lanes!(for (i, term) in terms.iter_mut().enumerate() {
             *term = gather(|lane| offset(i * F::LANES + lane).unwrap_or_default());
         });
-        inverter.add(&mut sums, &terms, false);
+        inverter.add(&mut sums, &terms, &[]);
     }
     let mut points = wiped(scalars.len());
     unpack(&sums, &mut points);

@@ -1,12 +1,11 @@
-//! The two ways to test output points against labels.
+//! The two ways to test output points against labels. Both are public, so this is variable-time.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::affine::{Affine, Inverter, Point, chord, gather, lift, pack, wiped};
 use crate::field::{Fe, Field};
-use crate::{RawPoint, Rows};
+use crate::{Index, RawPoint, Rows};
 
 /// Sums that share one inversion, unless the rows alone are more.
 const BATCH: usize = 1024;
@@ -125,7 +124,7 @@ pub(crate) fn match_sums<F: Field>(
 /// `wallet_points` has the first wallet's point for each row, then the second's, and so on.
 pub(crate) fn match_differences<F: Field>(
     wallet_points: &[Option<Affine>],
-    labels: &[&HashSet<u64>],
+    labels: &[&Index],
     rows: &Rows,
     range: Range<usize>,
     mut hit: impl FnMut(usize, usize),
@@ -171,7 +170,7 @@ pub(crate) fn match_differences<F: Field>(
                     (None, Some(output)) => [output.x; 2],
                     _ => continue,
                 };
-                if candidates.into_iter().any(|x| labels.contains(&prefix(x))) {
+                if candidates.into_iter().any(|x| labels.contains(prefix(x))) {
                     hit(wallet, row);
                 }
             }

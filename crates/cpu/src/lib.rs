@@ -1,9 +1,11 @@
 //! The fast CPU path: one scan algorithm, generic over a field that holds one row in each SIMD lane.
 //!
-//! `scanner` takes a batch through four stages: decode the tweaks; multiply them by the scan keys (`one_key` or
-//! `many_keys`, on the digits of `recode`); hash and multiply G (`generator`); test the labels (`labels`). Every stage
-//! moves all its points by the same steps, so each step shares one inversion (`affine`, `doubling`). `docs/arithmetic.md` argues
-//! why the steps are right.
+//! `scanner` takes a batch through four stages: decode the tweaks; multiply them by the scan keys (`comb`, on `digits`);
+//! hash and multiply G (`public_keys`); test the labels (`labels`). Every stage moves all its points by the same steps,
+//! so each step shares one inversion (`affine`, `doubling`).
+//!
+//! The two stages in the middle handle secrets, and are constant-time. A function whose name ends in `_var` is not, and
+//! is for public values. `docs/arithmetic.md` argues why the steps are right, and says which values are public.
 
 #![deny(missing_docs)]
 
@@ -19,21 +21,26 @@ macro_rules! in_lanes {
 
 mod affine;
 pub mod chords;
+mod comb;
 pub mod der;
+mod digits;
 mod doubling;
 pub mod encoding;
 mod field;
 pub mod generator;
 pub mod hex;
+mod index;
 mod jacobian;
 mod labels;
-mod many_keys;
-mod one_key;
+mod one_product;
 mod prefetch;
+mod public_keys;
 pub mod recode;
 pub mod reference;
 mod rows;
 mod scanner;
+pub mod secret;
+mod shared_secrets;
 mod simd;
 pub mod sums;
 #[cfg(test)]
@@ -43,9 +50,13 @@ mod tests;
 mod wallet;
 
 pub use affine::{Affine, Point};
+pub use digits::SecretScalar;
 pub use field::Fe;
+pub use index::Index;
 pub use prefetch::Prefetcher;
+pub use public_keys::public_keys;
 pub use rows::{Form, RawPoint, Rows};
 pub use scanner::Scanner;
+pub use shared_secrets::{SharedSecret, shared_secrets};
 pub use simd::Simd;
 pub use wallet::{INVALID, MAX_WALLETS, Matching, Wallet};

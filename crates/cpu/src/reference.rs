@@ -3,10 +3,12 @@
 use k256::elliptic_curve::ops::{MulByGenerator, Reduce};
 use k256::elliptic_curve::point::{AffineCoordinates, DecompressPoint};
 use k256::elliptic_curve::sec1::{FromEncodedPoint, ToEncodedPoint};
+use k256::elliptic_curve::subtle::{ConditionallySelectable, ConstantTimeEq};
 use k256::{AffinePoint, EncodedPoint, ProjectivePoint, Scalar, U256};
 use sha2::{Digest, Sha256};
 use zeroize::Zeroizing;
 
+use crate::secret::reveal;
 use crate::{Form, INVALID, Matching, RawPoint, Rows, Wallet};
 
 /// `None` unless the bytes are a point of the curve.
@@ -32,18 +34,36 @@ pub fn prefix(point: &ProjectivePoint) -> Option<u64> {
     (*point != ProjectivePoint::IDENTITY).then(|| u64::from_be_bytes(std::array::from_fn(|i| x[i])))
 }
 
-/// The secret that the wallet shares with the sender of this tweak.
-pub fn shared_point(wallet: &Wallet, tweak: &AffinePoint) -> AffinePoint {
-    let scan_key = Zeroizing::new(<Scalar as Reduce<U256>>::reduce_bytes(wallet.scan_key.as_slice().into()));
-    (*tweak * *scan_key).to_affine()
+/// The point times a big-endian scalar, four bits at a time, in constant time.
+///
+/// k256's own multiplication splits the scalar in two and negates each half. The compiler makes a branch of that
+/// negation's test for zero, so short scalars take another path than long ones.
+pub fn multiply(point: &AffinePoint, scalar: &[u8; 32]) -> AffinePoint {
+    let mut table = [ProjectivePoint::IDENTITY; 16];
+    for digit in 1..table.len() {
+        table[digit] = table[digit - 1] + point;
+    }
+    let mut sum = ProjectivePoint::IDENTITY;
+    for digit in scalar.iter().flat_map(|byte| [byte >> 4, byte & 15]) {
+        let mut term = ProjectivePoint::IDENTITY;
+        (0..).zip(&table).for_each(|(entry, multiple)| term.conditional_assign(multiple, digit.ct_eq(&entry)));
+        sum = sum.double().double().double().double() + term;
+    }
+    sum.to_affine()
 }
 
-/// The point that a sender with this tweak pays first (k = 0, no label).
+/// The point that a sender with this tweak pays first (k = 0, no label). It is constant-time in the scan key.
 pub fn output_point(wallet: &Wallet, tweak: &AffinePoint) -> ProjectivePoint {
-    let shared = shared_point(wallet, tweak).to_encoded_point(true);
+    let shared = Zeroizing::new(multiply(tweak, &wallet.scan_key));
     let tag = Sha256::digest("BIP0352/SharedSecret");
-    let hash = Sha256::new().chain_update(tag).chain_update(tag).chain_update(shared).chain_update([0; 4]).finalize();
-    ProjectivePoint::mul_by_generator(&<Scalar as Reduce<U256>>::reduce_bytes(&hash)) + checked(&wallet.spend_key)
+    // k256's own encoding branches on the parity of y.
+    let hash = Sha256::new().chain_update(tag).chain_update(tag).chain_update([2 | shared.y_is_odd().unwrap_u8()]);
+    let hash = hash.chain_update(shared.x()).chain_update([0; 4]).finalize();
+    let product = ProjectivePoint::mul_by_generator(&<Scalar as Reduce<U256>>::reduce_bytes(&hash));
+    // Projective coordinates would say something about the hash.
+    let mut product = product.to_affine();
+    reveal(&mut product);
+    ProjectivePoint::from(product) + checked(&wallet.spend_key)
 }
 
 /// What [`Scanner::scan`](crate::Scanner::scan) must answer for one row.

@@ -1,20 +1,20 @@
 //! The match test for a group of wallets.
 
-use std::collections::{HashSet, TryReserveError};
+use std::collections::TryReserveError;
 use std::ops::Range;
 
 use zeroize::Zeroizing;
 
-use crate::affine::{Affine, Inverter, Wiped, decode, wiped};
+use crate::affine::{Affine, Wiped, decode, wiped};
+use crate::comb::{Scalars, Tables, tables_for};
 use crate::field::Field;
 use crate::labels::{Listed, match_differences, match_sums, prefix, raw_prefix};
-use crate::many_keys::{Plan, Powers};
-use crate::recode::{Digit, recode_var};
+use crate::shared_secrets::{FEW_PRODUCTS, SharedSecret, one_by_one, together};
 use crate::simd::Task;
 use crate::wallet::{INVALID, MAX_WALLETS, Matching, Wallet};
-use crate::{Form, RawPoint, Rows, Simd, generator, one_key, reference};
+use crate::{Index, RawPoint, Rows, SecretScalar, Simd, public_keys};
 
-/// Up to [`MAX_WALLETS`] wallets, prepared for scanning. Variable-time in their scan keys.
+/// Up to [`MAX_WALLETS`] wallets, prepared for scanning. No branch and no address depends on their scan keys.
 pub struct Scanner {
     wallets: Vec<Wallet>,
     prepared: Vec<Prepared>,
@@ -22,42 +22,37 @@ pub struct Scanner {
 }
 
 struct Prepared {
-    digits: Zeroizing<Vec<Digit>>,
-    plan: Plan,
+    scan_key: SecretScalar,
     spend_key: Affine,
     /// For [`Matching::Prefixes`].
     label_points: Vec<Affine>,
     /// For [`Matching::Keys`].
-    label_prefixes: HashSet<u64>,
+    label_prefixes: Index,
 }
 
 impl Prepared {
     fn new(wallet: &Wallet, matching: Matching) -> Result<Self, TryReserveError> {
         let checked = |key: &RawPoint| Affine::from_raw(key).expect("a wallet's points are on the curve");
-        let (mut label_points, mut label_prefixes) = (Vec::new(), HashSet::new());
-        match matching {
-            Matching::Prefixes => {
-                label_points.try_reserve_exact(wallet.labels.len())?;
-                label_points.extend(wallet.labels.iter().map(checked));
-            }
-            Matching::Keys => {
-                label_prefixes.try_reserve(wallet.labels.len())?;
-                label_prefixes.extend(wallet.labels.iter().map(raw_prefix));
-            }
-        }
-        let (digits, spend_key) = (recode_var(&wallet.scan_key), checked(&wallet.spend_key));
-        Ok(Self { plan: Plan::new(&digits), digits, spend_key, label_points, label_prefixes })
+        let (added, looked_up) = match matching {
+            Matching::Prefixes => (&wallet.labels[..], &[][..]),
+            Matching::Keys => (&[][..], &wallet.labels[..]),
+        };
+        let mut label_points = Vec::new();
+        label_points.try_reserve_exact(added.len())?;
+        label_points.extend(added.iter().map(checked));
+        Ok(Self {
+            scan_key: SecretScalar::new(&wallet.scan_key),
+            spend_key: checked(&wallet.spend_key),
+            label_points,
+            label_prefixes: Index::new(looked_up.iter().map(raw_prefix))?,
+        })
     }
 }
 
-/// Up to this many products, computing each alone is faster than the 170 inversions that a batch shares.
-const FEW_ROWS: usize = 4;
-/// Up to this many wallets, sharing the doublings saves no more than it costs in memory traffic.
-const FEW_WALLETS: usize = 2;
 /// Wallets go in step until they have this many points, so that an inversion is cheap and they stay in the cache.
-const POINTS: usize = 1280;
+const POINTS: usize = 2048;
 /// What a call of [`Scanner::scan`] should last, in nanoseconds.
-const SLICE_TIME: usize = 16_000_000;
+const SLICE_TIME: usize = 24_000_000;
 
 impl Scanner {
     /// With no wallets it only tells valid tweaks from invalid ones. It is for wallets with few labels.
@@ -85,7 +80,7 @@ impl Scanner {
     /// Writes one word for each row of `range`: [`INVALID`], or bit i set when the row matches wallet i at k = 0.
     /// Panics if the processor lacks `simd`.
     pub fn scan(&self, simd: Simd, rows: &Rows, mut range: Range<usize>, mut answers: &mut [u32]) {
-        // One row would leave the other lanes empty.
+        // One row would leave more lanes empty.
         let simd = if range.len() == 1 { Simd::Portable } else { simd };
         while !range.is_empty() {
             let count = even_part(range.len(), self.batch_rows(simd));
@@ -99,7 +94,7 @@ impl Scanner {
     pub fn slice(&self, simd: Simd, rows: &Rows, range: Range<usize>) -> usize {
         // Costs are in field multiplications.
         let wallets = self.wallets.len();
-        let per_wallet = if wallets > FEW_WALLETS { 630 + 750 / wallets } else { 1100 };
+        let per_wallet = 780 + 600 / wallets.max(1);
         let per_row = 280 + wallets * per_wallet + 7 * self.label_points();
         let per_output = match self.matching {
             Matching::Prefixes => 4,
@@ -116,36 +111,25 @@ impl Scanner {
 
     /// The most rows to scan at once. Their tables take at most 4 MiB.
     fn batch_rows(&self, simd: Simd) -> usize {
-        match (self.wallets.len(), simd) {
-            (..=FEW_WALLETS, Simd::Ifma) => 2048,
-            (..=FEW_WALLETS, _) => 1024,
-            (_, Simd::Avx2 | Simd::Avx512) => 208,
-            _ => 384,
+        match (tables_for(self.wallets.len()), simd) {
+            (1, Simd::Ifma) => 2048,
+            (tables, _) => (4096 / tables / 8 * 8).min(1024),
         }
     }
 
     /// The first wallet's output point for each tweak, then the second's, and so on. `None` is infinity.
-    fn output_points<F: Field>(&self, tweaks: &[Option<Affine>]) -> Wiped<Option<Affine>> {
+    fn output_points<F: Field>(&self, tweaks: &[Option<Affine>]) -> Vec<Option<Affine>> {
         let (wallets, rows) = (self.wallets.len(), tweaks.len());
-        let powers = (wallets > FEW_WALLETS && rows * wallets > FEW_ROWS).then(|| Powers::<F>::new(tweaks));
-        let together = even_part(wallets, POINTS.div_ceil(rows)).max(1);
-        let (mut outputs, mut inverter) =
-            (wiped(wallets * rows), Inverter::<F>::new((together * rows).div_ceil(F::LANES)));
-        let groups = self.wallets.chunks(together).zip(self.prepared.chunks(together));
-        for ((wallets, prepared), outputs) in groups.zip(outputs.chunks_mut(together * rows)) {
-            let plans = prepared.iter().map(|wallet| &wallet.plan);
-            let shared = powers.as_ref().and_then(|powers| powers.multiply(plans)).unwrap_or_else(|| {
-                let mut shared = wiped(outputs.len());
-                for ((wallet, prepared), shared) in wallets.iter().zip(prepared).zip(shared.chunks_mut(rows)) {
-                    shared.copy_from_slice(&match rows {
-                        ..=FEW_ROWS => multiply_each(tweaks, wallet),
-                        _ => one_key::multiply::<F>(tweaks, &prepared.digits),
-                    });
-                }
-                shared
-            });
-            let spend_keys = prepared.iter().map(|wallet| wallet.spend_key);
-            outputs.copy_from_slice(&generator::multiply(&mut inverter, &hash(&shared), spend_keys));
+        let tables = (rows * wallets > FEW_PRODUCTS).then(|| Tables::<F>::new(tweaks, tables_for(wallets)));
+        let mut outputs = Vec::with_capacity(wallets * rows);
+        for group in self.prepared.chunks(even_part(wallets, POINTS.div_ceil(rows)).max(1)) {
+            let (scan_keys, spend_keys): (Vec<_>, Vec<_>) =
+                group.iter().map(|wallet| (&wallet.scan_key, wallet.spend_key)).unzip();
+            let shared = match &tables {
+                Some(tables) => together(tables, Scalars::Each(&scan_keys)),
+                None => one_by_one(scan_keys.iter().flat_map(|&key| tweaks.iter().map(move |tweak| (tweak, key)))),
+            };
+            outputs.extend(public_keys::multiply::<F>(&hash(&shared), &spend_keys));
         }
         outputs
     }
@@ -195,20 +179,8 @@ impl Task for Batch<'_> {
     }
 }
 
-/// Each tweak times the scan key, one at a time.
-fn multiply_each(tweaks: &[Option<Affine>], wallet: &Wallet) -> Wiped<Option<Affine>> {
-    let mut products = wiped(tweaks.len());
-    for (product, tweak) in products.iter_mut().zip(tweaks) {
-        let tweak = tweak.and_then(|tweak| reference::decode(&tweak.to_raw(), Form::Full));
-        let shared =
-            Zeroizing::new(tweak.and_then(|tweak| reference::encode(&reference::shared_point(wallet, &tweak))));
-        *product = shared.as_ref().and_then(Affine::from_raw);
-    }
-    products
-}
-
-/// The tagged hash of each shared point, for k = 0.
-fn hash(shared: &[Option<Affine>]) -> Wiped<[u8; 32]> {
+/// The tagged hash of each shared secret, for k = 0. Nobody can find one whose hash is 0, or n or more.
+fn hash(shared: &[SharedSecret]) -> Wiped<[u8; 32]> {
     /// SHA-256's state after the block that holds the hash of "BIP0352/SharedSecret" twice.
     const TAGGED: [u32; 8] =
         [0x88831537, 0x5127079b, 0x69c2137b, 0xab0303e6, 0x98fa21fa, 0x4a888523, 0xbd99daab, 0xf25e5e0a];
@@ -217,10 +189,8 @@ fn hash(shared: &[Option<Affine>]) -> Wiped<[u8; 32]> {
     block[37] = 0x80;
     block[56..].copy_from_slice(&(101u64 * 8).to_be_bytes());
     let mut hashes = wiped::<[u8; 32]>(shared.len());
-    for (hash, point) in hashes.iter_mut().zip(shared) {
-        let Affine { x, y } = point.unwrap_or(Affine::GENERATOR);
-        block[0] = 2 + u8::from(y.is_odd());
-        block[1..33].copy_from_slice(&x.to_be_bytes());
+    for (hash, secret) in hashes.iter_mut().zip(shared) {
+        block[..33].copy_from_slice(secret);
         let mut state = TAGGED;
         sha2::compress256(&mut state, std::slice::from_ref((&*block).into()));
         *hash = bytemuck::cast(state.map(u32::to_be));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use crate::affine::{Affine, Inverter, Point, pack};
 use crate::doubling::{TO_MINUS_16, rescale};
-use crate::field::{self, Field};
+use crate::field::{self, Fe, Field};
 
 /// Work that is written once for every field.
 pub(crate) trait Task {
@@ -17,7 +17,7 @@ pub(crate) trait Task {
 /// A field implementation, as the `cpu_kernel` setting names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Simd {
-    /// One row at a time, in 64-bit integers.
+    /// Two rows at a time, in 64-bit integers.
     Portable,
     /// Four rows at a time.
     Avx2,
@@ -83,7 +83,7 @@ impl Simd {
 
     pub(crate) fn lanes(self) -> usize {
         match self {
-            Self::Portable => 1,
+            Self::Portable => 2,
             Self::Avx2 => 4,
             Self::Avx512 | Self::Ifma => 8,
         }
@@ -92,7 +92,7 @@ impl Simd {
     /// About how long a busy server's thread takes for one lane's field multiplication. It only sizes slices of work.
     pub(crate) fn picoseconds(self) -> usize {
         match self {
-            Self::Portable => 18_000,
+            Self::Portable => 14_000,
             Self::Avx2 | Self::Avx512 => 10_000,
             Self::Ifma => 5_000,
         }
@@ -108,7 +108,7 @@ impl Simd {
             Self::Avx512 => task.run::<field::Avx512>(),
             #[cfg(target_arch = "x86_64")]
             Self::Ifma => task.run::<field::Ifma>(),
-            _ => task.run::<field::Fe>(),
+            _ => task.run::<field::Twins>(),
         }
     }
 }
@@ -126,9 +126,9 @@ impl Task for Doubling {
         pack(&vec![Some(Affine::GENERATOR); POINTS], &mut points);
         rescale(&mut points, TO_MINUS_16);
         // This fills the caches and wakes the vector units.
-        inverter.double(&mut points, 0);
+        inverter.double(&mut points, Fe::ONE);
         let start = Instant::now();
-        inverter.double(std::hint::black_box(&mut points), 0);
+        inverter.double(std::hint::black_box(&mut points), Fe::ONE);
         start.elapsed()
     }
 }

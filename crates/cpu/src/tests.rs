@@ -235,7 +235,7 @@ fn slices_shrink_as_rows_get_dearer() {
     (0..1000).for_each(|row| push_row(&mut rows, [0; 64], Form::Full, vec![[0; 32]; if row < 2 { 9000 } else { 1 }]));
     assert_eq!(Scanner::new(vec![wallet.clone()], Matching::Keys).slice(Simd::Portable, &rows, 0..1000), 1);
     wallet.labels = vec![wallet.labels[0]; 10_000];
-    assert!(Scanner::new(vec![wallet.clone()], Matching::Prefixes).slice(Simd::Portable, &rows, 2..1000) < 20);
+    assert!(Scanner::new(vec![wallet.clone()], Matching::Prefixes).slice(Simd::Portable, &rows, 2..1000) < 30);
     let dearest = Scanner::new(vec![wallet; MAX_WALLETS], Matching::Prefixes);
-    assert_eq!(Simd::ALL.map(|simd| dearest.slice(simd, &rows, 2..1000)), [1, 4, 8, 8]);
+    assert_eq!(Simd::ALL.map(|simd| dearest.slice(simd, &rows, 2..1000)), [2, 4, 8, 8]);
 }

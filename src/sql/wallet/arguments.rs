@@ -56,7 +56,7 @@ pub fn named_wallets(list: &Value) -> Result<(Vec<String>, Vec<Wallet>)> {
     }
     check_names_differ(&names)?;
     let (mut wallets, mut label_count) = (Vec::new(), 0);
-    let keys = UncheckedKeys::check_all_var(&keys, settings::current().kernel());
+    let keys = UncheckedKeys::check_all(&keys, settings::current().kernel());
     for ((keys, labels), number) in keys.zip(label_lists).zip(1..) {
         let wallet = keys.map_err(Error::from).and_then(|keys| with_labels(keys, label_list(labels)?));
         let wallet = wallet.map_err(|source| InWallet { number, source })?;

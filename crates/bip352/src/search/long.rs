@@ -6,13 +6,11 @@
 use std::collections::{BTreeSet, TryReserveError};
 use std::sync::Arc;
 
-use ufsecp_cpu::{RawPoint, Simd, chords};
+use ufsecp_cpu::{Index, RawPoint, SharedSecret, Simd, chords};
 use zeroize::Zeroizing;
 
 use super::round::{Payment, Round, on_curve};
-use crate::index::Index;
 use crate::outputs::Output;
-use crate::points::Compressed;
 use crate::wallet::Wallet;
 
 /// The number of values of k that a receiver tries.
@@ -21,6 +19,7 @@ const K_MAX: u32 = 2323;
 /// Work in one step, each about a millisecond's worth.
 const SUMS_PER_STEP: usize = 8192;
 const LIFTS_PER_STEP: usize = 256;
+const ROUNDS_PER_STEP: u32 = 32;
 /// Finding an output's y costs as much as this many additions.
 const LIFT_COST: usize = 50;
 
@@ -29,7 +28,7 @@ pub struct LongSearch {
     id: usize,
     wallet: Arc<Wallet>,
     simd: Simd,
-    shared_secret: Zeroizing<Compressed>,
+    shared_secret: Zeroizing<SharedSecret>,
     outputs: Vec<Output>,
     by_prefix: Index,
     is_found: Vec<bool>,
@@ -39,6 +38,8 @@ pub struct LongSearch {
     lifted: Vec<RawPoint>,
     lifted_from: Vec<usize>,
     lifted_to: usize,
+    /// The rounds for some consecutive values of k, which were computed together.
+    rounds: Vec<Round>,
     /// `None` once the search is over.
     progress: Option<Progress>,
 }
@@ -58,7 +59,7 @@ impl LongSearch {
     pub fn new(
         id: usize,
         wallet: Arc<Wallet>,
-        shared_secret: &Compressed,
+        shared_secret: &SharedSecret,
         outputs: &[Output],
         simd: Simd,
     ) -> Result<Self, TryReserveError> {
@@ -74,6 +75,7 @@ impl LongSearch {
             lifted: Vec::new(),
             lifted_from: Vec::new(),
             lifted_to: 0,
+            rounds: Vec::new(),
             progress: None,
         };
         search.outputs.try_reserve_exact(outputs.len())?;
@@ -113,11 +115,16 @@ impl LongSearch {
         Ok(())
     }
 
-    fn begin_round(&self, k: u32) -> Option<Progress> {
+    fn begin_round(&mut self, k: u32) -> Option<Progress> {
         if k == K_MAX || !self.is_found.contains(&false) {
             return None;
         }
-        let round = Round::batch(std::iter::once((&*self.wallet, &*self.shared_secret)), k, self.simd).first()?.clone();
+        if self.rounds.last().is_none_or(|last| last.k < k) {
+            // A search that has come far will probably go further.
+            let ahead = k..k + (k + 1).min(ROUNDS_PER_STEP);
+            self.rounds = Round::batch(ahead.map(|k| (&*self.wallet, &*self.shared_secret, k)), self.simd);
+        }
+        let round = self.rounds.iter().find(|round| round.k == k)?.clone();
         // How many rounds remain is unknown, so lifting starts once it would have paid for itself over those so far.
         let saving = self.wallet.labels().len().saturating_sub(2 * self.outputs.len());
         let subtracts = self.has_keys && saving * (k as usize + 1) > LIFT_COST * self.outputs.len();
@@ -129,7 +136,7 @@ impl LongSearch {
         let (start, labels) = (progress.tried, self.wallet.label_points());
         progress.tried = labels.len().min(start + SUMS_PER_STEP);
         for (i, prefix) in chords::prefixes_var(progress.round.point, &labels[start..progress.tried], false) {
-            if self.by_prefix.may_have(prefix) && self.by_prefix.find(prefix).next().is_some() {
+            if self.by_prefix.contains(prefix) {
                 progress.shortlist.insert(start + i);
             }
         }
@@ -145,7 +152,7 @@ impl LongSearch {
         let (start, labels) = (progress.tried, self.wallet.label_index()?);
         progress.tried = self.lifted.len().min(start + SUMS_PER_STEP);
         for (_, prefix) in chords::prefixes_var(progress.round.point, &self.lifted[start..progress.tried], true) {
-            if labels.may_have(prefix) {
+            if labels.contains(prefix) {
                 progress.shortlist.extend(labels.find(prefix));
             }
         }

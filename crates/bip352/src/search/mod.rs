@@ -8,13 +8,11 @@ use std::collections::TryReserveError;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ufsecp_cpu::Simd;
 use ufsecp_cpu::encoding::Unchecked;
-use ufsecp_cpu::sums::Sums;
+use ufsecp_cpu::{SharedSecret, Simd, shared_secrets};
 use zeroize::Zeroizing;
 
 use crate::outputs::Output;
-use crate::points::{self, Compressed};
 use crate::wallet::Wallet;
 use long::LongSearch;
 pub use round::{Payment, SpendTweak};
@@ -24,7 +22,7 @@ use short::ShortSearch;
 const BATCH_ROWS: usize = 1024;
 
 /// Searches for any mix of wallets, which share their arithmetic. They go on in short steps, so that they can be
-/// cancelled. Like a scan, they are variable-time in the scan keys.
+/// cancelled. No branch and no address depends on a scan key or a shared secret.
 pub struct Searches {
     simd: Simd,
     rows: Vec<Row>,
@@ -32,7 +30,7 @@ pub struct Searches {
     /// The rows that the last batch took. Those before them are done.
     batch: Range<usize>,
     /// One for each row of the batch. `None` where the tweak is off the curve.
-    shared_secrets: Zeroizing<Vec<Option<Compressed>>>,
+    shared_secrets: Zeroizing<Box<[Option<SharedSecret>]>>,
     /// The rows of the batch that wait for a long search, and the one that has it.
     long_rows: Vec<usize>,
     long: Option<LongSearch>,
@@ -92,7 +90,8 @@ impl Searches {
     fn next_batch(&mut self, payments: &mut Vec<(usize, Payment)>) -> Result<(), TryReserveError> {
         self.batch = self.batch.end..self.rows.len().min(self.batch.end + BATCH_ROWS);
         let rows = &self.rows[self.batch.clone()];
-        self.shared_secrets = shared_secrets(rows, self.simd);
+        let (tweaks, keys): (Vec<_>, Vec<_>) = rows.iter().map(|row| (row.tweak, row.wallet.scan_key())).unzip();
+        self.shared_secrets = shared_secrets(self.simd, &tweaks, &keys);
         let (mut short, mut short_outputs) = (Vec::with_capacity(rows.len()), 0);
         for ((id, row), shared_secret) in self.batch.clone().zip(rows).zip(self.shared_secrets.iter()) {
             let Some(shared_secret) = shared_secret else { continue };
@@ -108,18 +107,4 @@ impl Searches {
         ShortSearch::run_all(short, self.simd, payments);
         Ok(())
     }
-}
-
-/// Each row's tweak times its wallet's scan key.
-fn shared_secrets(rows: &[Row], simd: Simd) -> Zeroizing<Vec<Option<Compressed>>> {
-    let mut products = Sums::default();
-    // Growing would leave copies of the keys behind.
-    products.scalars.reserve_exact(rows.len());
-    for row in rows {
-        products.push_point(row.tweak);
-        products.scalars.push(*row.wallet.keys().scan_bytes());
-        products.end_row();
-    }
-    let products = points::evaluate_var(&products, simd);
-    Zeroizing::new(products.iter().map(|product| product.as_ref().map(points::compress_raw)).collect())
 }

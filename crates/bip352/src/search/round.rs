@@ -1,12 +1,10 @@
 //! What both kinds of search compute for one value of k.
 
 use k256::Scalar;
-use ufsecp_cpu::sums::Sums;
-use ufsecp_cpu::{Affine, Form, RawPoint, Simd};
+use ufsecp_cpu::{Affine, RawPoint, SharedSecret, Simd, public_keys};
 use zeroize::Zeroizing;
 
 use crate::hash::TaggedHash;
-use crate::points::{self, Compressed};
 use crate::wallet::Wallet;
 
 /// An output that pays the wallet.
@@ -55,30 +53,28 @@ impl std::fmt::Debug for SpendTweak {
 pub struct Round {
     pub k: u32,
     t: Zeroizing<Scalar>,
-    /// The spend key plus t G. `None` is infinity.
+    /// The spend key plus t G, which is public. `None` is infinity.
     pub point: Option<Affine>,
 }
 
 impl Round {
-    /// One for each wallet and shared secret.
+    /// One for each wallet, shared secret and k.
     pub fn batch<'a>(
-        searches: impl ExactSizeIterator<Item = (&'a Wallet, &'a Compressed)>,
-        k: u32,
+        searches: impl ExactSizeIterator<Item = (&'a Wallet, &'a SharedSecret, u32)>,
         simd: Simd,
     ) -> Vec<Self> {
-        let (hash, mut sums, mut rounds) = (TaggedHash::shared_secret(), Sums::default(), Vec::new());
+        let (hash, mut spend_keys) = (TaggedHash::shared_secret(), Vec::new());
         // Growing would leave copies of t behind.
-        sums.bases.reserve_exact(searches.len());
-        rounds.reserve_exact(searches.len());
-        for (wallet, shared_secret) in searches {
-            let t = hash.scalar(shared_secret, &k.to_be_bytes()).expect("nobody can find a hash that is no scalar");
-            sums.bases.push(t.to_bytes().into());
-            sums.push_point((*wallet.spend_point(), Form::Full));
-            sums.end_row();
-            rounds.push(Self { k, t: Zeroizing::new(t), point: None });
+        let mut rounds = Vec::with_capacity(searches.len());
+        let mut scalars = Zeroizing::new(Vec::<[u8; 32]>::with_capacity(searches.len()));
+        for (wallet, shared_secret, k) in searches {
+            let t = Zeroizing::new(hash.secret_scalar(shared_secret, k));
+            scalars.push(t.to_bytes().into());
+            spend_keys.push(wallet.spend_point());
+            rounds.push(Self { k, t, point: None });
         }
-        for (round, point) in rounds.iter_mut().zip(points::evaluate_var(&sums, simd).iter()) {
-            round.point = point.as_ref().map(on_curve);
+        for (round, point) in rounds.iter_mut().zip(public_keys(simd, &scalars, &spend_keys)) {
+            round.point = point;
         }
         rounds
     }

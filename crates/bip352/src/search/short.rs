@@ -1,10 +1,9 @@
 //! Searches with few outputs and few labels. Many go through each k together, and share its inversions.
 
-use ufsecp_cpu::{Affine, Fe, Simd};
+use ufsecp_cpu::{Affine, Fe, SharedSecret, Simd};
 
 use super::round::{Payment, Round, on_curve};
 use crate::outputs::Output;
-use crate::points::Compressed;
 use crate::wallet::Wallet;
 
 /// Up to here, comparing every label's sum with every output costs less than the inversions of a search by itself.
@@ -15,14 +14,14 @@ pub struct ShortSearch<'a> {
     /// What its payments are reported with.
     id: usize,
     wallet: &'a Wallet,
-    shared_secret: &'a Compressed,
+    shared_secret: &'a SharedSecret,
     outputs: &'a [Output],
     is_found: [bool; MAX_OUTPUTS],
 }
 
 impl<'a> ShortSearch<'a> {
     /// `None` if the search is not short.
-    pub fn new(id: usize, wallet: &'a Wallet, shared_secret: &'a Compressed, outputs: &'a [Output]) -> Option<Self> {
+    pub fn new(id: usize, wallet: &'a Wallet, shared_secret: &'a SharedSecret, outputs: &'a [Output]) -> Option<Self> {
         let is_short = outputs.len() <= MAX_OUTPUTS && wallet.labels().len() <= MAX_LABELS;
         is_short.then_some(Self { id, wallet, shared_secret, outputs, is_found: [false; MAX_OUTPUTS] })
     }
@@ -31,7 +30,7 @@ impl<'a> ShortSearch<'a> {
     pub fn run_all(mut searches: Vec<Self>, simd: Simd, payments: &mut Vec<(usize, Payment)>) {
         let mut k = 0;
         while !searches.is_empty() {
-            let rounds = Round::batch(searches.iter().map(|search| (search.wallet, search.shared_secret)), k, simd);
+            let rounds = Round::batch(searches.iter().map(|search| (search.wallet, search.shared_secret, k)), simd);
             let mut labelled_keys = labelled_keys(&searches, &rounds).into_iter();
             let mut rounds = rounds.iter();
             searches.retain_mut(|search| {

@@ -1,22 +1,7 @@
 //! What the vector fields have in common: numbers cut into limbs, with each limb in a vector of 64-bit words.
 
-use super::portable::{FOLD, Fe, fold_top};
-
-/// A 64-bit word in each lane. Arithmetic wraps.
-pub(crate) trait Words: Copy {
-    /// An array with one entry for each lane.
-    type Array<T: Copy + Default>: Copy + AsRef<[T]> + AsMut<[T]>;
-
-    fn splat(word: u64) -> Self;
-    fn add(self, other: Self) -> Self;
-    fn sub(self, other: Self) -> Self;
-    fn and(self, other: Self) -> Self;
-    fn shl(self, bits: usize) -> Self;
-    fn shr(self, bits: usize) -> Self;
-    fn to_array(self) -> Self::Array<u64>;
-    /// Vector i holds word i of each lane's number.
-    fn transpose(numbers: &Self::Array<Fe>) -> [Self; 4];
-}
+use super::Words;
+use super::portable::{FOLD, Fe};
 
 pub(super) const fn mask(bits: usize) -> u64 {
     (1 << bits) - 1
@@ -31,10 +16,10 @@ pub(super) const fn bias<const N: usize>(bits: usize, multiple: u64) -> [u64; N]
     limbs
 }
 
-/// Cuts each lane's number into limbs of `bits` bits.
+/// Cuts the four words of each lane's number into limbs of `bits` bits.
 #[inline(always)]
-pub(super) fn cut<W: Words, const N: usize>(numbers: &W::Array<Fe>, bits: usize) -> [W; N] {
-    let (words, mut limbs) = (W::transpose(numbers), [W::splat(0); N]);
+pub(super) fn cut<W: Words, const N: usize>(words: [W; 4], bits: usize) -> [W; N] {
+    let mut limbs = [W::splat(0); N];
     for (i, limb) in limbs.iter_mut().enumerate() {
         let (word, shift) = (i * bits / 64, i * bits % 64);
         *limb = words[word].shr(shift);
@@ -46,26 +31,34 @@ pub(super) fn cut<W: Words, const N: usize>(numbers: &W::Array<Fe>, bits: usize)
     limbs
 }
 
-/// Joins limbs of at most `bits` bits.
+/// Joins the limbs of a tight value.
 #[inline(always)]
 pub(super) fn join<W: Words, const N: usize>(limbs: &[W; N], bits: usize, numbers: &mut [Fe]) {
-    let mut words = [W::splat(0); 5];
-    for (i, limb) in limbs.iter().enumerate() {
-        let (word, shift) = (i * bits / 64, i * bits % 64);
-        words[word] = words[word].add(limb.shl(shift));
-        if shift + bits > 64 {
+    // A tight value passes 2^256 by so little that one fold brings it below.
+    let (mut limbs, last_bits) = (*limbs, 256 - (N - 1) * bits);
+    let mut sum = limbs[0].add(W::splat(0).sub(limbs[N - 1].shr(last_bits)).and(W::splat(FOLD)));
+    limbs[N - 1] = limbs[N - 1].and(W::splat(mask(last_bits)));
+    let mut words = [W::splat(0); 4];
+    unroll!(i in 0..9 => if let Some(limb) = limbs.get(i) {
+        sum = if i == 0 { sum } else { limb.add(sum.shr(bits)) };
+        let (limb, word, shift) = (sum.and(W::splat(mask(bits))), i * bits / 64, i * bits % 64);
+        words[word] = words[word].or(limb.shl(shift));
+        if shift + bits > 64 && word < 3 {
             words[word + 1] = limb.shr(64 - shift);
         }
-    }
-    let [a, b, c, d, top] = words;
-    let (a, b, c, d, top) = (a.to_array(), b.to_array(), c.to_array(), d.to_array(), top.to_array());
+    });
+    let [a, b, c, d] = words;
+    let (a, b, c, d) = (a.to_array(), b.to_array(), c.to_array(), d.to_array());
     for (lane, number) in numbers.iter_mut().enumerate() {
         let word = |words: &W::Array<u64>| words.as_ref()[lane];
         *number = Fe([word(&a), word(&b), word(&c), word(&d)]);
-        if word(&top) != 0 {
-            *number = fold_top(number.0, word(&top));
-        }
     }
+}
+
+/// `limb` or its negative, by the mask `sign`, plus `bias` and less `other`.
+#[inline(always)]
+pub(super) fn signed_minus<W: Words>(limb: W, sign: W, bias: u64, other: W) -> W {
+    limb.xor(sign).sub(sign).add(W::splat(bias)).sub(other)
 }
 
 /// In debug builds, asserts that each limb is below `bound` and the last one below `last_bound`.

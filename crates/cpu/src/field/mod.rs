@@ -41,13 +41,18 @@ mod radix29;
 mod radix52;
 #[cfg(test)]
 mod tests;
+mod twins;
+mod words;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 #[cfg(test)]
 pub(crate) use model::IfmaModel;
 pub use portable::Fe;
-pub(crate) use portable::{add_limbs, halve};
+pub(crate) use portable::{add_limbs, halve, sub_limbs};
+pub(crate) use twins::Twins;
+use words::Plain;
+pub(crate) use words::{PointTable, Words};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use x86::{Avx2, Avx512, Ifma};
 
@@ -55,10 +60,16 @@ pub(crate) use x86::{Avx2, Avx512, Ifma};
 ///
 /// A value is *tight* or *loose*, and each implementation says what that means for its limbs. Sums and
 /// differences are loose, and may only be the `factor` of a product. Everything else is tight.
+///
+/// No operation has a branch or an address that depends on a value.
 pub(crate) trait Field: zeroize::DefaultIsZeroes {
     const LANES: usize;
     /// An array of one [`Fe`] for each lane.
     type Lanes: Copy + Default + zeroize::Zeroize + AsRef<[Fe]> + AsMut<[Fe]>;
+    /// One word in each lane.
+    type Words: Words;
+    /// Two tight values in as few words as is cheap, for a table whose every entry is read.
+    type Pair: words::Entry<Self::Words>;
 
     /// Runs `work` in a function that is compiled for this field's instructions. Arithmetic is fast only when it is
     /// inlined into such a function, so closures on the way to it are `#[inline(always)]`.
@@ -66,9 +77,15 @@ pub(crate) trait Field: zeroize::DefaultIsZeroes {
 
     fn pack(lanes: &Self::Lanes) -> Self;
     fn unpack(&self) -> Self::Lanes;
+    /// The least significant word comes first.
+    fn from_words(words: [Self::Words; 4]) -> Self;
+    fn pair(first: &Self, second: &Self) -> Self::Pair;
+    fn unpair(pair: &Self::Pair) -> (Self, Self);
 
     fn plus(&self, other: &Self) -> Self;
     fn minus(&self, other: &Self) -> Self;
+    /// self - other, or -self - other in the lanes that the mask `sign` has.
+    fn signed_minus(&self, sign: Self::Words, other: &Self) -> Self;
     /// 4 self + other.
     fn times_4_plus(&self, other: &Self) -> Self;
 
@@ -98,6 +115,13 @@ pub(crate) trait Field: zeroize::DefaultIsZeroes {
         Self::pack(&lanes)
     }
 
+    /// The same value in the one form that is below p.
+    #[inline(always)]
+    fn reduced(&self) -> Self {
+        let lanes = self.unpack();
+        Self::gather(|lane| Fe::from_limbs(lanes.as_ref()[lane].limbs()))
+    }
+
     #[inline(always)]
     fn splat(value: Fe) -> Self {
         Self::gather(|_| value)
@@ -107,6 +131,8 @@ pub(crate) trait Field: zeroize::DefaultIsZeroes {
 impl Field for Fe {
     const LANES: usize = 1;
     type Lanes = [Fe; 1];
+    type Words = Plain<1>;
+    type Pair = [Plain<1>; 8];
 
     #[inline(never)]
     fn run<R>(work: impl FnOnce() -> R) -> R {
@@ -124,6 +150,26 @@ impl Field for Fe {
     }
 
     #[inline(always)]
+    fn from_words(words: [Plain<1>; 4]) -> Self {
+        Self(words.map(|word| word.0[0]))
+    }
+
+    #[inline(always)]
+    fn pair(first: &Self, second: &Self) -> Self::Pair {
+        std::array::from_fn(|word| Plain([[first, second][word / 4].0[word % 4]]))
+    }
+
+    #[inline(always)]
+    fn unpair(&[a, b, c, d, second @ ..]: &Self::Pair) -> (Self, Self) {
+        (Self::from_words([a, b, c, d]), Self::from_words(second))
+    }
+
+    #[inline(always)]
+    fn signed_minus(&self, Plain([sign]): Plain<1>, other: &Self) -> Self {
+        self.signed_sub(sign, *other)
+    }
+
+    #[inline(always)]
     fn plus(&self, other: &Self) -> Self {
         *self + *other
     }
@@ -135,22 +181,22 @@ impl Field for Fe {
 
     #[inline(always)]
     fn times_4_plus(&self, other: &Self) -> Self {
-        self.times(4) + *other
+        self.wide_times(4).plus(*other).fold()
     }
 
     #[inline(always)]
     fn mul_sub<const N: usize>(&self, factor: &Self, terms: [&Self; N]) -> Self {
-        (*self * *factor).less(terms)
+        self.wide_product(*factor).less(terms).fold()
     }
 
     #[inline(always)]
     fn mul_add_eighth(&self, factor: &Self, term: &Self) -> Self {
-        *self * *factor + term.eighth()
+        self.wide_product(*factor).plus_eighth(*term).fold()
     }
 
     #[inline(always)]
     fn square_sub<const N: usize>(&self, terms: [&Self; N]) -> Self {
-        self.square().less(terms)
+        self.wide_square().less(terms).fold()
     }
 }
 
@@ -158,14 +204,6 @@ impl Fe {
     /// One of the two square roots, if there are any.
     pub fn sqrt(self) -> Option<Self> {
         Some(roots(&[self])[0]).filter(|root| root.square() == self)
-    }
-
-    #[inline(always)]
-    fn less<const N: usize>(mut self, terms: [&Self; N]) -> Self {
-        for term in terms {
-            self = self - *term;
-        }
-        self
     }
 }
 

@@ -3,12 +3,15 @@
 use std::array::from_fn;
 use std::ops::{Add, Mul, Neg, Sub};
 
+use crate::secret::{mask, opaque};
+
 /// 2^256 - p.
 pub(super) const FOLD: u64 = 0x1_0000_03d1;
 /// 1 / 8 is 2^253 less this (mod p). So to divide by 8, rotate by three bits and subtract this times those bits.
 pub(super) const EIGHTH: u64 = (FOLD - 1) / 8;
 
-/// An integer modulo p = 2^256 - 2^32 - 977. **No operation is constant-time.**
+/// An integer modulo p = 2^256 - 2^32 - 977. The arithmetic and the conversions to bytes are constant-time.
+/// Comparisons, conversions from bytes and the functions that end in `_var` are not.
 ///
 /// Bounds: every operation takes and gives any value below 2^256, so callers track nothing. The values below
 /// 2^256 - p have two forms; comparisons and conversions use the one below p.
@@ -24,10 +27,13 @@ impl Fe {
     pub const ONE: Self = Self::small(1);
     /// The cube root of one for which (beta x, y) is lambda (x, y).
     pub const BETA: Self = Self([0xc1396c28719501ee, 0x9cf0497512f58995, 0x6e64479eac3434e9, 0x7ae96a2b657c0710]);
+    /// The other cube root of one that is not 1.
+    pub const BETA_SQUARED: Self =
+        Self([0x3ec693d68e6afa40, 0x630fb68aed0a766a, 0x919bb86153cbcb16, 0x851695d49a83f8ef]);
 
-    /// [`Self::BETA`] to any power.
+    /// [`Self::BETA`] to any public power.
     pub fn beta_to_the(power: u8) -> Self {
-        [Self::ONE, Self::BETA, -Self::BETA - Self::ONE][usize::from(power % 3)]
+        [Self::ONE, Self::BETA, Self::BETA_SQUARED][usize::from(power % 3)]
     }
 
     /// An integer of one limb.
@@ -43,7 +49,15 @@ impl Fe {
     /// The value below p, least significant limb first.
     #[inline]
     pub fn limbs(self) -> [u64; 4] {
-        if self.is_below_p() { self.0 } else { [self.0[0].wrapping_add(FOLD), 0, 0, 0] }
+        let [a, b, c, d] = self.0;
+        let (less_p, carry) = a.overflowing_add(FOLD);
+        self.replaced(mask(b & c & d & mask(carry) == u64::MAX), Self::small(less_p)).0
+    }
+
+    /// This value if `mask` is zero, and `other` if it is all ones.
+    #[inline(always)]
+    pub(crate) fn replaced(self, mask: u64, other: Self) -> Self {
+        Self(from_fn(|i| self.0[i] & !mask | other.0[i] & mask))
     }
 
     /// `None` for p or more.
@@ -74,7 +88,7 @@ impl Fe {
     /// True for 0 and for p.
     #[inline]
     pub fn is_zero(self) -> bool {
-        self.limbs() == [0; 4]
+        self.0 == [0; 4] || self.0 == [FOLD.wrapping_neg(), !0, !0, !0]
     }
 
     /// The parity of the value below p.
@@ -93,28 +107,42 @@ impl Fe {
     #[inline(always)]
     pub fn half(self) -> Self {
         // An odd value takes p first; the sum has 257 bits.
-        let odd = (self.0[0] & 1).wrapping_neg();
+        let odd = mask(self.0[0] & 1 == 1);
         let (sum, carry) = add_limbs(self.0, [FOLD.wrapping_neg() & odd, odd, odd, odd]);
         Self(halve(sum, carry))
-    }
-
-    /// The value over 8, modulo p.
-    #[inline(always)]
-    pub(super) fn eighth(self) -> Self {
-        let [a, b, c, d] = self.0;
-        Self([a >> 3 | b << 61, b >> 3 | c << 61, c >> 3 | d << 61, d >> 3 | a << 61]) - Self::small((a & 7) * EIGHTH)
     }
 
     /// Multiplies by a small integer.
     #[inline(always)]
     pub fn times(self, factor: u32) -> Self {
+        self.wide_times(factor).fold()
+    }
+
+    #[inline(always)]
+    pub(super) fn wide_times(self, factor: u32) -> Wide {
         let (low, top) = scale(self.0, factor.into());
-        fold_top(low, top)
+        Wide { low, top }
+    }
+
+    #[inline(always)]
+    pub(super) fn wide_product(self, other: Self) -> Wide {
+        let (mut low, mut high) = ([0; 4], [0; 4]);
+        for (i, (limb, factor)) in low.iter_mut().zip(other.0).enumerate() {
+            let (row, top) = scale(self.0, if i == 0 { factor } else { after(factor, high[3]) });
+            let (sum, carry) = add_limbs(high, row);
+            (*limb, high) = (sum[0], [sum[1], sum[2], sum[3], add_carry(top, 0, carry).0]);
+        }
+        reduce(low, high)
     }
 
     /// Cheaper than a product with itself.
     #[inline(always)]
     pub fn square(self) -> Self {
+        self.wide_square().fold()
+    }
+
+    #[inline(always)]
+    pub(super) fn wide_square(self) -> Wide {
         let a = self.0;
         let mut cross = [0; 8];
         for i in 0..3 {
@@ -142,6 +170,15 @@ impl Fe {
         Self(sub_limbs([a ^ mask, b ^ mask, c ^ mask, d ^ mask], [(FOLD - 1) & mask, 0, 0, 0]).0)
     }
 
+    /// self - other if the mask `sign` is zero, and -self - other if it is all ones.
+    #[inline(always)]
+    pub(super) fn signed_sub(self, sign: u64, other: Self) -> Self {
+        let sign = opaque(sign);
+        // The complement is 2^256 - 1 - value, which is FOLD - 1 too much.
+        let (difference, borrow) = sub_limbs(self.0.map(|limb| limb ^ sign), other.0);
+        less_short(difference, fold_if(borrow) + ((FOLD - 1) & sign))
+    }
+
     #[inline]
     fn is_below_p(&self) -> bool {
         self.0[3] & self.0[2] & self.0[1] != u64::MAX || self.0[0] < FOLD.wrapping_neg()
@@ -163,7 +200,9 @@ impl Add for Fe {
     #[inline(always)]
     fn add(self, other: Self) -> Self {
         let (sum, carry) = add_limbs(self.0, other.0);
-        fold_top(sum, carry.into())
+        let (mut sum, wraps) = add_limbs(sum, [fold_if(carry), 0, 0, 0]);
+        sum[0] += fold_if(wraps);
+        Self(sum)
     }
 }
 
@@ -172,10 +211,8 @@ impl Sub for Fe {
 
     #[inline(always)]
     fn sub(self, other: Self) -> Self {
-        let (mut difference, borrow) = sub_limbs(self.0, other.0);
-        let ripples;
-        (difference[0], ripples) = difference[0].overflowing_sub(fold_if(borrow));
-        if ripples { ripple_down(difference) } else { Self(difference) }
+        let (difference, borrow) = sub_limbs(self.0, other.0);
+        less_short(difference, fold_if(borrow))
     }
 }
 
@@ -193,14 +230,94 @@ impl Mul for Fe {
 
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
-        let (mut low, mut high) = ([0; 4], [0; 4]);
-        for (limb, factor) in low.iter_mut().zip(other.0) {
-            let (row, top) = scale(self.0, factor);
-            let (sum, carry) = add_limbs(high, row);
-            (*limb, high) = (sum[0], [sum[1], sum[2], sum[3], add_carry(top, 0, carry).0]);
-        }
-        reduce(low, high)
+        self.wide_product(other).fold()
     }
+}
+
+/// low + 2^256 top, with a top below 2^34. Further terms are added to it before the one fold that they all share.
+#[derive(Clone, Copy)]
+pub(super) struct Wide {
+    pub low: [u64; 4],
+    pub top: u64,
+}
+
+impl Wide {
+    #[inline(always)]
+    pub fn plus(self, term: Fe) -> Self {
+        let (low, carry) = add_limbs(self.low, term.0);
+        Self { low, top: add_carry(self.top, 0, carry).0 }
+    }
+
+    #[inline(always)]
+    pub fn plus_eighth(self, term: Fe) -> Self {
+        // Adding (a & 7) p makes the term a multiple of 8. An eighth of that sum is below 2^256.
+        let [a, b, c, d] = term.0;
+        let rotated = [a >> 3 | b << 61, b >> 3 | c << 61, c >> 3 | d << 61, d >> 3 | a << 61];
+        self.plus(Fe(sub_limbs(rotated, [(a & 7) * EIGHTH, 0, 0, 0]).0))
+    }
+
+    /// The top may become negative.
+    #[inline(always)]
+    pub fn less<const N: usize>(self, terms: [&Fe; N]) -> Signed<N> {
+        let Self { mut low, mut top } = self;
+        for term in terms {
+            let borrow;
+            (low, borrow) = sub_limbs(low, term.0);
+            top = top.wrapping_sub(borrow.into());
+        }
+        Signed { low, top: top as i64 }
+    }
+
+    #[inline(always)]
+    pub fn fold(self) -> Fe {
+        debug_assert!(self.top < 1 << 34);
+        let (first, second) = split(wide(self.top, FOLD));
+        let (mut sum, wraps) = add_limbs(self.low, [first, second, 0, 0]);
+        // A sum that wrapped is below 2^67.
+        (sum[0], sum[1]) = split((u128::from(sum[1]) << 64 | u128::from(sum[0])) + u128::from(fold_if(wraps)));
+        Fe(sum)
+    }
+}
+
+/// A [`Wide`] whose top may be as low as -2^34, because terms were subtracted. If `TERMS` is 0, it is not negative.
+pub(super) struct Signed<const TERMS: usize> {
+    pub low: [u64; 4],
+    pub top: i64,
+}
+
+impl<const TERMS: usize> Signed<TERMS> {
+    #[inline(always)]
+    pub fn fold(self) -> Fe {
+        if TERMS == 0 {
+            return Wide { low: self.low, top: self.top as u64 }.fold();
+        }
+        let (first, second) = split((i128::from(self.top) * i128::from(FOLD)) as u128);
+        let sign = opaque((self.top >> 63) as u64);
+        let (mut sum, carry) = add_limbs(self.low, [first, second, sign, sign]);
+        // The sum wrapped -1, 0 or 1 times. If it did, it is within 2^67 of the end that it passed.
+        let excess = (add_carry(sign, 0, carry).0 as i64) * FOLD as i64;
+        (sum[0], sum[1]) = split((u128::from(sum[1]) << 64 | u128::from(sum[0])).wrapping_add_signed(excess.into()));
+        Fe(sum)
+    }
+}
+
+/// The value less a number below 2^34.
+#[inline(always)]
+fn less_short(value: [u64; 4], short: u64) -> Fe {
+    let (mut difference, wraps) = sub_limbs(value, [short, 0, 0, 0]);
+    difference[0] -= fold_if(wraps);
+    Fe(difference)
+}
+
+/// Gives `word` back, and makes the compiler place what uses it after the code that computes `earlier`. Left alone, it
+/// starts all the multiplications of a product first, and runs out of registers for their results.
+#[inline(always)]
+fn after(mut word: u64, earlier: u64) -> u64 {
+    // SAFETY: the assembly is only a comment.
+    unsafe {
+        std::arch::asm!("/* {} {} */", inout(reg) word, in(reg) earlier, options(pure, nomem, nostack, preserves_flags));
+    }
+    word
 }
 
 #[inline(always)]
@@ -235,7 +352,7 @@ pub(crate) fn add_limbs(a: [u64; 4], b: [u64; 4]) -> ([u64; 4], bool) {
 }
 
 #[inline(always)]
-fn sub_limbs(a: [u64; 4], b: [u64; 4]) -> ([u64; 4], bool) {
+pub(crate) fn sub_limbs(a: [u64; 4], b: [u64; 4]) -> ([u64; 4], bool) {
     let (mut difference, mut borrow) = ([0; 4], false);
     for i in 0..4 {
         let (limb, first) = a[i].overflowing_sub(b[i]);
@@ -262,37 +379,7 @@ fn scale(a: [u64; 4], factor: u64) -> ([u64; 4], u64) {
 
 /// low + 2^256 high.
 #[inline(always)]
-fn reduce(low: [u64; 4], high: [u64; 4]) -> Fe {
+fn reduce(low: [u64; 4], high: [u64; 4]) -> Wide {
     let (folded, top) = scale(high, FOLD);
-    let (sum, carry) = add_limbs(low, folded);
-    fold_top(sum, add_carry(top, 0, carry).0)
+    Wide { low, top }.plus(Fe(folded))
 }
-
-/// low + 2^256 top, for a top below 2^34. For random values a carry leaves the second limb once in 2^60 times.
-#[inline(always)]
-pub(super) fn fold_top(mut low: [u64; 4], top: u64) -> Fe {
-    debug_assert!(top < 1 << 34);
-    let (sum, ripples) = (u128::from(low[1]) << 64 | u128::from(low[0])).overflowing_add(wide(top, FOLD));
-    (low[0], low[1]) = split(sum);
-    if ripples { ripple_up(low) } else { Fe(low) }
-}
-
-/// Adds 2^128 to a value whose low half is below 2^67.
-#[inline(always)]
-fn ripple_up(limbs: [u64; 4]) -> Fe {
-    unlikely();
-    let (sum, wraps) = add_limbs(limbs, [0, 0, 1, 0]);
-    Fe(add_limbs(sum, [fold_if(wraps), 0, 0, 0]).0)
-}
-
-/// Takes 2^64 from a value whose low limb is above 2^63.
-#[inline(always)]
-fn ripple_down(limbs: [u64; 4]) -> Fe {
-    unlikely();
-    let (mut difference, wraps) = sub_limbs(limbs, [0, 1, 0, 0]);
-    difference[0] -= fold_if(wraps);
-    Fe(difference)
-}
-
-#[cold]
-fn unlikely() {}

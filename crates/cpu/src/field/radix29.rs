@@ -2,9 +2,9 @@
 //!
 //! Bounds: see [`TIGHT`] and [`LOOSE`]. A column of a product is at most 8 * 2^29 * 5 * 2^29, well below 2^64.
 
-use super::limbs::{Words, bias, cut, debug_assert_below, join, mask};
+use super::limbs::{bias, cut, debug_assert_below, join, mask, signed_minus};
 use super::portable::EIGHTH;
-use super::{Fe, Field};
+use super::{Fe, Field, Words};
 
 const BITS: usize = 29;
 /// The last limb reaches 2^256 after this many bits.
@@ -16,7 +16,7 @@ const LOOSE: (u64, u64) = (5 << BITS, 6 << LAST_BITS);
 const LOW: u64 = 977 << 5;
 
 /// Words that multiply their low halves.
-pub(crate) trait Multiplier32: Words<Array<Fe>: Default + zeroize::Zeroize> + bytemuck::Zeroable {
+pub(crate) trait Multiplier32: Words<Array<Fe>: Default + zeroize::Zeroize> {
     /// See [`Field::run`].
     fn run<R>(work: impl FnOnce() -> R) -> R;
     /// The product of each lane's low halves.
@@ -25,20 +25,17 @@ pub(crate) trait Multiplier32: Words<Array<Fe>: Default + zeroize::Zeroize> + by
     fn add_product<const J: usize>(sum: Option<Self>, a: Self, b: &[Self; 9]) -> Self;
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Radix29<W>(pub(super) [W; 9]);
-
-impl<W: Multiplier32> Default for Radix29<W> {
-    fn default() -> Self {
-        Self([W::zeroed(); 9])
-    }
-}
 
 impl<W: Multiplier32> zeroize::DefaultIsZeroes for Radix29<W> {}
 
 impl<W: Multiplier32> Field for Radix29<W> {
     const LANES: usize = size_of::<W>() / 8;
     type Lanes = W::Array<Fe>;
+    type Words = W;
+    /// The first value has the low half of each word, and the second the high half.
+    type Pair = [W; 9];
 
     #[inline(always)]
     fn run<R>(work: impl FnOnce() -> R) -> R {
@@ -47,7 +44,33 @@ impl<W: Multiplier32> Field for Radix29<W> {
 
     #[inline(always)]
     fn pack(lanes: &Self::Lanes) -> Self {
-        Self(cut(lanes, BITS))
+        Self::from_words(W::transpose(lanes))
+    }
+
+    #[inline(always)]
+    fn from_words(words: [W; 4]) -> Self {
+        Self(cut(words, BITS))
+    }
+
+    #[inline(always)]
+    fn pair(first: &Self, second: &Self) -> [W; 9] {
+        let (mut pair, second) = (*first.tight(), second.tight());
+        unroll!(i in 0..9 => pair[i] = pair[i].or(second[i].shl(32)));
+        pair
+    }
+
+    #[inline(always)]
+    fn unpair(pair: &[W; 9]) -> (Self, Self) {
+        let (mut first, mut second) = (*pair, *pair);
+        unroll!(i in 0..9 => (first[i], second[i]) = (pair[i].and(W::splat(mask(32))), pair[i].shr(32)));
+        (Self(first), Self(second))
+    }
+
+    #[inline(always)]
+    fn signed_minus(&self, sign: W, other: &Self) -> Self {
+        let (mut limbs, other) = (*self.tight(), other.tight());
+        unroll!(i in 0..9 => limbs[i] = signed_minus(limbs[i], sign, const { bias::<9>(BITS, 4) }[i], other[i]));
+        Self(limbs)
     }
 
     #[inline(always)]

@@ -2,9 +2,9 @@
 //!
 //! Bounds: see [`TIGHT`] and [`LOOSE`]. The multiplier reads only 52 bits, so even a loose value is fully carried.
 
-use super::limbs::{Words, bias, cut, debug_assert_below, join, mask};
+use super::limbs::{bias, cut, debug_assert_below, join, mask, signed_minus};
 use super::portable::{EIGHTH, FOLD};
-use super::{Fe, Field};
+use super::{Fe, Field, Words};
 
 const BITS: usize = 52;
 /// The last limb reaches 2^256 after this many bits.
@@ -15,7 +15,7 @@ const LOOSE: (u64, u64) = (1 << BITS, 1 << 51);
 const BIAS: [u64; 5] = bias(BITS, 4);
 
 /// Eight words with IFMA's two instructions: the processor's, or a model of them.
-pub(crate) trait Multiplier52: Words<Array<Fe> = [Fe; 8]> + bytemuck::Zeroable {
+pub(crate) trait Multiplier52: Words<Array<Fe> = [Fe; 8]> {
     /// See [`Field::run`].
     fn run<R>(work: impl FnOnce() -> R) -> R;
     /// Adds the low 52 bits of the product of the low 52 bits of a and b.
@@ -24,20 +24,16 @@ pub(crate) trait Multiplier52: Words<Array<Fe> = [Fe; 8]> + bytemuck::Zeroable {
     fn add_high(self, a: Self, b: Self) -> Self;
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Radix52<W>(pub(super) [W; 5]);
-
-impl<W: Multiplier52> Default for Radix52<W> {
-    fn default() -> Self {
-        Self([W::zeroed(); 5])
-    }
-}
 
 impl<W: Multiplier52> zeroize::DefaultIsZeroes for Radix52<W> {}
 
 impl<W: Multiplier52> Field for Radix52<W> {
     const LANES: usize = 8;
     type Lanes = [Fe; 8];
+    type Words = W;
+    type Pair = [W; 10];
 
     #[inline(always)]
     fn run<R>(work: impl FnOnce() -> R) -> R {
@@ -46,7 +42,30 @@ impl<W: Multiplier52> Field for Radix52<W> {
 
     #[inline(always)]
     fn pack(lanes: &[Fe; 8]) -> Self {
-        Self(cut(lanes, BITS))
+        Self::from_words(W::transpose(lanes))
+    }
+
+    #[inline(always)]
+    fn from_words(words: [W; 4]) -> Self {
+        Self(cut(words, BITS))
+    }
+
+    #[inline(always)]
+    fn pair(first: &Self, second: &Self) -> [W; 10] {
+        let ([a, b, c, d, e], [f, g, h, i, j]) = (*first.tight(), *second.tight());
+        [a, b, c, d, e, f, g, h, i, j]
+    }
+
+    #[inline(always)]
+    fn unpair(&[a, b, c, d, e, second @ ..]: &[W; 10]) -> (Self, Self) {
+        (Self([a, b, c, d, e]), Self(second))
+    }
+
+    #[inline(always)]
+    fn signed_minus(&self, sign: W, other: &Self) -> Self {
+        let (mut limbs, other) = (*self.tight(), other.tight());
+        unroll!(i in 0..5 => limbs[i] = signed_minus(limbs[i], sign, BIAS[i], other[i]));
+        Self::carried(limbs)
     }
 
     #[inline(always)]

@@ -36,6 +36,7 @@ fn one_element() {
         assert_eq!(Fe::from_be_bytes(&integer.to_be_bytes()), (integer < P).then_some(a));
         assert_eq!(Fe::from_le_bytes(&integer.to_le_bytes()), (integer < P).then_some(a));
         assert_eq!(Fe::from_le_bytes(&a.to_le_bytes()), Some(a));
+        assert_eq!(a.invert(), a.invert_var());
         assert_eq!(a * a.invert_var(), if a.is_zero() { Fe::ZERO } else { Fe::ONE });
     }
 }
@@ -73,6 +74,10 @@ fn check_operations<F: Field>([a, b, c]: &[F; 3]) -> [F; 3] {
         a.square_sub([c]),
         a.mul_add_eighth(&b.times_4_plus(c), c),
         a.mul_add_eighth(b, c),
+        a.product(&b.signed_minus(F::Words::from_fn(|lane| [0, !0][lane % 2]), c)),
+        a.product(&b.signed_minus(F::Words::from_fn(|lane| [!0, 0][lane % 2]), c)),
+        F::unpair(&F::pair(a, b)).0.reduced(),
+        F::unpair(&F::pair(a, b)).1,
     ];
     let (ours, a, b, c) = (results.each_ref().map(lanes), lanes(a), lanes(b), lanes(c));
     for lane in 0..F::LANES {
@@ -86,6 +91,10 @@ fn check_operations<F: Field>([a, b, c]: &[F; 3]) -> [F; 3] {
             a * a - c,
             a * (b.mul_single(4) + c) + c * *EIGHTH,
             a * b + c * *EIGHTH,
+            a * [b - c, -(b + c).normalize()][lane % 2],
+            a * [-(b + c).normalize(), b - c][lane % 2],
+            a,
+            b,
         ];
         assert_eq!(ours.each_ref().map(|lanes| lanes[lane].to_bytes()), theirs.map(FieldElement::to_bytes));
     }
@@ -105,7 +114,7 @@ field_test! {
 }
 
 /// Operands whose limbs are each zero or as large as a tight value allows, which no packed number reaches.
-fn check_extremes<F: Field, W: limbs::Words, const N: usize>(new: fn([W; N]) -> F, (bound, last_bound): (u64, u64)) {
+fn check_extremes<F: Field, W: Words, const N: usize>(new: fn([W; N]) -> F, (bound, last_bound): (u64, u64)) {
     let mut draw = Draw::new(5);
     for _ in 0..2000 {
         check_operations(&[0; 3].map(|_| {

@@ -9,11 +9,11 @@ use zeroize::Zeroizing;
 use super::reference::reduce;
 use super::{ScalarBytes, Sum, Sums, multiply};
 use crate::affine::{Inverter, decode};
+use crate::comb::{Scalars, Tables};
 use crate::field::Field;
 use crate::jacobian::Jacobian;
-use crate::recode::recode_var;
 use crate::simd::Task;
-use crate::{Fe, Form, Simd, generator, one_key};
+use crate::{Fe, Form, SecretScalar, Simd, generator};
 
 /// Enough rows to make an inversion cheap, and few enough for their tables to stay in the cache.
 const GROUP: usize = 256;
@@ -104,8 +104,9 @@ impl Task for Group<'_> {
         let mut totals: Vec<Jacobian> = match sums.scalars.get(terms.clone()).filter(|scalars| !scalars.is_empty()) {
             None => rows.clone().map(|row| own(row).filter_map(|term| points[term]).sum()).collect(),
             Some(given) if in_lanes && sums.one_scalar(rows.clone()) => {
-                let digits = recode_var(&Zeroizing::new(divided(&given[0], 0)));
-                one_key::multiply::<F>(&points, &digits).iter().map(|point| point.iter().copied().sum()).collect()
+                let scalar = SecretScalar::new(&Zeroizing::new(divided(&given[0], 0)));
+                let products = Tables::<F>::new(&points, 1).multiply(Scalars::Each(&[&scalar]));
+                products.iter().map(|point| point.iter().copied().sum()).collect()
             }
             Some(given) => {
                 let mut scalars = Zeroizing::new(Vec::with_capacity(given.len()));

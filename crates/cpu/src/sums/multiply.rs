@@ -27,7 +27,7 @@ pub fn tables(points: &[Option<Affine>]) -> Vec<Table> {
     let mut tables: Vec<Table> = last.iter().map(|&point| [entry(point); TABLE.len()]).collect();
     let mut inverter = Inverter::<Fe>::new(points.len());
     for (step, unit) in TABLE_STEPS.into_iter().enumerate() {
-        inverter.add(&mut last, &tables.iter().map(|table| times(unit, &table[0])).collect::<Vec<_>>(), false);
+        inverter.add(&mut last, &tables.iter().map(|table| times(unit, &table[0])).collect::<Vec<_>>(), &[]);
         tables.iter_mut().zip(&last).for_each(|(table, &point)| table[step + 1] = entry(point));
     }
     tables
@@ -89,9 +89,9 @@ pub fn each<F: Field>(tables: &[Table], scalars: &[ScalarBytes]) -> Vec<Jacobian
     let (mut inverter, mut sums, mut terms) = (Inverter::<F>::new(width), wiped(width), wiped(width));
     load(WINDOWS - 1, &mut sums);
     for window in (0..WINDOWS - 1).rev() {
-        inverter.double(&mut sums, 0);
+        inverter.double(&mut sums, Fe::ONE);
         load(window, &mut terms);
-        inverter.double_add(&mut sums, &mut terms, false);
+        inverter.double_add(&mut sums, &mut terms, &[]);
     }
     assert!(inverter.zeros.is_empty(), "an addition met equal x");
 

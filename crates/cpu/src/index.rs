@@ -11,6 +11,7 @@ pub struct Index {
 }
 
 impl Index {
+    /// The positions count from 0, in the order given.
     pub fn new(prefixes: impl ExactSizeIterator<Item = u64>) -> Result<Self, TryReserveError> {
         let (mut sorted, mut filter) = (Vec::new(), Vec::new());
         let words = prefixes.len().div_ceil(4).next_power_of_two();
@@ -26,9 +27,20 @@ impl Index {
         Ok(Self { sorted, filter })
     }
 
+    /// Whether it has no prefix.
+    pub fn is_empty(&self) -> bool {
+        self.sorted.is_empty()
+    }
+
+    /// Whether any position has this prefix.
+    #[inline(always)]
+    pub fn contains(&self, prefix: u64) -> bool {
+        self.may_have(prefix) && self.find(prefix).next().is_some()
+    }
+
     /// Never false for a prefix that is there.
     #[inline(always)]
-    pub fn may_have(&self, prefix: u64) -> bool {
+    fn may_have(&self, prefix: u64) -> bool {
         let (word, bits) = place(prefix, self.filter.len());
         self.filter[word] & bits == bits
     }

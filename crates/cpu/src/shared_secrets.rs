@@ -1,0 +1,71 @@
+//! A tweak times a scan key, in constant time.
+
+use zeroize::Zeroizing;
+
+use crate::affine::{Affine, Wiped, decode, wiped};
+use crate::comb::{Scalars, Tables};
+use crate::digits::SecretScalar;
+use crate::encoding::Unchecked;
+use crate::field::Field;
+use crate::simd::Task;
+use crate::{Simd, one_product};
+
+/// The product as a compressed point, which is what BIP-352 hashes.
+pub type SharedSecret = [u8; 33];
+
+/// Up to this many products, computing each alone is faster than the 180 inversions that a batch shares.
+pub(crate) const FEW_PRODUCTS: usize = 16;
+
+/// Each tweak times the scan key at its own index. `None` is a tweak that is not on the curve.
+/// The tables take about 1 kB for each tweak, so a call should have no more than a few thousand.
+pub fn shared_secrets(simd: Simd, tweaks: &[Unchecked], keys: &[&SecretScalar]) -> Wiped<Option<SharedSecret>> {
+    struct Multiply<'a>(&'a [Unchecked], &'a [&'a SecretScalar]);
+
+    impl Task for Multiply<'_> {
+        type Output = Wiped<Option<SharedSecret>>;
+
+        fn run<F: Field>(self) -> Self::Output {
+            let (Self(tweaks, keys), mut secrets) = (&self, wiped(self.0.len()));
+            let (points, forms): (Vec<_>, Vec<_>) = tweaks.iter().copied().unzip();
+            let tweaks = decode::<F>(&points, &forms);
+            let products = if tweaks.len() <= FEW_PRODUCTS {
+                one_by_one(tweaks.iter().zip(keys.iter().copied()))
+            } else {
+                let is_one_key = keys.iter().all(|key| std::ptr::eq(*key, keys[0]));
+                together(
+                    &Tables::<F>::new(&tweaks, 1),
+                    if is_one_key { Scalars::Each(&keys[..1]) } else { Scalars::Own(keys) },
+                )
+            };
+            for ((secret, product), tweak) in secrets.iter_mut().zip(products.iter()).zip(tweaks) {
+                *secret = tweak.map(|_| *product);
+            }
+            secrets
+        }
+    }
+
+    assert_eq!(tweaks.len(), keys.len());
+    simd.run(Multiply(tweaks, keys))
+}
+
+/// The products that [`Tables::multiply`] gives.
+pub(crate) fn together<F: Field>(tables: &Tables<F>, keys: Scalars) -> Zeroizing<Vec<SharedSecret>> {
+    Zeroizing::new(tables.multiply(keys).iter().map(|product| compress(product.expect("none is missing"))).collect())
+}
+
+/// The same for at most [`FEW_PRODUCTS`]. The generator stands in for a missing tweak.
+pub(crate) fn one_by_one<'a>(
+    factors: impl Iterator<Item = (&'a Option<Affine>, &'a SecretScalar)>,
+) -> Zeroizing<Vec<SharedSecret>> {
+    // Growing would leave copies behind.
+    let mut secrets = Zeroizing::new(Vec::with_capacity(FEW_PRODUCTS));
+    secrets
+        .extend(factors.map(|(tweak, key)| compress(one_product::multiply(tweak.unwrap_or(Affine::GENERATOR), key))));
+    secrets
+}
+
+fn compress(Affine { x, y }: Affine) -> SharedSecret {
+    let mut secret = [2 | u8::from(y.is_odd()); 33];
+    secret[1..].copy_from_slice(&x.to_be_bytes());
+    secret
+}
