@@ -1,14 +1,20 @@
-"""The CPU scan through SQL: each `cpu_kernel` against libsecp256k1, the use of all cores, and small scans."""
+"""The CPU scan through SQL: each `cpu_kernel` against its peers, constant time, the use of all cores, small scans."""
 
+import math
 import multiprocessing
+import os
+import random
+import statistics
 import subprocess
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import duckdb
 
 import ufsecp
-from harness import Bench
+from harness import ROOT, Bench
 from ufsecp import measure, sample
 
 RANGE = 100_000
@@ -16,11 +22,19 @@ RANGE = 100_000
 KERNELS = {"portable": 20_000, "avx2": 40_000, "avx512": 60_000, "ifma": RANGE}
 """The rows that each kernel scans on one thread."""
 TURNS = 10
+BASELINE = ROOT / "build/baseline/build/release/ufsecp.duckdb_extension"
+"""The last variable-time scan, which `make baseline` builds."""
+SPECIAL_KEYS = {"tiny": 3, "sparse": 2**255 + 2**64}
+KEY_TURNS = 300
 
 
 def run(bench: Bench) -> None:
     peer = bench.program("libsecp256k1_scan")
-    one_thread(bench, [kernel for kernel in KERNELS if is_supported(bench, kernel)], peer)
+    kernels = [kernel for kernel in KERNELS if is_supported(bench, kernel)]
+    one_thread(bench, kernels, peer)
+    against_baseline(bench, kernels)
+    for kernel in kernels:
+        special_keys(bench, kernel)
     all_threads(bench, peer)
     small_scans(bench)
 
@@ -66,6 +80,68 @@ def one_thread(bench: Bench, kernels: list[str], peer: Path | None) -> None:
         for kernel, rate in rates.items():
             least = {"portable": 1.7, "avx2": 5, "avx512": 5, "ifma": 10}[kernel]
             bench.record(f"{kernel} against libsecp256k1, 1 thread", rate / baseline, "x", at_least=least)
+
+
+@cache
+def baseline_connection(file: Path) -> duckdb.DuckDBPyConnection:
+    os.environ["UFSECP_EXTENSION"] = str(BASELINE)
+    connection = ufsecp.connect(config={"threads": 1, "preserve_insertion_order": False})
+    literal = str(file).replace("'", "''")
+    connection.execute(f"SET enable_progress_bar = false; ATTACH '{literal}' AS file (READ_ONLY)")
+    for rows in KERNELS.values():
+        connection.execute(f"CREATE TABLE rows_{rows} AS FROM file.rows WHERE height < {rows}")
+    return connection
+
+
+def baseline_rate(file: Path, kernel: str) -> float:
+    """It runs in a process of its own, because one process cannot load two builds."""
+    connection, rows = baseline_connection(file), KERNELS[kernel]
+    connection.execute("SELECT ufsecp_set('cpu_kernel', ?)", [kernel]).fetchall()
+    return measure.scan_rate(connection, f"rows_{rows}", rows, "cpu", runs=1)
+
+
+def against_baseline(bench: Bench, kernels: list[str]) -> None:
+    """The price of constant time. The two builds take turns, and each keeps its best rate."""
+    if not BASELINE.exists():
+        bench.record("not measured: `make baseline` has not built the variable-time scan", None, "")
+        return
+    file = bench.database_file(RANGE)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        for kernel in kernels:
+            turns = [
+                (kernel_rate(bench, kernel), pool.submit(baseline_rate, file, kernel).result()) for _ in range(TURNS)
+            ]
+            ours, theirs = (max(rates) for rates in zip(*turns, strict=True))
+            bench.record(f"{kernel} against the variable-time scan", ours / theirs, "x", at_least=0.8, baseline=theirs)
+
+
+def special_keys(bench: Bench, kernel: str) -> None:
+    """Whether a tiny or a sparse scan key takes another time than random ones. Valgrind cannot tell that for AVX-512.
+
+    Each turn scans once with each key, in a random order. If the key does not matter, a special key is the slower one
+    in half the turns. The sign test says by how many standard deviations the count is off.
+    """
+    rng, (_, *other_keys) = random.Random(0), sample.Wallet(sample.WALLETS).raw_keys()
+    table = bench.table(KERNELS[kernel] // 50)
+    sql = f"SELECT height FROM ufsecp_scan((FROM {table}), ?, ?, ?, backend := 'cpu')"
+
+    def processor_seconds(key: int) -> float:
+        start = time.process_time()
+        measure.once(bench.con, sql, [key.to_bytes(32, "little"), *other_keys], [])
+        return time.process_time() - start
+
+    ratios: dict[str, list[float]] = {name: [] for name in SPECIAL_KEYS}
+    with bench.settings(threads=1, cpu_kernel=kernel):
+        for _ in range(KEY_TURNS):
+            keys = [*SPECIAL_KEYS.items(), ("random", rng.randrange(1, sample.N))]
+            seconds = {name: processor_seconds(key) for name, key in rng.sample(keys, len(keys))}
+            for name, own in ratios.items():
+                own.append(seconds[name] / seconds["random"])
+    for name, own in ratios.items():
+        deviations = abs(2 * sum(ratio > 1 for ratio in own) - KEY_TURNS) / math.sqrt(KEY_TURNS)
+        ratio, subject = statistics.median(own), f"{kernel}, a {name} key against random ones"
+        bench.record(f"{subject}, difference in time", 100 * abs(ratio - 1), "%", at_most=1, ratio=ratio)
+        bench.record(f"{subject}, sign test", deviations, "sigma", at_most=4)
 
 
 def all_threads(bench: Bench, peer: Path | None) -> None:

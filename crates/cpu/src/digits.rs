@@ -173,6 +173,8 @@ mod tests {
         };
         let rests: Vec<_> = (-50..=50).flat_map(|a| (-50..=50).map(move |b| (a, b))).filter(is_reached).collect();
         assert!(rests.len() > 1024);
+        // The sum of all the digits is within 8 / 7 of 8 K plus this rest.
+        assert!(rests.iter().all(|&(a, b)| f64::from(norm(a + 24, b + 40)).sqrt() + 8.0 / 7.0 < 7.1 * 8.0));
         for (a, b) in rests {
             let digit = Digit::matching([a as u8, b as u8], 7);
             assert_eq!(((a - digit.a) % 8, (b - digit.b) % 8), (0, 0));
