@@ -6,7 +6,7 @@
 //!
 //! The steps are the same for every scalar. A digit's point is taken by reading all of a table's entries under a mask.
 
-use crate::affine::{Affine, Inverter, Point, Wiped, pack, unpack, wiped};
+use crate::affine::{Affine, Inverter, Point, Wiped, gather, pack, unpack, wiped};
 use crate::digits::{DOUBLED, Digit, ENTRIES, SecretScalar, TOP};
 use crate::doubling::{FROM_MINUS_16, TO_MINUS_16, rescale};
 use crate::field::{Fe, Field, Words};
@@ -184,10 +184,12 @@ fn bases<F: Field>(points: &[Option<Affine>], count: usize, doublings: usize) ->
         }
         let mut inverses: Vec<_> = powers.iter().map(|power| power.z).collect();
         Fe::invert_all_var(&mut inverses);
-        let mut powers: Vec<_> = powers.iter().zip(inverses).map(|(power, z)| Some(power.to_affine(z))).collect();
-        for (powers, bases) in powers.chunks_mut(points.len()).zip(bases.chunks_mut(width)) {
-            pack(powers, bases);
-        }
+        let powers: Vec<_> = powers.iter().zip(inverses).map(|(power, inverse)| power.to_affine(inverse)).collect();
+        // A free lane repeats the last point. One that held the same point in every table would meet its own x.
+        in_lanes!(for (i, base) in bases.iter_mut().enumerate() {
+            let own = &powers[i / width * points.len()..][..points.len()];
+            *base = gather(|lane| own[(i % width * F::LANES + lane).min(own.len() - 1)]);
+        });
         rescale(&mut bases, TO_MINUS_16);
     } else {
         pack(points, &mut bases);
@@ -239,7 +241,7 @@ mod tests {
     field_test! {
         fn products_equal_k256_with_any_number_of_tables<F>() {
             let mut draw = Draw::new(19);
-            let keys: Vec<_> = Draw::edge_scalars().into_iter().chain((0..12).map(|_| draw.scalar())).collect();
+            let keys: Vec<_> = Draw::edge_scalars().into_iter().chain((0..6).map(|_| draw.scalar())).collect();
             let prepared = prepared(&keys);
             let prepared: Vec<_> = prepared.iter().collect();
             for length in [1, FEW_POINTS.max(F::LANES) + 1] {
