@@ -1,5 +1,5 @@
-//! Takes scan keys through everything that computes with them. Run it under Valgrind, which then reports each branch and
-//! each address that depends on one. `make test-constant-time` does that.
+//! Takes scan keys through everything that computes with them. Run it under Valgrind, which then reports each branch
+//! and each address that depends on one. `make test-constant-time` does that.
 //!
 //! The argument `branch` or `address` plants such a leak, on a value at the far end of the computation.
 

@@ -22,8 +22,8 @@ impl TaggedHash {
         Self(tagged(b"BIP0352/SharedSecret"))
     }
 
-    /// The hash of a secret and a number, in constant time. The BIP says to fail if it is 0 or not below the group order,
-    /// but nobody can find such a hash, and testing for it would be a branch on a secret.
+    /// The hash of a secret and a number, in constant time. The BIP says to fail if it is 0 or not below the group
+    /// order, but nobody can find such a hash, and testing for it would be a branch on a secret.
     pub fn secret_scalar(&self, secret: &[u8], number: u32) -> Scalar {
         let hash = self.0.clone().chain_update(secret).chain_update(number.to_be_bytes()).finalize();
         <Scalar as Reduce<U256>>::reduce_bytes(&hash)

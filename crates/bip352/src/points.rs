@@ -27,7 +27,8 @@ pub fn decompress(bytes: &[u8]) -> Option<PublicKey> {
     unchecked(bytes).and_then(|_| PublicKey::from_sec1_bytes(bytes).ok())
 }
 
-/// Each row's answer, in variable time, so for public values only. `None` is infinity, or a row with a point off the curve.
+/// Each row's answer, in variable time, so for public values only. `None` is infinity, or a row with a point off the
+/// curve.
 pub fn evaluate_var(sums: &Sums, simd: Simd) -> Vec<Option<RawPoint>> {
     let mut answers = vec![Sum::default(); sums.len()];
     sums.evaluate_var(simd, 0..sums.len(), &mut answers);

@@ -224,8 +224,8 @@ impl<F: Field> Inverter<F> {
         });
     }
 
-    /// Adds `terms` to `sums`: 5 multiplications and 1 squaring a point. A term is subtracted in the lanes that its mask
-    /// in `signs` has, if it has one. A lane where both points have the same x goes to [`Self::zeros`].
+    /// Adds `terms` to `sums`: 5 multiplications and 1 squaring a point. A term is subtracted in the lanes that its
+    /// mask in `signs` has, if it has one. A lane where both points have the same x goes to [`Self::zeros`].
     pub fn add(&mut self, sums: &mut [Point<F>], terms: &[Point<F>], signs: &[F::Words]) {
         self.start_chords(sums, terms);
         self.finish(

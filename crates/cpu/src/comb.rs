@@ -1,8 +1,8 @@
 //! Multiplies public points by secret scalars, in constant time.
 //!
-//! A point P gets tables of the multiples that [`crate::digits`] name: one for P, one for 8^span P, one for 8^(2 span) P,
-//! and so on. A product makes `span` passes over the tables, with three doublings after each. For one scalar a single
-//! table is cheapest. Several scalars share more tables, and each then needs fewer doublings.
+//! A point P gets tables of the multiples that [`crate::digits`] name: one for P, one for 8^span P, one for 8^(2 span)
+//! P, and so on. A product makes `span` passes over the tables, with three doublings after each. For one scalar a
+//! single table is cheapest. Several scalars share more tables, and each then needs fewer doublings.
 //!
 //! The steps are the same for every scalar. A digit's point is taken by reading all of a table's entries under a mask.
 

@@ -1,7 +1,7 @@
 //! A secret scalar as 44 digits, of which none is zero. So every scalar takes the same doublings and additions.
 //!
-//! The scalar is an Eisenstein integer, as in [`crate::recode`], written in base 8. A digit is one of the six units times
-//! one of 12 entries. `docs/arithmetic.md` shows that these digits never lead to an exceptional addition.
+//! The scalar is an Eisenstein integer, as in [`crate::recode`], written in base 8. A digit is one of the six units
+//! times one of 12 entries. `docs/arithmetic.md` shows that these digits never lead to an exceptional addition.
 
 use k256::elliptic_curve::bigint::Encoding;
 use k256::elliptic_curve::ops::Reduce;

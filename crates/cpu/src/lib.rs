@@ -1,8 +1,8 @@
 //! The fast CPU path: one scan algorithm, generic over a field that holds one row in each SIMD lane.
 //!
-//! `scanner` takes a batch through four stages: decode the tweaks; multiply them by the scan keys (`comb`, on `digits`);
-//! hash and multiply G (`public_keys`); test the labels (`labels`). Every stage moves all its points by the same steps,
-//! so each step shares one inversion (`affine`, `doubling`).
+//! `scanner` takes a batch through four stages: decode the tweaks; multiply them by the scan keys (`comb`, on
+//! `digits`); hash and multiply G (`public_keys`); test the labels (`labels`). Every stage moves all its points by the
+//! same steps, so each step shares one inversion (`affine`, `doubling`).
 //!
 //! The two stages in the middle handle secrets, and are constant-time. A function whose name ends in `_var` is not, and
 //! is for public values. `docs/arithmetic.md` argues why the steps are right, and says which values are public.

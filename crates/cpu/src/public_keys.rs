@@ -13,8 +13,8 @@ use crate::generator::{ORDER, odd_multiples};
 use crate::secret::{mask, reveal};
 use crate::simd::Task;
 
-/// The bits in the lowest digit. With any other number, the last addition would be exceptional for some scalar or the
-/// other digits would not fill 256 bits.
+/// The bits in the lowest digit. This width rules out an exceptional last addition, and the other digits' widths divide
+/// the 252 bits that remain.
 const LOWEST_WIDTH: usize = 4;
 /// Scalars that share their inversions.
 const BATCH: usize = 2048;
@@ -56,8 +56,8 @@ fn recode(scalar: &ScalarBytes) -> [u64; 4] {
     halve(odd, true).map(|limb| limb ^ even)
 }
 
-/// Each big-endian scalar, from 1 to n - 1, times G, plus an offset. `None` is infinity, which only an offset can cause.
-/// If there are `offsets`, each is for an equal run of the scalars.
+/// Each big-endian scalar, from 1 to n - 1, times G, plus an offset. `None` is infinity, which only an offset can
+/// cause. If there are `offsets`, each is for an equal run of the scalars.
 pub fn public_keys(simd: Simd, scalars: &[ScalarBytes], offsets: &[Affine]) -> Vec<Option<Affine>> {
     struct Multiply<'a>(&'a [ScalarBytes], &'a [Affine]);
 

@@ -17,8 +17,8 @@ pub(crate) fn mask(condition: bool) -> u64 {
     opaque(u64::from(condition).wrapping_neg())
 }
 
-/// Declares that these values are public, although they were computed from a secret. Code may branch on them afterwards.
-/// It has an effect only under Valgrind.
+/// Declares that these values are public, although they were computed from a secret. Code may branch on them
+/// afterwards. It has an effect only under Valgrind.
 #[inline(always)]
 pub fn reveal<T: ?Sized>(values: &mut T) {
     const MAKE_MEM_DEFINED: usize = 0x4d43_0002;

@@ -44,7 +44,7 @@ pub(crate) trait Words: zeroize::DefaultIsZeroes {
     }
 }
 
-/// An array of words.
+/// An array of words, as a table holds it.
 pub(crate) trait Entry<W>: Copy + Default + AsRef<[W]> + AsMut<[W]> {}
 
 impl<W, E: Copy + Default + AsRef<[W]> + AsMut<[W]>> Entry<W> for E {}
