@@ -9,6 +9,7 @@ use crate::secret::mask;
 pub(crate) struct PointTable(pub [[u64; 64]; 8]);
 
 /// A 64-bit word in each lane. Arithmetic wraps. A *mask* has all ones or all zeros in each lane.
+#[cfg_attr(not(any(target_arch = "x86_64", test)), expect(dead_code, reason = "only the vector fields use it all"))]
 pub(crate) trait Words: zeroize::DefaultIsZeroes {
     /// An array with one entry for each lane.
     type Array<T: Copy + Default>: Copy + AsRef<[T]> + AsMut<[T]>;
