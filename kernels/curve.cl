@@ -3,6 +3,8 @@
 // A small launch lasts as long as its longest chain of field operations. So a row's products, square roots and
 // multiple of G are parts for different work-items of one step, and the last step adds them up.
 // A term whose point is off the curve computes garbage, which curve_finish drops.
+//
+// Every row checks itself. Its scalars are computed twice, and any other fault leaves the sum off the curve.
 
 // Every step has these arguments. ABSENT stands for a column that the formula does not have.
 #define TERMS args.s0
@@ -19,7 +21,7 @@
 #define DIVISORS args.s9
 #define ENDS args.sa
 // In the scratch. Each term has SPLIT Jacobian products with MULTIPLES affine points for each, a factor that their z
-// still lack, and a word that says whether its point is on the curve. Each row has a Jacobian multiple of G.
+// still lack, and a word of ones if its point is on the curve. Each row has a Jacobian multiple of G.
 #define TABLES (scratch + args.sb)
 #define PRODUCTS (scratch + args.sc)
 #define FACTORS (scratch + args.sd)
@@ -40,7 +42,7 @@ HELPER void jacobian_store(__global uint *words, uint index, const jacobian p) {
 HELPER fe write_multiples(__global uint *multiples, affine p, uint form) {
     if (form != FORM_FULL) {
         // (x y^2, y^4, y) is the point in Jacobian form, so only the factor has to wait for the square root.
-        fe yy = fe_add_short(fe_mul(fe_square(p.x), p.x), U256(7));
+        fe yy = y_squared_at(p.x);
         p = affine_of(fe_mul(p.x, yy), fe_square(yy));
     }
     jacobian twice = point_double(jacobian_of(p.x, p.y, U256(1)), EXACT);
@@ -67,15 +69,17 @@ HELPER fe write_multiples(__global uint *multiples, affine p, uint form) {
     return scale;
 }
 
-// The product with those halves of a scalar that the bits of `wanted` select. Windows are fixed, so that all rows
-// double and add together.
-#define PRODUCT_PARAMETERS __global const uint *multiples, const uint *halves, uint wanted
-#define PRODUCT_ARGUMENTS multiples, halves, wanted
+// The product with those halves of a scalar that the bits of `wanted` select, sealed. It is off the curve unless the
+// digits have this check word. Windows are fixed, so that all rows double and add together.
+#define PRODUCT_PARAMETERS __global const uint *multiples, const uint *halves, uint check, uint wanted
+#define PRODUCT_ARGUMENTS multiples, halves, check, wanted
 HELPER jacobian add_digits(PRODUCT_PARAMETERS, uint *risk) {
     jacobian sum = INFINITY_POINT;
     ROLLED for (uint turn = 2 * GLV_DIGITS; turn-- > 0;) {
-        uint position = turn / 2, second = turn % 2;
-        int digit = (int)(halves[5 * second + position / 8] >> (position % 8 * 4) & 15) - 8;
+        uint position = turn / 2, second = turn % 2, shift = position % 8 * 4;
+        uint nibble = halves[5 * second + position / 8] >> shift & 15;
+        int digit = (int)nibble - 8;
+        check ^= nibble << shift;
         if (digit != 0 && (wanted >> second & 1)) {
             affine entry = affine_load(multiples, abs(digit) - 1);
             if (second) entry.x = MUL(entry.x, FE_BETA);
@@ -84,13 +88,13 @@ HELPER jacobian add_digits(PRODUCT_PARAMETERS, uint *risk) {
         }
         ROLLED for (uint n = second || position == 0 ? 0 : 4; n > 0; n--) sum = point_double(sum, risk);
     }
-    return sum;
+    return point_sealed(sum, check);
 }
 
 QUICK_OR_EXACT(multiply, add_digits, PRODUCT_PARAMETERS, PRODUCT_ARGUMENTS)
 
-#define SHIFT_PARAMETERS u256 k, __global const uint *table, uint bits
-#define SHIFT_ARGUMENTS k, table, bits
+#define SHIFT_PARAMETERS u256 digits, uint check, __global const uint *table, uint bits
+#define SHIFT_ARGUMENTS digits, check, table, bits
 HELPER jacobian add_windows(SHIFT_PARAMETERS, uint *risk) {
     return generator_add(INFINITY_POINT, SHIFT_ARGUMENTS, risk);
 }
@@ -107,22 +111,35 @@ KERNEL(curve_parts) {
     if (i < count && part == products && POINTS != ABSENT) {
         affine p = affine_load(input + POINTS, i);
         uint form = input[FORMS + i];
-        VALID[i] = affine_decode(&p, form);
+        bool valid = affine_decode(&p, form);
+        valid &= is_as_given(p, affine_load(input + POINTS, i + HIDDEN_ZERO), input[FORMS + i + HIDDEN_ZERO]);
+        VALID[i] = 0 - (uint)valid;
         if (products == 0) jacobian_store(PRODUCTS, i, jacobian_of(p.x, p.y, U256(1)));
         else u256_store(FACTORS, i, form == FORM_FULL ? U256(1) : p.y);
     } else if (i < count) {
-        u256 k = u256_swap_bytes(u256_load(input + (part < products ? SCALARS : BASES), i));
-        if (DIVISORS != ABSENT) k = divide_var(k, u256_swap_bytes(u256_load(input + DIVISORS, i)), GROUP_ORDER);
+        // The first pass gives the check word, and the second the digits.
+        uint halves[10], check = 0, last_check = 0;
+        u256 digits = U256(0);
+        ROLLED for (uint pass = 0; pass < 2 + HIDDEN_ZERO; pass++) {
+            uint index = i + pass * HIDDEN_ZERO;
+            u256 k = u256_swap_bytes(u256_load(input + (part < products ? SCALARS : BASES), index));
+            if (DIVISORS != ABSENT) k = divide(k, u256_swap_bytes(u256_load(input + DIVISORS, index)), GROUP_ORDER);
+            check = last_check;
+            if (part < products) {
+                last_check = glv_split(halves, halves + 5, k);
+            } else {
+                digits = generator_digits(k);
+                last_check = u256_check_word(digits);
+            }
+        }
         if (part < products) {
-            uint halves[10], wanted = SPLIT == 1 ? 3 : 1 << part;
-            glv_split(halves, halves + 5, k);
             __global uint *multiples = TABLES + (i * SPLIT + part) * MULTIPLES * 16;
             fe z = write_multiples(multiples, affine_load(input + POINTS, i), input[FORMS + i]);
-            jacobian product = multiply(multiples, halves, wanted);
+            jacobian product = multiply(multiples, halves, check, SPLIT == 1 ? 3 : 1 << part);
             product.z = fe_mul(product.z, z);
             jacobian_store(PRODUCTS, i * SPLIT + part, product);
         } else {
-            jacobian_store(SHIFTS, i, times_generator(k, table, WINDOW_BITS));
+            jacobian_store(SHIFTS, i, times_generator(digits, check, table, WINDOW_BITS));
         }
     }
     PROVE();
@@ -130,20 +147,22 @@ KERNEL(curve_parts) {
 
 // Adds up each row's parts. A row's output is the first ANSWER_WORDS of its raw point: all zeros for infinity, and
 // OFF_CURVE when a term is off the curve. A result that is off the curve, as nearly any slip in field arithmetic
-// leaves it, is OFF_CURVE too, and the host redoes it.
+// leaves it, is OFF_CURVE too, and the host redoes it. A check word follows, for the way to the host.
 KERNEL(curve_finish) {
-    uint row = get_global_id(0), valid = 1;
+    uint row = get_global_id(0), valid = ~0u;
     if (row >= items) return;
     uint first = row, end = POINTS == ABSENT ? row : row + 1;
     if (ENDS != ABSENT) first = row == 0 ? 0 : input[ENDS + row - 1], end = input[ENDS + row];
 
     jacobian sum = INFINITY_POINT;
     if (BASES != ABSENT) sum = jacobian_load(SHIFTS, row);
+    if (fe_is_zero(sum.z) && !is_sealed_infinity(sum)) valid = 0;
     ROLLED for (uint i = first * SPLIT; i < end * SPLIT; i++) {
         valid &= VALID[i / SPLIT];
         jacobian term = jacobian_load(PRODUCTS, i);
+        if (is_sealed_infinity(term)) continue;
         if (SCALARS != ABSENT) term.z = fe_mul(term.z, u256_load(FACTORS, i / SPLIT));
-        if (fe_is_zero(term.z)) continue;
+        if (fe_is_zero(term.z)) valid = 0;
         // Move to the isomorphic curve where the term is affine, and back.
         affine moved = affine_scale(affine_of(sum.x, sum.y), term.z);
         sum = point_add(jacobian_of(moved.x, moved.y, sum.z), affine_of(term.x, term.y), EXACT);
@@ -153,12 +172,16 @@ KERNEL(curve_finish) {
     affine p = affine_of(sum.x, sum.y);
     if (!fe_equal(sum.z, U256(1))) p = affine_scale(p, fe_invert(sum.z));
     p = affine_of(fe_canonical(p.x), fe_canonical(p.y));
-    if (!affine_decode(&p, FORM_FULL)) p.x = p.y = (u256)(OFF_CURVE);
+    if (!is_on_curve(p)) p.x = p.y = (u256)(OFF_CURVE);
     if (fe_is_zero(sum.z)) p.x = p.y = U256(0);
-    if (!valid) p.x = p.y = (u256)(OFF_CURVE);
+    if (valid != ~0u) p.x = p.y = (u256)(OFF_CURVE);
     const uint words[16] = {p.x.s0, p.x.s1, p.x.s2, p.x.s3, p.x.s4, p.x.s5, p.x.s6, p.x.s7,
                             p.y.s0, p.y.s1, p.y.s2, p.y.s3, p.y.s4, p.y.s5, p.y.s6, p.y.s7};
-    for (uint i = 0; i < 16; i++)
-        if (i < ANSWER_WORDS) output[row * ANSWER_WORDS + i] = words[i];
+    __global uint *answer = output + row * (ANSWER_WORDS + 1);
+    uint check = 0;
+    for (uint i = 0; i < 16; i++) {
+        if (i < ANSWER_WORDS) answer[i] = words[i], check ^= words[i];
+    }
+    answer[ANSWER_WORDS] = check;
     PROVE();
 }

@@ -1,4 +1,4 @@
-// Division modulo p or n. Variable-time.
+// Division modulo p or n, in a fixed number of steps.
 
 // A signed integer in base 2^30. Limbs 0 to 7 lie in [0, 2^30), and limb 8 carries the sign.
 typedef struct {
@@ -55,7 +55,7 @@ HELPER int cancelling_multiple(uint low, uint inverse) {
 // gives garbage. It inlines no field multiplication, and its chain is far shorter than Fermat's.
 //
 // Bernstein and Yang's division steps, 30 a round. With delta starting at 1/2, 590 steps suffice for 256 bits.
-HELPER u256 divide_var(u256 numerator, u256 denominator, u256 modulus) {
+HELPER u256 divide(u256 numerator, u256 denominator, u256 modulus) {
     const signed30 m = signed30_of(modulus);
     uint inverse = modulus.s0;
 #pragma unroll

@@ -1,4 +1,4 @@
-// The field of p = 2^256 - C, where C = 2^32 + 977. Nothing here is constant-time.
+// The field of p = 2^256 - C, where C = 2^32 + 977. A branch here is for a value that comes up once in 2^30.
 //
 // An `fe` is any 256-bit integer, so the values below C have two forms. Every function accepts both and may return
 // either, unless it says "canonical".
@@ -18,7 +18,7 @@ HELPER bool fe_is_canonical(fe a) {
 HELPER fe fe_canonical(fe a) {
     uint carry;
     fe less_p = u256_add(a, FE_C, &carry);
-    return carry ? less_p : a;
+    return u256_select(a, less_p, -carry);
 }
 
 // The first test alone settles all but 2^-31 of values.
@@ -120,4 +120,4 @@ HELPER fe fe_sqrt(fe a) {
 }
 
 // Zero for zero. It costs about 70 multiplications, so rows share it through invert.cl.
-HELPER fe fe_invert(fe a) { return divide_var(U256(1), fe_canonical(a), FE_P); }
+HELPER fe fe_invert(fe a) { return divide(U256(1), fe_canonical(a), FE_P); }

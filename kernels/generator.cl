@@ -12,31 +12,34 @@ TABLE_KERNEL(generator_fill) {
     affine base = affine_load(input + args.s0, window * bits);
     jacobian sum = jacobian_of(base.x, base.y, U256(1));
     ROLLED for (uint bit = 1; bit < bits; bit++) {
-        if (2 * i >> bit & 1) sum = point_add_distinct(sum, affine_load(input + args.s0, window * bits + bit), EXACT);
+        affine power = affine_load(input + args.s0, window * bits + bit);
+        if (2 * i >> bit & 1) sum = point_add_distinct(sum, power, 0, 0, EXACT);
     }
     affine_store(table, (window << (bits - 1)) + i, affine_scale(affine_of(sum.x, sum.y), fe_invert(sum.z)));
     PROVE();
 }
 
-// start + k * G, for every point and every 256-bit k. One addition for each window.
-HELPER jacobian generator_add(const jacobian start, u256 k, __global const uint *table, uint bits, uint *risk) {
-    // An even k gives way to k - n, which is odd.
-    uint flip = 0;
-    if (!(k.s0 & 1)) {
-        u256 less_n = u256_sub(k, GROUP_ORDER, &flip);
-        k = less_n ^ flip;
-    }
-    // k = 2 * b - (2^256 - 1) for b = (k >> 1) + 2^255, so each window w of b gives the digit 2 * w - (2^bits - 1).
-    // The complement above is one short of the magnitude, in the bit that this shift drops.
-    k = u256_shift_right(k, 1, 1);
+// The digits of any 256-bit k: each window w of the result stands for 2 * w - (2^bits - 1). An even k gives way to
+// k - n, which is odd. An odd number is 2 * b - (2^256 - 1), where b is its upper bits plus 2^255.
+HELPER u256 generator_digits(u256 k) {
+    uint negative;
+    k = u256_sub(k, GROUP_ORDER & ((k.s0 & 1) - 1), &negative);
+    return u256_shift_right(k, ~negative, 1);
+}
+
+// start + k * G for every point, sealed, with one addition for each window. The result is off the curve unless the
+// digits that were used have this check word.
+HELPER jacobian generator_add(const jacobian start, u256 digits, uint check, __global const uint *table, uint bits,
+                              uint *risk) {
     jacobian sum = start;
     uint entries = 1u << (bits - 1);
     ROLLED for (uint window = 0; window * bits < 256; window++) {
-        bool positive = k.s0 & entries;
-        affine entry = affine_load(table, window * entries + ((positive ? k.s0 : ~k.s0) & (entries - 1)));
-        if (positive == (flip != 0)) entry.y = NEGATIVE(entry.y);
+        uint digit = digits.s0 & (2 * entries - 1), negative = (digit >> (bits - 1)) - 1;
+        affine entry = affine_load(table, window * entries + ((digit ^ negative) & (entries - 1)));
+        entry.y = u256_select(entry.y, NEGATIVE(entry.y), negative);
         sum = point_add(sum, entry, risk);
-        k = u256_shift_right(k, 0, bits);
+        check ^= digit << (window * bits % 32);
+        digits = u256_shift_right(digits, 0, bits);
     }
-    return sum;
+    return point_sealed(sum, check);
 }

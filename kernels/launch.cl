@@ -14,6 +14,10 @@
 #define PROVE() \
     atomic_add(proof + step * PROOF_LANES + (uint)get_global_id(0) % PROOF_LANES, nonce * ((uint)get_global_id(0) + 1))
 
+// A zero that the compiler cannot see. Added to an index, it makes a kernel really read and compute a value a second
+// time, so that the two results can be compared.
+#define HIDDEN_ZERO (items >> 31)
+
 // Work-item i of `items` takes words i, i + items, ... of `count`.
 HELPER uint weighted_sum(__global const uint *words, uint count, uint items) {
     uint sum = 0;

@@ -11,6 +11,12 @@ HELPER void u256_store(__global uint *words, uint index, u256 a) { ((__global u2
 
 HELPER bool u256_is_zero(u256 a) { return (a.s0 | a.s1 | a.s2 | a.s3 | a.s4 | a.s5 | a.s6 | a.s7) == 0; }
 
+// b if `mask` is all ones, and a if it is zero, without a branch.
+HELPER u256 u256_select(u256 a, u256 b, uint mask) { return a ^ ((a ^ b) & mask); }
+
+// A word that changes when any one bit of the integer does.
+HELPER uint u256_check_word(u256 a) { return a.s0 ^ a.s1 ^ a.s2 ^ a.s3 ^ a.s4 ^ a.s5 ^ a.s6 ^ a.s7; }
+
 // The low 256 bits of (top * 2^256 + a) >> bits, for 0 < bits < 32.
 HELPER u256 u256_shift_right(u256 a, uint top, uint bits) {
     return (u256)(FUNNEL(a.s1, a.s0, bits), FUNNEL(a.s2, a.s1, bits), FUNNEL(a.s3, a.s2, bits),

@@ -48,7 +48,8 @@ KERNEL(try_point) {
 
 HELPER jacobian generator_primitive(ROW_PARAMETERS, uint *risk) {
     jacobian p = jacobian_of(u256_load(row, 0), u256_load(row, 1), u256_load(row, 2));
-    return generator_add(p, u256_load(row, 3), table, args.s1, risk);
+    u256 digits = generator_digits(u256_load(row, 3));
+    return generator_add(p, digits, u256_check_word(digits), table, args.s1, risk);
 }
 
 QUICK_OR_EXACT(generator_result, generator_primitive, ROW_PARAMETERS, ROW_ARGUMENTS)

@@ -26,8 +26,8 @@ HELPER void add_product160(uint *sum, const uint *a, __constant uint *b) {
 #define GLV_DIGITS 33
 
 // Splits k into k1 + k2 lambda, both under 2^128 in size. Each half comes as five words of GLV_DIGITS nibbles, where
-// a nibble stands for its value less 8.
-HELPER void glv_split(uint *k1, uint *k2, u256 scalar) {
+// a nibble stands for its value less 8. Returns the exclusive or of all ten words.
+HELPER uint glv_split(uint *k1, uint *k2, u256 scalar) {
     const uint k[8] = WORDS_OF(scalar);
     ulong carry = 0;
 #pragma unroll
@@ -65,4 +65,5 @@ HELPER void glv_split(uint *k1, uint *k2, u256 scalar) {
         add_product160(k1, product + 9, GLV_MINUS_A + vector);
         add_product160(k2, product + 9, GLV_MINUS_B + vector);
     }
+    return k1[0] ^ k1[1] ^ k1[2] ^ k1[3] ^ k1[4] ^ k2[0] ^ k2[1] ^ k2[2] ^ k2[3] ^ k2[4];
 }

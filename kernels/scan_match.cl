@@ -2,6 +2,8 @@
 //
 // A candidate is P and one other point. With prefixes, that is a label L, and the row's list is searched for P + L.
 // With keys, it is one of the row's outputs O, and the wallet's sorted labels are searched for P + O and P - O.
+//
+// Every comparison is made twice, each time with its own reading of the list, and for its own word of the answer.
 
 #define NO_ROW 0xffffffffu
 
@@ -10,39 +12,57 @@ HELPER ulong prefix_of(fe x) {
     return upsample(x.s7, x.s6);
 }
 
-HELPER bool row_lists(__global const uint *input, __global const layout *at, uint row, ulong prefix) {
+// Bit 0 of `found` is the verdict of the first comparison, and bit 1 that of the second.
+HELPER void report(__global uint *answer, uint wallet, uint found) {
+    if (found & 1) atomic_or(answer, 1u << wallet);
+    if (found & 2) atomic_or(answer + 1, 1u << wallet);
+}
+
+HELPER uint row_lists(__global const uint *input, __global const layout *at, uint row, ulong2 prefix, uint zero) {
     __global const ulong *prefixes = (__global const ulong *)(input + at->prefixes);
     row += at->first_row;
-    uint end = input[at->ends + row];
-    bool found = false;
-    for (uint i = row == 0 ? 0 : input[at->ends + row - 1]; i < end; i++) found |= prefixes[i] == prefix;
+    uint end = input[at->ends + row], found = 0;
+    for (uint i = row == 0 ? 0 : input[at->ends + row - 1]; i < end; i++)
+        found |= (prefixes[i] == prefix.x) + 2 * (prefixes[i + zero] == prefix.y);
     return found;
 }
 
-HELPER bool wallet_has_label(__global const uint *input, __global const layout *at, uint wallet, ulong prefix) {
-    __global const ulong *labels = (__global const ulong *)(input + at->labels);
-    uint low = input[at->label_starts + wallet], end = input[at->label_starts + wallet + 1], high = end;
-    while (low < high) {
-        uint middle = (low + high) / 2;
-        if (labels[middle] < prefix) low = middle + 1;
-        else high = middle;
-    }
-    return low < end && labels[low] == prefix;
+// The search takes the same steps for every prefix. The second verdict does not trust it: that says "absent" only if
+// the prefix lies strictly between the label where the search ended and a neighbour.
+HELPER uint wallet_has_label(__global const uint *input, __global const layout *at, uint wallet, ulong2 prefix,
+                             uint zero) {
+    uint first = input[at->label_starts + wallet], count = input[at->label_starts + wallet + 1] - first, low = 0;
+    if (count == 0) return 0;
+    __global const ulong *labels = (__global const ulong *)(input + at->labels) + first;
+    for (uint left = count; left > 1; left -= left / 2) low += labels[low + left / 2] <= prefix.x ? left / 2 : 0;
+    ulong here = labels[low + zero], next = labels[min(low + 1, count - 1) + zero];
+    bool is_before = (low == 0) & (prefix.y < here);
+    bool is_after = (here < prefix.y) & ((low == count - 1) | (prefix.y < next));
+    return (labels[low] == prefix.x) + 2 * !(is_before | is_after);
 }
 
-// Makes each P affine, keeping z to tell infinity by, and tests it.
+// The pair's point once scan_match has made it affine. Infinity is all zeros.
+HELPER affine pair_point(__global const uint *scratch, __global const layout *at, uint pair) {
+    return affine_of(u256_load(scratch + at->x, pair), u256_load(scratch + at->y, pair));
+}
+
+// Makes each P affine, and tests it.
 KERNEL(scan_match) {
     SCAN_ITEM(pair, first_pair)
     uint row = PAIR_ROW;
-    affine p = pair_affine(scratch, at, pair);
-    u256_store(scratch + at->x, pair, p.x);
-    u256_store(scratch + at->y, pair, p.y);
-    if (row_lists(input, at, row, prefix_of(p.x)) && !fe_is_zero(u256_load(scratch + at->z, pair)))
-        atomic_or(output + at->first_answer + row, 1u << PAIR_WALLET);
+    if (!is_sealed_infinity(pair_load(scratch, at, pair))) {
+        affine p = pair_affine(scratch, at, pair);
+        u256_store(scratch + at->x, pair, p.x);
+        u256_store(scratch + at->y, pair, p.y);
+        affine again = pair_point(scratch, at, pair + HIDDEN_ZERO);
+        if (!is_on_curve(again)) WITHHOLD(row);
+        ulong2 prefix = (ulong2)(prefix_of(p.x), prefix_of(again.x));
+        report(ANSWER(row), PAIR_WALLET, row_lists(input, at, row, prefix, HIDDEN_ZERO));
+    }
     PROVE();
 }
 
-// Finds each output's point and its row, or NO_ROW if it is not on the curve.
+// Finds each output's point and its row, or NO_ROW if it is not on the curve. The row is written with its complement.
 KERNEL(scan_keys) {
     SCAN_ITEM(key, first_key)
     uint position = at->first_output + key - at->first_key;
@@ -54,13 +74,20 @@ KERNEL(scan_keys) {
         if (input[at->ends + at->first_row + middle] <= position) row = middle + 1;
         else high = middle;
     }
+    // An output is passed over only on proof: its x is p or more, or y is a root of the negative of x^3 + 7.
+    fe x = u256_swap_bytes(u256_load(input + at->keys, position + HIDDEN_ZERO));
+    bool is_proven = valid || !fe_is_canonical(x) || fe_is_zero(fe_add(fe_square(point.y), y_squared_at(x)));
+    if (!is_proven || !u256_is_zero(x ^ point.x)) WITHHOLD(row);
     affine_store(scratch + at->key_points, key, point);
-    scratch[at->key_rows + key] = valid ? row : NO_ROW;
+    scratch[at->key_rows + 2 * key] = valid ? row : NO_ROW;
+    scratch[at->key_rows + 2 * key + 1] = valid ? ~row : ~NO_ROW;
     PROVE();
 }
 
 typedef struct {
     uint row, wallet;
+    // Whether the number of the row has changed since scan_keys.
+    bool is_lost;
     // Where the other point's x and y are.
     __global const uint *other;
 } candidate;
@@ -72,11 +99,14 @@ HELPER candidate candidate_at(__global const uint *input, __global const uint *s
     index -= at->first_candidate;
     if (at->has_keys) {
         uint key = at->first_key + index % at->outputs;
-        c.row = scratch[at->key_rows + key];
+        uint row = scratch[at->key_rows + 2 * key];
+        c.is_lost = row != ~scratch[at->key_rows + 2 * key + 1];
+        c.row = c.is_lost ? NO_ROW : row;
         c.wallet = index / at->outputs;
         c.other = scratch + at->key_points + 16 * key;
     } else {
         uint label = index / at->rows;
+        c.is_lost = false;
         c.row = index % at->rows;
         c.wallet = input[at->label_wallets + label];
         c.other = input + at->labels + 16 * label;
@@ -98,27 +128,34 @@ KERNEL(scan_denominators) {
     PROVE();
 }
 
+// Only x is compared. But with y, the curve equation checks both points, the inverse and the sum at once.
 KERNEL(scan_labels) {
     SCAN_ITEM(index, first_candidate)
     candidate c = candidate_at(input, scratch, at, index);
+    // With no row to withhold, the work-item withholds its proof, and the whole launch is redone.
+    if (c.is_lost) return;
     if (c.row != NO_ROW) {
-        jacobian p = pair_load(scratch, at, at->first_pair + c.wallet * at->rows + c.row);
+        affine p = pair_point(scratch, at, at->first_pair + c.wallet * at->rows + c.row);
         affine other = affine_load(c.other, 0);
-        fe inverse = u256_load(scratch + at->inverses, index);
+        fe inverse = u256_load(scratch + at->inverses, index), run = fe_sub(other.x, p.x);
         ROLLED for (uint signs = 1 + at->has_keys; signs > 0; signs--, other.y = fe_negate(other.y)) {
-            fe x = other.x;
-            if (!fe_is_zero(p.z)) {
+            affine sum = other;
+            if (!u256_is_zero(p.x | p.y)) {
                 fe rise = fe_sub(other.y, p.y);
-                if (fe_equal(other.x, p.x)) {
-                    if (!fe_is_zero(rise)) continue;
+                if (fe_is_zero(run)) {
+                    if (fe_is_zero(fe_add(other.y, p.y))) continue;
                     fe xx = fe_square(p.x);
                     rise = fe_add(xx, fe_half(xx));
                 }
-                x = fe_sub(fe_sub(fe_square(fe_mul(rise, inverse)), p.x), other.x);
+                fe slope = fe_mul(rise, inverse);
+                sum.x = fe_sub(fe_sub(fe_square(slope), p.x), other.x);
+                sum.y = fe_sub(fe_mul(slope, fe_sub(p.x, sum.x)), p.y);
             }
-            ulong prefix = prefix_of(x);
-            if (at->has_keys ? wallet_has_label(input, at, c.wallet, prefix) : row_lists(input, at, c.row, prefix))
-                atomic_or(output + at->first_answer + c.row, 1u << c.wallet);
+            ulong2 prefix = (ulong2)(prefix_of(sum.x), prefix_of(sum.x ^ HIDDEN_ZERO));
+            if (!is_on_curve(sum)) WITHHOLD(c.row);
+            uint found = at->has_keys ? wallet_has_label(input, at, c.wallet, prefix, HIDDEN_ZERO)
+                                      : row_lists(input, at, c.row, prefix, HIDDEN_ZERO);
+            report(ANSWER(c.row), c.wallet, found);
         }
     }
     PROVE();

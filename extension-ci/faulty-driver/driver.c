@@ -4,7 +4,7 @@
 // The fault is read at every call from the file named like this library plus ".fault", so a test can change it while
 // a worker runs. The file holds a fault's name, and optionally how many launches go well before it strikes.
 // Each build from source adds a line to the file named like the library plus ".builds", and a hang creates ".struck".
-// Each slow launch adds a line to ".launches".
+// Each slow launch adds a line to ".launches". flips.h describes the faults that flip one bit.
 #define _GNU_SOURCE
 #define CL_TARGET_OPENCL_VERSION 300
 #include <CL/cl_icd.h>
@@ -39,6 +39,8 @@ static void add_line(const char *suffix) {
     fputs("1\n", file);
     fclose(file);
 }
+
+#include "flips.h"
 
 // Whether the fault is `stage`_`name`, and its time has come. With no stage, whether there is any fault.
 static int is(const char *stage, const char *name) {
@@ -118,6 +120,7 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
     char *source = strndup(texts[0], lengths[0]);
     // One wrong bit in a constant of SHA-256, as a compiler might get it.
     if (is("build", "miscompile")) strstr(source, "0x428a2f98")[9] = '9';
+    if (getenv("FLIPS_FILE")) source = with_flips(source);
     return real.clCreateProgramWithSource(context, 1, (const char **)&source, NULL, error);
 }
 
@@ -204,6 +207,7 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
         usleep(230000);
         pthread_mutex_unlock(&device);
     }
+    flip_before(queue, name);
     if (is_last && is(NULL, NULL)) launches_since_fault++;
     return real.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, &items, local, waits, list, event);
 }
@@ -261,6 +265,7 @@ static void adopt_pocl(void) {
     size_t into_page = (size_t)table % getpagesize();
     mprotect((char *)table - into_page, into_page + sizeof *table, PROT_READ | PROT_WRITE);
     real = *table;
+    if (getenv("FLIPS_FILE")) map_flips(getenv("FLIPS_FILE"));
     table->clGetDeviceIDs = get_device_ids;
     table->clGetDeviceInfo = get_device_info;
     table->clCreateContext = create_context;

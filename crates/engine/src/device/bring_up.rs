@@ -298,7 +298,8 @@ impl<'a> BringUp<'a> {
         self.build.quote("the driver wrote", &worker.take_output());
         answer?.map_err(|failure| Fault::from_failure(&failure, Kind::NoContext))?;
         self.log_time("creating a context");
-        Ok(Arc::new(Running::new(worker, DeviceInfo { limits: halved(info.limits, self.halvings), ..info }, counters)))
+        let info = DeviceInfo { limits: halved(info.limits, self.halvings), ..info };
+        Ok(Arc::new(Running::new(worker, self.program, info, counters)))
     }
 
     fn compile(

@@ -77,6 +77,8 @@ pub enum Kind {
     Reset,
     /// A panic in our own code.
     Internal,
+    /// A check found data that had changed on the device. One flipped bit does that, so a device may do it now and then.
+    Damaged,
 }
 
 /// Why a driver or a device is out of use.
@@ -98,6 +100,11 @@ impl Fault {
     /// The device ran and gave a wrong result.
     pub fn wrong(reason: String) -> Self {
         Self::new(Kind::Wrong, reason)
+    }
+
+    /// A check that one flipped bit can fail.
+    pub fn damaged(reason: String) -> Self {
+        Self::new(Kind::Damaged, reason)
     }
 
     /// Runs `work`, and turns its panic into a fault. `doing` completes the sentence "internal error while …".
@@ -139,7 +146,7 @@ impl Kind {
             Self::Unusable | Self::NoContext => (State::Unsupported, "device unsupported"),
             Self::OutOfMemory => (State::Unsupported, "out of device memory"),
             Self::Build => (State::BuildFailed, "kernel build failed"),
-            Self::Wrong => (State::SelfTestFailed, "self-test failed"),
+            Self::Wrong | Self::Damaged => (State::SelfTestFailed, "self-test failed"),
             Self::Call | Self::Reset => (State::Crashed, "driver failed"),
             Self::Crash => (State::Crashed, "driver crashed"),
             Self::Killed => (State::Crashed, "worker was killed"),

@@ -87,7 +87,7 @@ impl Instance {
         if since.elapsed() > GOOD_SERVICE {
             self.back_off = BackOff::default();
         }
-        if let (Kind::Wrong, Some((variant, _))) = (fault.kind, &self.build.variant) {
+        if let (Kind::Wrong | Kind::Damaged, Some((variant, _))) = (fault.kind, &self.build.variant) {
             self.order.first_variant = (variant + 1).min(self.program.variants.len() - 1);
         }
         self.fail(fault);
@@ -102,8 +102,11 @@ impl Instance {
         }
     }
 
-    /// Makes it due again from the first variant, if it has failed or has skipped one.
+    /// Makes it due again from the first variant, if it has failed or has skipped one. Its damaged launches are forgotten.
     pub fn retry(&mut self) {
+        if let Phase::Ready { running, .. } = &self.phase {
+            running.damage.forget();
+        }
         (self.back_off, self.order.first_variant) = (BackOff::default(), 0);
         let is_second_best = matches!(self.phase, Phase::Ready { .. }) && !self.build.skipped.is_empty();
         if is_second_best || self.fault().is_some() {

@@ -6,6 +6,7 @@
 mod back_off;
 mod bring_up;
 mod cache;
+mod damage;
 mod discovery;
 mod drivers;
 mod fault;

@@ -22,7 +22,7 @@ pub struct Program {
     pub slot_size: Size,
     /// The words of the table that all slots share.
     pub table_words: fn(&Limits) -> usize,
-    /// Adds the steps that fill the table. It runs once, before the self-test.
+    /// Adds the steps that fill the table. It runs before the self-test, and again after a launch was damaged.
     pub fill_table: fn(&mut Launch),
     /// Launches of every kernel, at production loop length, compared with known answers.
     pub self_test: fn(&mut Slot) -> Result<(), Fault>,

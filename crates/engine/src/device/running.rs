@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use ufsecp_ipc::{DeviceInfo, Limits};
 
+use super::damage::Damage;
 use super::fault::Fault;
+use super::program::Program;
 use super::worker::Worker;
 
 /// A device's counters since the process started.
@@ -17,20 +19,23 @@ pub struct Counters {
 
 pub struct Running {
     pub worker: Worker,
+    pub program: &'static Program,
     pub device_name: String,
     pub limits: Limits,
     pub counters: Arc<Counters>,
     /// Whether the device takes one launch at a time.
     pub is_serial: bool,
+    pub damage: Damage,
     /// Why it is out of service.
     fault: OnceLock<Fault>,
 }
 
 impl Running {
-    pub fn new(worker: Worker, info: DeviceInfo, counters: Arc<Counters>) -> Self {
+    pub fn new(worker: Worker, program: &'static Program, info: DeviceInfo, counters: Arc<Counters>) -> Self {
         // PoCL 3 aborts now and then when two queues run one kernel on grids of different sizes.
         let is_serial = info.limits.is_cpu || info.platform == "Portable Computing Language";
-        Self { worker, device_name: info.name, limits: info.limits, counters, is_serial, fault: OnceLock::new() }
+        let (damage, fault) = Default::default();
+        Self { worker, program, device_name: info.name, limits: info.limits, counters, is_serial, damage, fault }
     }
 
     /// Takes the worker out of service. The first reason stands.

@@ -9,6 +9,7 @@ use ufsecp_ipc::os::SharedMemory;
 use ufsecp_ipc::{Buffers, Channel, Limits, PROOF_LANES, PROOF_WORDS, Reply, Run, Step};
 use zeroize::Zeroize;
 
+use super::damage::Verdict;
 use super::fault::{Fault, Kind};
 use super::launch::checksum::{checksum, total};
 use super::launch::{Launch, Size};
@@ -52,6 +53,7 @@ pub struct Slot {
     output: Vec<u32>,
     /// How much of each buffer may hold a key.
     dirty: Size,
+    owes_repair: bool,
     random: fastrand::Rng,
 }
 
@@ -69,6 +71,7 @@ impl Slot {
             proof: None,
             output: Vec::new(),
             dirty: Size::default(),
+            owes_repair: false,
             random: fastrand::Rng::with_seed(RandomState::new().hash_one(Instant::now())),
         })
     }
@@ -201,6 +204,41 @@ impl Slot {
         self.running.counters.faults.fetch_add(1, Ordering::Relaxed);
     }
 
+    /// Counts `faults` that the checks found in a launch that `began` then. A device that keeps failing them is taken out
+    /// of service.
+    pub fn note_damage(&mut self, faults: usize, reason: &str, began: Instant) {
+        self.running.counters.faults.fetch_add(faults as u64, Ordering::Relaxed);
+        tracing::debug!(target: "ufsecp::device", faults, "{}: {reason}", self.running.device_name);
+        match self.running.damage.record(reason, began, Instant::now()) {
+            Verdict::Known => {}
+            Verdict::Repair => self.owes_repair = true,
+            Verdict::SetAside(fault) => _ = self.running.retire(fault),
+        }
+    }
+
+    /// Notes a fault of the kind [`Kind::Damaged`], and hands back any other.
+    pub fn absorb(&mut self, fault: Fault, began: Instant) -> Result<(), Fault> {
+        if fault.kind != Kind::Damaged {
+            return Err(fault);
+        }
+        self.note_damage(1, &fault.reason, began);
+        Ok(())
+    }
+
+    /// Whether [`Self::repair`] should be this slot's next launch.
+    pub fn owes_repair(&self) -> bool {
+        self.owes_repair
+    }
+
+    /// Fills the table again, since a flipped bit there would damage every later launch. Other slots may go on reading
+    /// it, because each entry that was right is written with the same bits.
+    pub fn repair(&mut self) -> Result<(), Fault> {
+        let filled = self.run(self.running.program.fill_table).map(drop);
+        self.owes_repair = false;
+        self.running.damage.repaired(Instant::now());
+        filled.or_else(|fault| self.absorb(fault, Instant::now()))
+    }
+
     /// Takes the whole worker out of service.
     pub fn fail(&self, fault: Fault) {
         self.running.fail(fault);
@@ -208,7 +246,12 @@ impl Slot {
 
     /// The device's name and why it is out of service, if it is.
     pub fn retirement(&self) -> Option<String> {
-        self.running.fault().map(|fault| format!("{}: {fault}", self.running.device_name))
+        self.running.fault().map(|fault| self.describe(fault))
+    }
+
+    /// The device's name and the fault.
+    pub fn describe(&self, fault: &Fault) -> String {
+        format!("{}: {fault}", self.running.device_name)
     }
 }
 
@@ -232,15 +275,15 @@ fn verify(run: &Run, added: &[u32], input_sum: u32, output_sum: u32) -> Result<(
         let items = u64::from(step.items);
         if total(lanes) != run.nonce.wrapping_mul((items * (items + 1) / 2) as u32) {
             let kernel = &step.kernel;
-            return Err(Fault::wrong(format!(
+            return Err(Fault::damaged(format!(
                 "the driver reported success, but there is no proof that all of {kernel} ran"
             )));
         }
     }
     let (input, output) = checksums.split_at(PROOF_LANES / 2);
     match (total(input) == input_sum, total(output) == output_sum) {
-        (false, _) => Err(Fault::wrong("the input on the device differs from the input sent".into())),
-        (_, false) => Err(Fault::wrong("the output received differs from the output on the device".into())),
+        (false, _) => Err(Fault::damaged("the input on the device differs from the input sent".into())),
+        (_, false) => Err(Fault::damaged("the output received differs from the output on the device".into())),
         _ => Ok(()),
     }
 }

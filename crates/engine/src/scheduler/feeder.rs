@@ -53,7 +53,9 @@ fn feed(id: SlotId, slot: &mut Slot) -> Result<(), Fault> {
     let mut last_used = Instant::now();
     while slot.retirement().is_none() {
         let patience = if slot.is_dirty() { WIPE_AFTER.saturating_sub(last_used.elapsed()) } else { IDLE_CHECK };
-        if let Some(work) = wait_for_work(id, patience) {
+        if slot.owes_repair() {
+            without_rows(id, || slot.repair())?;
+        } else if let Some(work) = wait_for_work(id, patience) {
             // The first call may compute an operation's known answers.
             let overhead = work.overhead();
             // Another slot may have seen the worker fail while this one waited.
@@ -64,12 +66,18 @@ fn feed(id: SlotId, slot: &mut Slot) -> Result<(), Fault> {
                 last_used = Instant::now();
             }
         } else if slot.is_dirty() && last_used.elapsed() >= WIPE_AFTER {
-            scheduler().take_wipe(id, Instant::now());
-            id.wait_for_turn();
-            slot.wipe()?;
-            scheduler().finish_launch(id, Outcome::NoAnswers, Instant::now());
+            without_rows(id, || slot.wipe().or_else(|fault| slot.absorb(fault, Instant::now())))?;
         }
     }
+    Ok(())
+}
+
+/// Gives a launch that answers nothing its turn on the device.
+fn without_rows(id: SlotId, launch: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
+    scheduler().take_wipe(id, Instant::now());
+    id.wait_for_turn();
+    launch()?;
+    scheduler().finish_launch(id, Outcome::NoAnswers, Instant::now());
     Ok(())
 }
 
@@ -88,14 +96,21 @@ fn launch(id: SlotId, spans: Vec<Span>, slot: &mut Slot) {
     let Some((work, _)) = spans.first() else { return };
     let (started, rows) = (Instant::now(), spans.iter().map(|(_, rows)| rows.len()).sum::<usize>());
     let outcome = match work.run_on_device(&spans, slot, &id) {
-        Ok(answers) => answers.map_or(Outcome::NoAnswers, Outcome::Answered),
+        Ok(None) => Outcome::NoAnswers,
+        Ok(Some(checked)) => {
+            if let rows @ 1.. = checked.redone.len() {
+                slot.note_damage(rows, "a row failed its check", started);
+            }
+            Outcome::Answered(checked)
+        }
         Err(fault) if fault.kind == Kind::OutOfMemory && rows > FEWEST_ROWS => {
             slot.count_fault();
             Outcome::OutOfMemory
         }
         Err(fault) => {
-            slot.fail(fault);
-            Outcome::Failed(slot.retirement().unwrap_or_default())
+            let reason = slot.describe(&fault);
+            slot.absorb(fault, started).unwrap_or_else(|fault| slot.fail(fault));
+            Outcome::Failed(slot.retirement().unwrap_or(reason))
         }
     };
     tracing::trace!(target: "ufsecp::engine", rows, pieces = spans.len(), with_checks = ?started.elapsed(), "launch");

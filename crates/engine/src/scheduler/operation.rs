@@ -57,7 +57,13 @@ pub trait Kernels<O: Operation>: Sync {
     /// Whether the CPU must confirm this answer. The engine also rechecks a random sample.
     fn must_recheck(&self, answer: &O::Answer) -> bool;
 
-    /// The positions of such answers. It is a method so that one dynamic call covers a whole launch.
+    /// Whether this is the answer that a device gives for a row that failed its own check. It must be rechecked. If the
+    /// CPU disagrees, only that row is redone, whereas any other wrong answer takes the device out of service.
+    fn is_withheld(&self, _answer: &O::Answer) -> bool {
+        false
+    }
+
+    /// The positions of the answers to recheck. It is a method so that one dynamic call covers a whole launch.
     fn suspects(&self, answers: &[O::Answer]) -> Vec<usize> {
         (0..answers.len()).filter(|&row| self.must_recheck(&answers[row])).collect()
     }

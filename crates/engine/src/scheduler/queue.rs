@@ -25,7 +25,7 @@ impl Piece {
         self.rows.len() as f64 * self.work.traits().cost
     }
 
-    fn take_front(&mut self, count: usize) -> Self {
+    pub fn take_front(&mut self, count: usize) -> Self {
         let rows = self.rows.start..self.rows.start + count;
         self.rows.start = rows.end;
         Self { work: self.work.clone(), rows, ..*self }

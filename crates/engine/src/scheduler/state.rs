@@ -13,7 +13,7 @@ use super::plan::{Origin, Plan};
 use super::queue::{Piece, Queue, Queued};
 use super::route::Route;
 use super::verify::longest_fit;
-use super::work::{Answers, MeterKey, Span, Traits, Work};
+use super::work::{Answers, Checked, MeterKey, Span, Traits, Work};
 use crate::device::Size;
 use crate::settings::Backend;
 
@@ -57,7 +57,7 @@ pub struct Slice {
 /// How a launch ended.
 pub enum Outcome {
     /// One checked answer a row.
-    Answered(Answers),
+    Answered(Checked),
     /// It was a wipe, nobody wanted its rows, or the CPU would have had to confirm nearly all of them.
     NoAnswers,
     /// A smaller one may work.
@@ -248,7 +248,7 @@ impl Scheduler {
         spans
     }
 
-    /// A wipe takes its turn like any launch, and a driver can hang in it too.
+    /// A launch without rows, such as a wipe, takes its turn like any other, and a driver can hang in it too.
     pub fn take_wipe(&mut self, slot: SlotId, now: Instant) {
         self.device_mut(slot.device).begin(slot.index, Vec::new(), Size::default(), false, now);
     }
@@ -302,10 +302,7 @@ impl Scheduler {
         for (piece, first) in launch.pieces.into_iter().rev() {
             let Some(queue) = self.queue_mut(piece.job) else { continue };
             match &outcome {
-                Outcome::Answered(answers) => {
-                    answered += piece.rows.len();
-                    queue.answer(piece, Origin::Device, answers.clone(), first);
-                }
+                Outcome::Answered(checked) => answered += settle(queue, piece, checked, first),
                 Outcome::NoAnswers => queue.give_to_cpu(piece, Origin::Cpu),
                 Outcome::OutOfMemory => queue.reopen(piece),
                 Outcome::Failed(reason) => {
@@ -361,6 +358,28 @@ impl Scheduler {
     fn device_mut(&mut self, id: usize) -> &mut DeviceLoad {
         self.devices.iter_mut().find(|device| device.description.id == id).expect("the slot is in service")
     }
+}
+
+/// Gives a piece its answers, which start at `first` in the launch. Returns how many of them are the device's own.
+fn settle(queue: &mut Queue, mut piece: Piece, Checked { answers, redone }: &Checked, first: usize) -> usize {
+    let end = first + piece.rows.len();
+    let redone = &redone[redone.partition_point(|&row| row < first)..redone.partition_point(|&row| row < end)];
+    if !redone.is_empty() {
+        queue.fallback.get_or_insert_with(|| "a row failed its check on a device, see gpu_info()".into());
+    }
+    let mut next = first;
+    let mut answer_up_to = |row: usize, origin| {
+        if row > next {
+            queue.answer(piece.take_front(row - next), origin, answers.clone(), next);
+            next = row;
+        }
+    };
+    for &row in redone {
+        answer_up_to(row, Origin::Device);
+        answer_up_to(row + 1, Origin::Redone);
+    }
+    answer_up_to(end, Origin::Device);
+    end - first - redone.len()
 }
 
 /// A launch that is being given rows.

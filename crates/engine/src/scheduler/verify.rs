@@ -100,13 +100,18 @@ pub fn checked_launch<O: Operation>(
     end_turn();
 
     let mut answers = unpack(op, &segments, output);
-    if !remove_known(&mut answers, known, &planted) {
+    let wrong = remove_known(&mut answers, known, &planted);
+    if wrong.iter().any(|answer| !kernels(op).is_withheld(answer)) {
         return Err(Fault::wrong(format!("a launch of {} gave a wrong answer for a known row", op.name())));
     }
-    if answers[sampled..].starts_with(&expected) { Ok(answers) } else { Err(refuted(op)) }
+    if !wrong.is_empty() {
+        return Err(Fault::damaged(format!("a known row failed its check in a launch of {}", op.name())));
+    }
+    let agrees = |(answer, right)| answer == right || kernels(op).is_withheld(answer);
+    if answers[sampled..].iter().zip(&expected).all(agrees) { Ok(answers) } else { Err(refuted(op)) }
 }
 
-pub fn refuted<O: Operation>(op: &O) -> Fault {
+fn refuted<O: Operation>(op: &O) -> Fault {
     Fault::wrong(format!("a launch of {} gave an answer that the CPU refutes", op.name()))
 }
 
@@ -162,37 +167,42 @@ fn interleave<'a, O: Operation>(
     mixed
 }
 
-/// Undoes [`interleave`]. Returns whether every known row had its answer.
-fn remove_known<O: Operation>(answers: &mut Vec<O::Answer>, known: &Known<O>, planted: &[(usize, usize)]) -> bool {
+/// Undoes [`interleave`]. Returns the wrong answers that known rows had.
+fn remove_known<O: Operation>(
+    answers: &mut Vec<O::Answer>,
+    known: &Known<O>,
+    planted: &[(usize, usize)],
+) -> Vec<O::Answer> {
     let rows = answers.len() - planted.len();
-    let mut are_right = true;
+    let mut wrong = Vec::new();
     for (earlier, &(position, row)) in planted.iter().enumerate() {
-        are_right &= answers[position + earlier] == known.answers[row];
+        wrong.extend(Some(answers[position + earlier]).filter(|answer| *answer != known.answers[row]));
         let next = planted.get(earlier + 1).map_or(rows, |(next, _)| *next);
         answers.copy_within(position + earlier + 1..next + earlier + 1, position);
     }
     answers.truncate(rows);
-    are_right
+    wrong
 }
 
 /// The rows of a launch that the CPU must confirm.
 pub struct Suspects<'a, O: Operation> {
     op: &'a O,
     rows: Vec<(&'a O::Batch, usize)>,
-    /// What the device answered for each.
-    claims: Vec<O::Answer>,
+    /// Where each is among the launch's rows.
+    positions: Vec<usize>,
     taken: usize,
 }
 
 impl<'a, O: Operation> Suspects<'a, O> {
-    pub fn new(op: &'a O, segments: &[Segment<'a, O>], mut answers: &[O::Answer]) -> Self {
-        let mut suspects = Self { op, rows: Vec::new(), claims: Vec::new(), taken: 0 };
+    pub fn new(op: &'a O, segments: &[Segment<'a, O>], answers: &[O::Answer]) -> Self {
+        let mut suspects = Self { op, rows: Vec::new(), positions: Vec::new(), taken: 0 };
+        let mut first = 0;
         for Segment { batch, rows } in segments {
-            let own = answers.split_off(..rows.len()).expect("one answer a row");
-            for position in kernels(op).suspects(own) {
-                suspects.rows.push((*batch, rows.start + position));
-                suspects.claims.push(own[position]);
+            for offset in kernels(op).suspects(&answers[first..][..rows.len()]) {
+                suspects.rows.push((*batch, rows.start + offset));
+                suspects.positions.push(first + offset);
             }
+            first += rows.len();
         }
         suspects
     }
@@ -206,18 +216,28 @@ impl<'a, O: Operation> Suspects<'a, O> {
         self.len() == 0
     }
 
-    /// The next rows as new batches, and for each batch what the device answered. One transaction can be a suspect for
-    /// hundreds of groups of wallets, so not all are copied at once.
-    pub fn take_round(&mut self) -> (Vec<O::Batch>, Vec<Vec<O::Answer>>) {
-        let (mut batches, mut claimed, mut words) = (Vec::new(), Vec::new(), 0usize);
+    /// The next rows as new batches, and for each batch its rows' positions in the launch. One transaction can be a
+    /// suspect for hundreds of groups of wallets, so not all are copied at once.
+    pub fn take_round(&mut self) -> (Vec<O::Batch>, Vec<Vec<usize>>) {
+        let (mut batches, mut positions, mut words) = (Vec::new(), Vec::new(), 0usize);
         while !self.is_empty() && words < RECHECKED_WORDS {
             let batch = kernels(self.op).gather(&self.rows[self.taken..]);
             let rows = O::rows(&batch);
             words = words.saturating_add(kernels(self.op).size(&batch, 0..rows).input);
             batches.push(batch);
-            claimed.push(self.claims[self.taken..][..rows].to_vec());
+            positions.push(self.positions[self.taken..][..rows].to_vec());
             self.taken += rows;
         }
-        (batches, claimed)
+        (batches, positions)
+    }
+
+    /// Compares the device's answer with the CPU's. Returns whether the device withheld it, and so it was replaced.
+    pub fn settle(&self, answer: &mut O::Answer, right: O::Answer) -> Result<bool, Fault> {
+        let differs = *answer != right;
+        if differs && !kernels(self.op).is_withheld(answer) {
+            return Err(refuted(self.op));
+        }
+        *answer = right;
+        Ok(differs)
     }
 }

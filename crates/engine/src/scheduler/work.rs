@@ -46,6 +46,14 @@ impl Traits {
 /// The `Vec` of answers that one launch or one CPU slice gave.
 pub type Answers = Arc<dyn Any + Send + Sync>;
 
+/// What a launch gave, once the CPU has rechecked it.
+pub struct Checked {
+    /// One for each row.
+    pub answers: Answers,
+    /// In rising order, the rows that failed their own check on the device, and have the CPU's answer.
+    pub redone: Vec<usize>,
+}
+
 /// The answers to some rows of a batch.
 pub struct Part {
     pub rows: Range<usize>,
@@ -88,7 +96,7 @@ pub trait Work: Any + Send + Sync {
     fn overhead(&self) -> Size;
     fn run_on_cpu(&self, rows: Range<usize>) -> Answers;
     /// One checked launch. All spans share this batch's operation. `None` if its answers are of no use.
-    fn run_on_device(&self, spans: &[Span], slot: &mut Slot, feeder: &dyn Feeder) -> Result<Option<Answers>, Fault>;
+    fn run_on_device(&self, spans: &[Span], slot: &mut Slot, feeder: &dyn Feeder) -> Result<Option<Checked>, Fault>;
 }
 
 pub struct Submitted<O: Operation> {
@@ -112,31 +120,35 @@ impl<O: Operation> Submitted<O> {
         Segment { batch: &submitted.batch, rows: rows.clone() }
     }
 
-    /// Has the CPU compute again, in batches, every row whose answer the operation does not take on trust. `None` if
-    /// the rows are no longer wanted, or are better left to the CPU.
+    /// Has the CPU compute again, in batches, every row whose answer the operation does not take on trust, and returns
+    /// those whose answers it replaced. `None` if the rows are no longer wanted, or are better left to the CPU.
     fn recheck(
         &self,
         segments: &[Segment<O>],
-        answers: &[O::Answer],
+        answers: &mut [O::Answer],
         feeder: &dyn Feeder,
-    ) -> Option<Result<(), Fault>> {
+    ) -> Result<Option<Vec<usize>>, Fault> {
         let mut suspects = verify::Suspects::new(&*self.op, segments, answers);
         let (count, rows) = (suspects.len() as f64, answers.len() as f64);
         if count > MOST_RECHECKED * rows && count * self.traits.cost > SHORT_RECHECK && feeder.is_auto() {
-            return None;
+            return Ok(None);
         }
+        let mut redone = Vec::new();
         while !suspects.is_empty() {
-            let (batches, claimed) = suspects.take_round();
+            let (batches, positions) = suspects.take_round();
             let submit = |batch| -> Arc<dyn Work> { Self::new(&self.op, batch) };
-            let rechecked = feeder.recheck(batches.into_iter().map(submit).collect())?;
-            let agrees = |(parts, claimed): (&Vec<Part>, &Vec<O::Answer>)| {
-                parts.iter().all(|part| claimed[part.rows.clone()] == *part.answers())
-            };
-            if !rechecked.iter().zip(&claimed).all(agrees) {
-                return Some(Err(verify::refuted(&*self.op)));
+            let Some(rechecked) = feeder.recheck(batches.into_iter().map(submit).collect()) else { return Ok(None) };
+            for (parts, positions) in rechecked.iter().zip(&positions) {
+                let rows = parts.iter().flat_map(|part| positions[part.rows.clone()].iter().zip(part.answers()));
+                for (&position, &right) in rows {
+                    if suspects.settle(&mut answers[position], right)? {
+                        redone.push(position);
+                    }
+                }
             }
         }
-        Some(Ok(()))
+        redone.sort_unstable();
+        Ok(Some(redone))
     }
 }
 
@@ -169,12 +181,12 @@ impl<O: Operation> Work for Submitted<O> {
         Arc::new(answers)
     }
 
-    fn run_on_device(&self, spans: &[Span], slot: &mut Slot, feeder: &dyn Feeder) -> Result<Option<Answers>, Fault> {
+    fn run_on_device(&self, spans: &[Span], slot: &mut Slot, feeder: &dyn Feeder) -> Result<Option<Checked>, Fault> {
         let segments: Vec<_> = spans.iter().map(Self::segment).collect();
-        let answers =
+        let mut answers =
             verify::checked_launch(&*self.op, &segments, slot, || feeder.wait_for_turn(), || feeder.end_turn())?;
-        let verdict = self.recheck(&segments, &answers, feeder).transpose()?;
-        Ok(verdict.map(|()| Arc::new(answers) as Answers))
+        let redone = self.recheck(&segments, &mut answers, feeder)?;
+        Ok(redone.map(|redone| Checked { answers: Arc::new(answers), redone }))
     }
 }
 
@@ -219,11 +231,10 @@ mod tests {
                 sums.end_row();
             }
             let work = Submitted::new(Formula::Decode.operation(), sums);
-            let answers = work.run_on_cpu(0..rows);
-            let (segments, answers) =
-                ([Segment { batch: &work.batch, rows: 0..rows }], answers.downcast_ref::<Vec<_>>());
-            let verdict = work.recheck(&segments, answers.unwrap(), &Direct { is_auto });
-            assert_eq!(verdict.map(|verdict| verdict.is_ok()), is_accepted.then_some(true), "{invalid} of {rows}");
+            let mut answers = work.run_on_cpu(0..rows).downcast_ref::<Vec<_>>().unwrap().clone();
+            let segments = [Segment { batch: &work.batch, rows: 0..rows }];
+            let redone = work.recheck(&segments, &mut answers, &Direct { is_auto }).unwrap();
+            assert_eq!(redone, is_accepted.then(Vec::new), "{invalid} of {rows}");
         }
     }
 }

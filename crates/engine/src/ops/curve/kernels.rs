@@ -32,7 +32,7 @@ pub static PROGRAM: Program = Program {
     ],
     variants: shared::VARIANTS,
     slots: 8,
-    slot_size: Size { input: 3 << 20, scratch: 12 << 20, output: 9 << 17 },
+    slot_size: Size { input: 3 << 20, scratch: 12 << 20, output: 10 << 17 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
     self_test: |slot| {
@@ -75,6 +75,11 @@ fn words(launch: &mut Launch, count: usize, values: impl Iterator<Item = u32>) -
     offset
 }
 
+impl<const N: usize> Evaluate<N> {
+    /// The leading words of a point, and then their exclusive or.
+    const ANSWER_WORDS: usize = N / 4 + 1;
+}
+
 impl<const N: usize> Kernels<Self> for Evaluate<N> {
     fn program(&self) -> &'static Program {
         &PROGRAM
@@ -87,6 +92,10 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
     /// A device never makes a row NULL or false by itself. A result that is off the curve comes back as invalid.
     fn must_recheck(&self, answer: &Sum<N>) -> bool {
         answer.point().is_none()
+    }
+
+    fn is_withheld(&self, answer: &Sum<N>) -> bool {
+        *answer == Sum::Invalid
     }
 
     fn gather(&self, rows: &[(&Sums, usize)]) -> Sums {
@@ -107,7 +116,7 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
             input: terms * (POINT + 1 + only(formula.has_scalars(), FE))
                 + rows * (1 + only(formula.has_bases(), FE) + only(formula.has_divisors(), FE)),
             scratch: terms * formula.scratch_of_term() + rows * only(formula.has_bases(), JACOBIAN),
-            output: rows * N / 4,
+            output: rows * Self::ANSWER_WORDS,
         }
     }
 
@@ -144,7 +153,7 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
             ends = words(launch, rows, totals);
         }
         let (products, valid) = (launch.scratch(terms * split * JACOBIAN), launch.scratch(terms));
-        launch.output(rows * N / 4);
+        launch.output(rows * Self::ANSWER_WORDS);
 
         #[rustfmt::skip]
         let args = [
@@ -160,12 +169,14 @@ impl<const N: usize> Kernels<Self> for Evaluate<N> {
     }
 
     fn unpack(&self, _segments: &[Segment<Self>], output: &[u32], answers: &mut [Sum<N>]) {
-        for (answer, point) in answers.iter_mut().zip(bytemuck::cast_slice::<_, u8>(output).as_chunks::<N>().0) {
+        for (answer, words) in answers.iter_mut().zip(output.chunks_exact(Self::ANSWER_WORDS)) {
+            let point: &[u8; N] = bytemuck::cast_slice(words).first_chunk().expect("the words begin with a point");
+            let is_intact = words.iter().fold(0, |check, word| check ^ word) == 0;
             let is_all = |byte: u8| point[..4] == [byte; 4] && *point == [byte; N];
-            *answer = if is_all(0) {
-                Sum::Infinity
-            } else if is_all(OFF_CURVE) {
+            *answer = if !is_intact || is_all(OFF_CURVE) {
                 Sum::Invalid
+            } else if is_all(0) {
+                Sum::Infinity
             } else {
                 Sum::Point(*point)
             };

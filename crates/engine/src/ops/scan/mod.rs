@@ -3,6 +3,7 @@
 mod known;
 mod operation;
 mod pack;
+mod schedule;
 mod tables;
 mod transactions;
 mod trials;

@@ -8,7 +8,7 @@ use ufsecp_cpu::{INVALID, Matching, Rows, Scanner, Simd};
 use super::known::{self, arbitrary_wallet};
 use super::transactions::Transactions;
 use super::wallets::Wallets;
-use super::{pack, tables};
+use super::{pack, schedule};
 use crate::device::{Fault, Launch, Program, Size, Slot};
 use crate::ops::shared;
 use crate::scheduler::{self, Kernels, Known, Operation, Segment};
@@ -123,6 +123,10 @@ impl Kernels<Self> for Scan {
         *answer != 0
     }
 
+    fn is_withheld(&self, answer: &u32) -> bool {
+        *answer == INVALID
+    }
+
     fn suspects(&self, answers: &[u32]) -> Vec<usize> {
         Self::nonzero(answers).map(|(row, _)| row).collect()
     }
@@ -158,8 +162,8 @@ impl Kernels<Self> for Scan {
     }
 
     fn unpack(&self, _segments: &[Segment<Self>], output: &[u32], answers: &mut [u32]) {
-        for (answer, &word) in answers.iter_mut().zip(output) {
-            *answer = word.min(INVALID);
+        for (answer, &[word, copy]) in answers.iter_mut().zip(output.as_chunks::<{ pack::ANSWER_WORDS }>().0) {
+            *answer = if word == copy { word.min(INVALID) } else { INVALID };
         }
     }
 }
@@ -176,7 +180,7 @@ impl Scan {
 /// The scan's kernels. Its state is the one that `gpu_info()` and `ufsecp_backend()` show.
 pub static PROGRAM: Program = Program {
     name: "scan",
-    constants: &[shared::CONSTANTS, tables::CONSTANTS, pack::CONSTANTS, &[("INVALID", INVALID)]],
+    constants: &[shared::CONSTANTS, schedule::CONSTANTS, pack::CONSTANTS, &[("INVALID", INVALID)]],
     sources: &[
         shared::LAYERS,
         pack::LAYOUT,
@@ -184,9 +188,9 @@ pub static PROGRAM: Program = Program {
         include_str!("../../../../../kernels/scan_match.cl"),
     ],
     variants: shared::VARIANTS,
-    // Five launches of about 109,000 rows are on a large GPU while two are packed or checked, within 1 GB.
+    // Five launches of about 82,000 rows are on a large GPU while two are packed or checked, within 1 GB.
     slots: 7,
-    slot_size: Size { input: 9 << 19, scratch: 93 << 18, output: 1 << 18 },
+    slot_size: Size { input: 9 << 19, scratch: 93 << 18, output: 1 << 19 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
     self_test,
@@ -210,6 +214,9 @@ fn self_test(slot: &mut Slot) -> Result<(), Fault> {
             break;
         }
         segments.push(Segment { batch, rows: 0..batch.len() });
+    }
+    if segments.is_empty() {
+        return scheduler::self_test(&scan, slot);
     }
     let (got, _) = scheduler::launch(&scan, &segments, slot)?;
     match got.iter().zip(answers.iter().cycle()).position(|(got, want)| got != want) {

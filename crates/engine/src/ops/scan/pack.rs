@@ -4,6 +4,7 @@
 //! wallets, and has a [`Layout`]. With one group, the whole launch is one run.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
 use ufsecp_cpu::{MAX_WALLETS, Matching, Rows};
@@ -35,10 +36,10 @@ macro_rules! layout {
 
 layout! {
     // These are the same in every run. Each transaction has `parts` tables of `entries` multiples, which `builders`
-    // work-items make. Table j serves tweak * 2^(span * j).
-    transactions, parts, entries, span, builders, window_bits,
+    // work-items make, `builder_parts` each. Table j serves tweak * 2^(span * j). A schedule has `steps` steps.
+    transactions, parts, entries, span, builders, builder_parts, steps, window_bits,
     // Word offsets in the input,
-    turns, tweaks, forms, ends, prefixes, keys,
+    turns, blinding, tweaks, forms, ends, prefixes, keys,
     // in the scratch, where x, y and z hold each pair's current point,
     multiples, builder_z, table_z, x, y, z, inverses, denominators, key_points, key_rows,
     // and in the output, where each transaction gets 0 or INVALID.
@@ -46,7 +47,7 @@ layout! {
 
     // The run's counts,
     rows, outputs, wallets, has_keys,
-    // where it starts among the launch's transactions, outputs, answers, pairs, keys and candidates,
+    // where it starts among the launch's transactions, outputs, words of answers, pairs, keys and candidates,
     first_row, first_output, first_answer, first_pair, first_key, first_candidate,
     // and its group's word offsets in the input.
     spend_keys, schedules, label_starts, labels, label_wallets,
@@ -57,10 +58,11 @@ const BUILD: u32 = 1;
 const RESCALE: u32 = 2;
 pub const CONSTANTS: &[(&str, u32)] = &[("BUILD", BUILD), ("RESCALE", RESCALE)];
 
-/// The work-items that a GPU runs in step.
-const WARP: usize = 32;
+/// The kernels write each answer twice, and each transaction's validity too.
+pub const ANSWER_WORDS: usize = 2;
+
 /// No buffer has more regions than this, beside the groups', each of which is padded.
-const REGIONS: usize = 12;
+const REGIONS: usize = 13;
 /// One work-item reads a row's whole list, which must end within llvmpipe's 65,535 loop iterations.
 const MAX_OUTPUTS: usize = 1 << 15;
 /// Bounds a launch's time where long lists meet many labels.
@@ -102,21 +104,21 @@ impl Items {
             scratch: self.reused_words(wallets, transactions)
                 + z_words
                 + 3 * self.pairs * FE
-                + self.keys * (2 * FE + 1),
-            output: self.answers + if wallets.groups.len() > 1 { transactions } else { 0 },
+                + self.keys * (2 * FE + 2),
+            output: ANSWER_WORDS * (self.answers + if wallets.groups.len() > 1 { transactions } else { 0 }),
         }
     }
 }
 
 /// A transaction's tables have one z, and until they are rescaled one for each of several builders.
 fn z_count(wallets: &Wallets) -> usize {
-    if wallets.sharing.builders > 1 { 1 + wallets.sharing.builders } else { 1 }
+    if wallets.sharing.builders() > 1 { 1 + wallets.sharing.builders() } else { 1 }
 }
 
 pub fn overhead(wallets: &Wallets) -> Size {
     let padding = REGIONS * Launch::ALIGN;
     let only_group = if let [group] = &wallets.groups[..] { group.words() } else { 0 };
-    Size { input: padding + wallets.sharing.table.len() + only_group, scratch: padding, output: padding }
+    Size { input: padding + wallets.sharing.table.len() + FE + only_group, scratch: padding, output: padding }
 }
 
 /// A known row's group is in the launch already. It has an output for each wallet, and one more.
@@ -224,10 +226,13 @@ fn write_transactions(wallets: &Wallets, contents: &Contents, launch: &mut Launc
         transactions: contents.rows,
         parts: sharing.parts,
         entries: sharing.table.len(),
-        span: sharing.span,
-        builders: sharing.builders,
+        span: sharing.rounds * sharing.table.bits(),
+        builders: sharing.builders(),
+        builder_parts: sharing.builder_parts(),
+        steps: sharing.table.digits(),
         window_bits: shared::window_bits(launch.limits()) as usize,
         turns: launch.copy([&sharing.table.turns()[..]]) as usize,
+        blinding: launch.copy([&blinding_factor()[..]]) as usize,
         tweaks: launch.copy(parts.clone().map(|(batch, rows)| &batch.tweaks[rows.clone()])) as usize,
         forms: write_forms(contents, launch),
         ends: write_ends(contents, launch),
@@ -235,6 +240,12 @@ fn write_transactions(wallets: &Wallets, contents: &Contents, launch: &mut Launc
         keys: launch.copy(with_keys.map(|(batch, rows)| &batch.keys[batch.outputs(rows.clone())])) as usize,
         ..Layout::default()
     }
+}
+
+/// A field element that is not zero, and that nobody can predict: the system's randomness seeds a `RandomState`.
+fn blinding_factor() -> [u64; 4] {
+    let random = RandomState::new();
+    std::array::from_fn(|limb| random.hash_one(limb) >> 1 | 1)
 }
 
 fn write_forms(contents: &Contents, launch: &mut Launch) -> usize {
@@ -263,8 +274,9 @@ fn write_ends(contents: &Contents, launch: &mut Launch) -> usize {
 
 /// Lays out the scratch and the output. With one group, a transaction's validity is the start of its answer.
 fn reserve(wallets: &Wallets, items: Items, layout: Layout, launch: &mut Launch) -> Layout {
-    launch.output(items.answers);
-    let validity = if wallets.groups.len() > 1 { launch.output(layout.transactions) as usize } else { 0 };
+    let mut output = |count| launch.output(ANSWER_WORDS * count) as usize;
+    let answers = output(items.answers);
+    let validity = if wallets.groups.len() > 1 { output(layout.transactions) } else { answers };
     let mut scratch = |words| launch.scratch(words) as usize;
     let multiples = scratch(items.reused_words(wallets, layout.transactions));
     let table_z = scratch(layout.transactions * z_count(wallets) * FE);
@@ -279,7 +291,7 @@ fn reserve(wallets: &Wallets, items: Items, layout: Layout, launch: &mut Launch)
         y: scratch(items.pairs * FE),
         z: scratch(items.pairs * FE),
         key_points: scratch(items.keys * 2 * FE),
-        key_rows: scratch(items.keys),
+        key_rows: scratch(items.keys * 2),
         ..layout
     }
 }
@@ -287,11 +299,7 @@ fn reserve(wallets: &Wallets, items: Items, layout: Layout, launch: &mut Launch)
 /// Writes each group once, then the runs' layouts, and returns where those start.
 fn write_runs(wallets: &Wallets, runs: &[Run], common: Layout, launch: &mut Launch) -> u32 {
     let (mut written, mut before, mut layouts) = (HashMap::new(), Items::default(), Vec::with_capacity(runs.len()));
-    let first_answers = runs.iter().scan(0, |end, run| Some(std::mem::replace(end, *end + run.rows.len())));
-    let mut runs: Vec<_> = runs.iter().zip(first_answers).collect();
-    // A warp that holds two wallets follows both schedules, so runs of whole warps get their work-items first.
-    runs.sort_by_key(|(run, _)| !run.rows.len().is_multiple_of(WARP));
-    for (run, first_answer) in runs {
+    for run in runs {
         let group = &wallets.groups[run.group];
         let start = *written.entry(run.group).or_insert_with(|| launch.copy([group.packed(&wallets.sharing)]) as usize);
         let offsets = group.offsets();
@@ -302,7 +310,7 @@ fn write_runs(wallets: &Wallets, runs: &[Run], common: Layout, launch: &mut Laun
             has_keys: group.uses_keys().into(),
             first_row: run.rows.start,
             first_output: run.outputs.start,
-            first_answer,
+            first_answer: ANSWER_WORDS * before.answers,
             first_pair: before.pairs,
             first_key: before.keys,
             first_candidate: before.candidates,

@@ -153,7 +153,7 @@ fn invalid_tweaks(slot: &mut Slot) -> Result<usize, Fault> {
 fn groups(slot: &mut Slot) -> Result<usize, Fault> {
     let wallets: Vec<_> = (0..MAX_WALLETS).map(|seed| arbitrary_wallet(seed, seed % 3)).collect();
     let group = |count: usize| compare(slot, &wallets[..count], &payments(&wallets[count - 2..count]));
-    [2, 3, 4, 6, 7, 10, 12, MAX_WALLETS].into_iter().map(group).sum()
+    [2, 3, 5, 6, 9, 11, 14, MAX_WALLETS].into_iter().map(group).sum()
 }
 
 /// Each width of digits, in runs of the last two groups, which share their rows' tables.

@@ -9,7 +9,7 @@ use crate::device::{Fault, Program, Size, Slot};
 use crate::scheduler::device::{Description, SlotId};
 use crate::scheduler::queue::Queued;
 use crate::scheduler::state::{CpuThread, Outcome, Scheduler, Slice};
-use crate::scheduler::work::{Answers, Feeder, Span, Traits, Work};
+use crate::scheduler::work::{Answers, Checked, Feeder, Span, Traits, Work};
 use crate::scheduler::{Cores, Origin, Plan};
 use crate::settings::Backend;
 
@@ -64,7 +64,7 @@ impl Work for Numbers {
         Arc::new(rows.map(|row| self.first + row).collect::<Vec<_>>())
     }
 
-    fn run_on_device(&self, _: &[Span], _: &mut Slot, _: &dyn Feeder) -> Result<Option<Answers>, Fault> {
+    fn run_on_device(&self, _: &[Span], _: &mut Slot, _: &dyn Feeder) -> Result<Option<Checked>, Fault> {
         unreachable!("no feeder runs here")
     }
 }
@@ -93,8 +93,13 @@ fn rows(spans: &[Span]) -> usize {
 }
 
 fn right_answers(spans: &[Span]) -> Outcome {
+    right_answers_with(spans, Vec::new())
+}
+
+fn right_answers_with(spans: &[Span], redone: Vec<usize>) -> Outcome {
     let of_span = |(work, rows): &Span| work.run_on_cpu(rows.clone()).downcast_ref::<Vec<usize>>().unwrap().clone();
-    Outcome::Answered(Arc::new(spans.iter().flat_map(of_span).collect::<Vec<_>>()))
+    let answers: Vec<_> = spans.iter().flat_map(of_span).collect();
+    Outcome::Answered(Checked { answers: Arc::new(answers), redone })
 }
 
 fn finish_slice(scheduler: &mut Scheduler, slice: Slice, now: Instant) {
@@ -205,6 +210,7 @@ impl Chaos {
                     1..4 => Outcome::Failed("wrong".into()),
                     4..7 => Outcome::OutOfMemory,
                     7 => Outcome::NoAnswers,
+                    8..12 => right_answers_with(&spans, (0..rows(&spans)).filter(|_| self.random.bool()).collect()),
                     _ => right_answers(&spans),
                 };
                 self.scheduler.finish_launch(*slot, outcome, self.now);
