@@ -120,6 +120,8 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
     char *source = strndup(texts[0], lengths[0]);
     // One wrong bit in a constant of SHA-256, as a compiler might get it.
     if (is("build", "miscompile")) strstr(source, "0x428a2f98")[9] = '9';
+    // The scan's rows no longer report a failed check.
+    if (is("build", "unchecked")) memcpy(strstr(source, "(row), INVALID)"), "(row),       0)", 15);
     if (getenv("FLIPS_FILE")) source = with_flips(source);
     return real.clCreateProgramWithSource(context, 1, (const char **)&source, NULL, error);
 }
@@ -194,12 +196,14 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
         if (is("run", "slow")) usleep(20000);
         if (is("run", "skip_one")) items -= *local;
         if (is("run", "wrong_table")) fill(queue, buffers[TABLE], 7, 0, 0);
+        static atomic_flag has_struck;
+        if (is("run", "wrong_table_once") && !atomic_flag_test_and_set(&has_struck)) fill(queue, buffers[TABLE], 7, 0, 0);
     }
     if (is("limits", "small") && *local > 3) return CL_INVALID_WORK_ITEM_SIZE;
     if (is("run", "skip_all") || !items) return real.clEnqueueMarkerWithWaitList(queue, waits, list, event);
     // These two strike before the checksum, so only the answers themselves can give them away.
     if (is_last && is("run", "all_zero")) fill(queue, buffers[OUTPUT], 0, 0, 0);
-    if (is_last && is("run", "false_hit")) fill(queue, buffers[OUTPUT], 1, 20, 1);
+    if (is_last && is("run", "false_hit")) fill(queue, buffers[OUTPUT], 1, 20, 2);
     if (is_last && is("run", "one_at_a_time")) {
         static pthread_mutex_t device = PTHREAD_MUTEX_INITIALIZER;
         pthread_mutex_lock(&device);

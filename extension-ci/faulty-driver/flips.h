@@ -26,30 +26,37 @@ static void map_flips(const char *path) {
     int sharing = MAP_SHARED | MAP_FIXED_NOREPLACE;
     flips = mmap((void *)FLIPS_ADDRESS, sizeof *flips, PROT_READ | PROT_WRITE, sharing, open(path, O_RDWR), 0);
     if (flips == MAP_FAILED) abort();
+    flips->site = SITE_COUNT;
 }
 
-// The source, with every call of a site passing its result through FLIP.
+// The source, with every call of a site passing its result through `flip`.
 static char *with_flips(const char *source) {
-    char *edited, name[64];
+    char *edited, type[64], name[64];
     size_t size;
     FILE *text = open_memstream(&edited, &size);
     fprintf(text,
-            "#define FLIPS ((volatile __global uint *)%#lx)\n"
-            "#define FLIP(site_, value_) ({ __typeof__(value_) flip_ = (value_);"
-            "  if (FLIPS[7 + site_]++ == FLIPS[6] && FLIPS[5] == site_)"
-            "    FLIPS[4]++, ((uchar *)&flip_)[FLIPS[3] / 8 %% sizeof flip_] ^= 1 << FLIPS[3] %% 8;"
-            "  flip_; })\n",
+            "__attribute__((noinline)) uint8 flip(uint site, uint8 value, uint bits) {"
+            "    volatile __global uint *flips = (volatile __global uint *)%#lx;"
+            "    if (flips[7 + site]++ != flips[6] || flips[5] != site) return value;"
+            "    uint bit = flips[3] %% bits;"
+            "    flips[4]++;"
+            "    return value ^ (as_uint8((uint8)(0, 1, 2, 3, 4, 5, 6, 7) == bit / 32) & 1u << bit %% 32);"
+            "}\n"
+            "#define FLIP_u256(site, value) flip(site, value, 256)\n"
+            "#define FLIP_fe FLIP_u256\n"
+            "#define FLIP_uint8 FLIP_u256\n"
+            "#define FLIP_ulong(site, value) as_ulong4(flip(site, as_uint8((ulong4)(value)), 64)).x\n",
             FLIPS_ADDRESS);
     for (const char *line = source, *end; *line; line = end) {
         end = strchrnul(line, '\n');
         end += *end != 0;
         int site = SITE_COUNT, name_start = 0;
-        // A definition starts its line with a qualifier and a type. With its name in brackets, the macro leaves it alone.
-        if (*line >= 'A' && *line <= 'Z' && sscanf(line, "%*[A-Z] %*s %n%63[a-z0-9_]", &name_start, name) == 1)
+        // A definition starts its line with a qualifier and a type. It gets a new name, and a macro takes the old one.
+        if (sscanf(line, "%*[A-Z] %63s %n%63[a-z0-9_]", type, &name_start, name) == 2)
             for (site = 0; site < SITE_COUNT && strcmp(name, SITES[site]);) site++;
         if (site < SITE_COUNT) {
-            fprintf(text, "#define %s(...) FLIP(%d, (%s)(__VA_ARGS__))\n", name, site, name);
-            fprintf(text, "%.*s(%s)", name_start, line, name);
+            fprintf(text, "#define %s(...) FLIP_%s(%d, right_%s(__VA_ARGS__))\n", name, type, site, name);
+            fprintf(text, "%.*sright_%s", name_start, line, name);
             line += name_start + strlen(name);
         }
         fwrite(line, 1, end - line, text);

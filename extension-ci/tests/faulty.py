@@ -79,10 +79,10 @@ class FaultyDriver:
         places = {"OCL_ICD_VENDORS": self.vendors, "UFSECP_CACHE_DIR": self.cache_dir, "FAULT_FILE": self.fault_file}
         return {**places, **{f"UFSECP_{name.upper()}": value for name, value in settings.items()}}
 
-    def run(self, script, fault="", env=None, **settings):
+    def run(self, script, fault="", env=None, timeout=300, **settings):
         """What the script reports, once it has written nothing else to stdout and nothing of the driver's to stderr."""
         done = support.run_script(
-            HOST + textwrap.dedent(script), {**self.environment(fault, **settings), **(env or {})}
+            HOST + textwrap.dedent(script), {**self.environment(fault, **settings), **(env or {})}, timeout=timeout
         )
         assert len(done.stdout.splitlines()) == 1
         assert "noise" not in done.stderr and "gives up" not in done.stderr

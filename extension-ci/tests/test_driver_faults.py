@@ -161,13 +161,7 @@ MID_SCAN = {
     "run_exit": ("crashed", "exited with status 3"),
     "run_kill": ("crashed", "SIGKILL"),
     "run_hang": ("timed_out", "after 4 s while running a launch"),
-    "run_skip_all": ("self_test_failed", "no proof"),
-    "run_skip_one": ("self_test_failed", "no proof"),
-    "run_stale_input": ("self_test_failed", "input on the device differs"),
-    "run_stale_output": ("self_test_failed", "no proof"),
-    "run_garbage": ("self_test_failed", "output received differs"),
     "run_all_zero": ("self_test_failed", "known row"),
-    "run_wrong_table": ("self_test_failed", "a launch of scan gave"),
     "run_false_hit": ("self_test_failed", "a launch of scan gave"),
 }
 
@@ -194,20 +188,66 @@ def test_fault_in_mid_scan(driver, fault):
     assert result["backend"].startswith("cpu (Faulty GPU: ")
 
 
+#: One flipped bit can look like each of these, so it takes several before the device is set aside.
+DAMAGE = {
+    "run_skip_all": "no proof",
+    "run_skip_one": "no proof",
+    "run_stale_input": "input on the device differs",
+    "run_stale_output": "no proof",
+    "run_garbage": "output received differs",
+    "run_wrong_table": "a known row failed its check",
+}
+
+
+@pytest.mark.parametrize("fault", DAMAGE)
+def test_device_that_keeps_failing_its_checks_is_set_aside(driver, fault):
+    script = f"""
+        scan("gpu")
+        set_fault("{fault} 6")
+        scans = []
+        while outcome()["devices"][0]["state"] == "ready" and len(scans) < 20:
+            scans.append(scan("gpu", batch_size=200))
+        report(outcome(during=scans[0], after=scan("gpu")))
+    """
+    result = driver.run(script)
+    (device,), during, after = result["devices"], result["during"], result["after"]
+    assert device["state"] == "self_test_failed" and "overclocking" in device["hint"], device
+    assert "memory or clocks are suspect" in device["reason"] and DAMAGE[fault] in device["reason"]
+    assert device["faults"] >= 5 and "failed in service" in device["build_log"]
+    assert during["rows_gpu"] > 0 and during["rows_redone"] > 0 and DAMAGE[fault] in during["warning"]
+    assert (after["rows_cpu"], after["rows_redone"]) == (ROWS, 0) and device["reason"] in after["warning"]
+
+
+def test_damaged_table_is_filled_again(driver):
+    script = """
+        scan("gpu")
+        set_fault("run_wrong_table_once")
+        scans = [scan("gpu")]
+        while scans[-1]["rows_redone"] and len(scans) < 20:
+            scans.append(scan("gpu"))
+        report(outcome(scans=scans))
+    """
+    result = driver.run(script)
+    (device,), scans = result["devices"], result["scans"]
+    assert scans[0]["rows_redone"] > 0 and scans[-1]["rows_gpu"] == ROWS
+    assert (device["state"], device["reason"]) == ("ready", None) and device["faults"] > 0
+
+
 def test_driver_that_writes_after_it_has_answered(driver):
     script = """
-        reasons = []
+        warnings = []
         for _ in range(5):
             set_fault("")
             con.execute("FROM gpu_info(retry := true)").fetchall()
             set_fault("run_late_write")
-            while not scan("gpu", batch_size=200)["rows_cpu"]:
+            while not (done := scan("gpu", batch_size=200))["rows_cpu"]:
                 pass
-            reasons.append(outcome()["devices"][0]["reason"])
-        report(reasons)
+            warnings.append(done["warning"])
+        report(warnings)
     """
     # Were the output read again after its checksum, the zeros could be what a known row or a payment gives.
-    assert set(driver.run(script)) == {"the output received differs from the output on the device"}
+    for warning in driver.run(script):
+        assert "the output received differs from the output on the device" in warning
 
 
 @pytest.mark.parametrize("fault", ["run_false_hit", "run_all_zero", "run_wrong_table"])
@@ -223,7 +263,11 @@ def test_fault_in_a_scan_of_many_wallets(driver, fault):
             return last_scan(con)
         healthy = scan_all()
         set_fault("{fault}")
-        report(outcome(healthy=healthy, faulty=scan_all()))
+        for _ in range(20):
+            faulty = scan_all()
+            if outcome()["devices"][0]["state"] != "ready":
+                break
+        report(outcome(healthy=healthy, faulty=faulty))
     """
     result = driver.run(script)
     (device,) = result["devices"]
@@ -332,11 +376,11 @@ def test_signatures_are_judged_rightly_on_a_faulty_device(driver, fault):
         con.execute("FROM gpu_info()").fetchall()
         before = verify()
         set_fault("{fault}")
-        report(outcome(verdicts=[before, verify()]))
+        report(outcome(verdicts=[before, *(verify() for _ in range(20))]))
     """
     result = driver.run(script, backend="gpu")
     (device,) = result["devices"]
-    assert result["verdicts"] == [[True, False] * 20] * 2
+    assert result["verdicts"] == [[True, False] * 20] * 21
     assert (device["state"], device["rows_processed"]) == ("ready", 40) and "curve kernels" in device["reason"]
 
 

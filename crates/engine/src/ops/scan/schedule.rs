@@ -9,8 +9,8 @@ use zeroize::Zeroizing;
 
 use super::tables::{Digit, Multiples, NEGATE, ROTATE_ONCE, ROTATE_TWICE, Sharing};
 
-/// Room for the most steps and their sum.
-pub const SCHEDULE_WORDS: usize = 44;
+/// Room for the most steps and their sum. It is a multiple of 8, which keeps the points that follow aligned.
+pub const SCHEDULE_WORDS: usize = 48;
 
 /// A step holds a unit's flags, and these. With `SKIP` the addition gives the negative of the sum so far, which is how a
 /// zero digit takes the same time as another. With `RESTART` too it gives the negative of the step's own point.

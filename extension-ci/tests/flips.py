@@ -1,0 +1,118 @@
+"""Runs small queries while the faulty driver flips one bit in each. Every expected row comes from libsecp256k1."""
+
+import mmap
+import os
+import random
+from collections import Counter, defaultdict
+
+from coincurve import PrivateKey, PublicKey
+
+from support import dicts, last_scan
+from wallets import N, Wallet, be, raw, times_g, tweak_of, xonly
+
+#: The targets, in the order of ../faulty-driver/flips.h.
+BUFFERS = ["input", "scratch", "output", "table", "proof"]
+SITES = ["u256_load", "fe_reduce", "fe_sub", "divide", "sha256_compress", "prefix_of", "generator_digits"]
+SITES += ["fe_canonical"]
+#: Most of a launch's bits are in the scratch.
+TARGETS = [*BUFFERS, *SITES, *["scratch"] * 6]
+IS_DUE, TARGET, WHEN, WHERE, FLIPPED = range(5)
+
+
+def create(con, name, columns, rows):
+    con.execute(f"CREATE OR REPLACE TABLE {name} ({columns})")
+    con.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+
+
+def transactions(con, rows, wallets, labels):
+    """Every other row pays one output, so that no second payment hides a lost one. Returns each paid row and wallet."""
+    rng, table, paid = random.Random(0), [], []
+    for height in range(rows):
+        tweak, number = tweak_of(height), rng.randrange(len(wallets))
+        # About half of these are the x of no point.
+        outputs = [rng.randbytes(32)]
+        if height % 2:
+            outputs.insert(rng.randrange(2), wallets[number].output(tweak, 0, labels[height // 2 % len(labels)]).key)
+            paid.append((height, number))
+        table.append([be(height), height, raw(tweak) if height % 3 == 0 else tweak.format(), outputs])
+    create(con, "txs", "txid BLOB, height INTEGER, tweak BLOB, outputs BLOB[]", table)
+    return paid
+
+
+def one_wallet(con, labels=(None, 0), listed=1):
+    wallet = Wallet()
+    paid = transactions(con, 24, [wallet], labels)
+    keys = f"'{wallet.scan_key.hex()}', '{wallet.spend_key.hex()}'"
+    return [(f"SELECT height, 0 FROM sp_scan((FROM txs), {keys}, labels := range({listed})) ORDER BY 1", paid)]
+
+
+def many_labels(con):
+    """So many that each output is subtracted from, and the difference looked up."""
+    return one_wallet(con, (0, 17, 199, None, 101), 200)
+
+
+def many_wallets(con):
+    """Two groups, which share several tables for each row."""
+    wallets = [Wallet(seed) for seed in range(32)]
+    paid = transactions(con, 4, wallets, (None, 0))
+    listed = [{"name": i, "scan_key": it.scan_key, "spend_key": it.spend_key} for i, it in enumerate(wallets)]
+    create(con, "wallets", "name INTEGER, scan_key BLOB, spend_key BLOB", [list(it.values()) for it in listed])
+    con.execute("SET VARIABLE wallets = (SELECT list(wallets ORDER BY name) FROM wallets)")
+    return [("SELECT height, wallet::INTEGER FROM sp_scan_wallets((FROM txs), getvariable('wallets')) ORDER BY 1", paid)]
+
+
+def curve_functions(con):
+    """A query for each formula. Some sums double or cancel on the way, and some scalars have one digit."""
+    rng, table, expected = random.Random(0), [], defaultdict(list)
+    for i in range(12):
+        a, b, digest = rng.randrange(1, N), rng.randrange(1, N) if i % 4 else 1, rng.randbytes(32)
+        key, point = PrivateKey(be(a)), times_g(a)
+        other = [point, times_g(N - a), times_g(b + 1)][i % 3]
+        given = [raw(it) if i % 2 else it.format() for it in (point, other, times_g(b))]
+        signed = [key.sign_recoverable(digest, hasher=None), key.sign_schnorr(digest, bytes(32))]
+        table.append([*given, xonly(point), be(b), digest, *signed])
+        total = PublicKey.combine_keys([point, other, times_g(b)]).format()
+        for call, result in {
+            "ec_pubkey_create(k)": times_g(b).format(),
+            "ec_pubkey_serialize(p, 'raw')": raw(point),
+            "ec_pubkey_tweak_add(p, k)": point.add(be(b)).format(),
+            "ec_pubkey_tweak_mul(p, k)": point.multiply(be(b)).format(),
+            "ecdsa_recover(digest, ecdsa)": point.format(),
+            "schnorr_verify(x, digest, schnorr)": True,
+            "msm([p, q, r], [k, k, k])": PublicKey(total).multiply(be(b)).format(),
+        }.items():
+            expected[f"SELECT secp256k1_{call} FROM operands"].append((result,))
+    create(con, "operands", "p BLOB, q BLOB, r BLOB, x BLOB, k BLOB, digest BLOB, ecdsa BLOB, schnorr BLOB", table)
+    return list(expected.items())
+
+
+def faults(con):
+    """Also brings back a device that a flip has crashed, and forgives the flips so far."""
+    return dicts(con, "SELECT faults FROM gpu_info(retry := true)")[0]["faults"]
+
+
+def run(con, case, count):
+    """Flips `count` bits, and returns a tally for each target."""
+    with open(os.environ["FLIPS_FILE"], "r+b") as file:
+        order = memoryview(mmap.mmap(file.fileno(), 0)).cast("I")
+    rng, tallies = random.Random(case), defaultdict(lambda: Counter(flipped=0, counted=0, wrong=0, single_rows=0))
+    (device,) = dicts(con, "FROM gpu_info()")
+    assert device["state"] == "ready", device["build_log"]
+    queries, start = globals()[case](con), order[FLIPPED]
+    for number, (sql, expected) in enumerate(queries, 1):
+        assert con.execute(sql).fetchall() == expected
+        before, tries = faults(con), 0
+        while order[FLIPPED] - start < count * number // len(queries):
+            tries += 1
+            assert tries < 5 * count, "the driver flips nothing"
+            target, flipped = rng.choice(TARGETS), order[FLIPPED]
+            order[TARGET], order[WHEN] = [*BUFFERS, *SITES].index(target), rng.getrandbits(32)
+            order[WHERE], order[IS_DUE] = rng.getrandbits(32), 1
+            is_wrong = con.execute(sql).fetchall() != expected
+            order[IS_DUE] = 0
+            after = faults(con)
+            is_single = after > before and "sp_scan" in sql and last_scan(con)["rows_redone"] == 1
+            tallies[target].update(flipped=order[FLIPPED] - flipped, counted=after > before, wrong=is_wrong)
+            tallies[target].update(single_rows=is_single)
+            before = after
+    return tallies
