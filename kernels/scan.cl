@@ -27,8 +27,20 @@
 #define STEP_DOUBLINGS(step) ((step) >> DOUBLINGS_SHIFT)
 #define STEP_MASK(step, flag) (0 - ((step) / (flag) & 1))
 
-// An entry is x, beta * x and y, each in an array over the transactions.
-#define ENTRY(entry, part) ((3 * (entry) + (part)) * rows + row)
+// An entry is x, beta * x and y. Each half of each lies in an array over the transactions: a GPU moves 16 bytes for a
+// work-item at a time, and is slow to write them unless its neighbours' bytes follow.
+#define ENTRY(entry, part) (2 * (3 * (entry) + (part)) * rows + row), rows
+
+HELPER fe entry_load(__global const uint *multiples, uint index, uint rows) {
+    __global const uint4 *halves = (__global const uint4 *)multiples;
+    return (fe)(halves[index], halves[index + rows]);
+}
+
+HELPER void entry_store(__global uint *multiples, uint index, uint rows, fe a) {
+    __global uint4 *halves = (__global uint4 *)multiples;
+    halves[index] = a.lo;
+    halves[index + rows] = a.hi;
+}
 
 // 1 + beta + beta^2 = 0.
 HELPER fe third_root(fe x, fe beta_x, uint *risk) {
@@ -94,9 +106,9 @@ HELPER void build_tables(__global const uint *input, __global uint *scratch, __g
             last = base = affine_of(next.x, next.y);
             ratio = next.z;
         }
-        u256_store(multiples, ENTRY(entry, 0), last.x);
-        u256_store(multiples, ENTRY(entry, 1), ratio);
-        u256_store(multiples, ENTRY(entry, 2), last.y);
+        entry_store(multiples, ENTRY(entry, 0), last.x);
+        entry_store(multiples, ENTRY(entry, 1), ratio);
+        entry_store(multiples, ENTRY(entry, 2), last.y);
         if (at->builders > 1) z = fe_mul(z, ratio);
         if (entry + 1 == end) break;
 
@@ -124,12 +136,12 @@ HELPER void rescale_tables(__global const uint *input, __global uint *scratch, _
         if (other != builder) scale = fe_mul(scale, u256_load(scratch + at->builder_z, other * rows + row));
     }
     ROLLED for (uint entry = END_ENTRY; entry-- > first;) {
-        fe ratio = u256_load(multiples, ENTRY(entry, 1));
-        affine point = affine_of(u256_load(multiples, ENTRY(entry, 0)), u256_load(multiples, ENTRY(entry, 2)));
+        fe ratio = entry_load(multiples, ENTRY(entry, 1));
+        affine point = affine_of(entry_load(multiples, ENTRY(entry, 0)), entry_load(multiples, ENTRY(entry, 2)));
         point = affine_scale(point, scale);
-        u256_store(multiples, ENTRY(entry, 0), point.x);
-        u256_store(multiples, ENTRY(entry, 1), fe_mul(point.x, FE_BETA));
-        u256_store(multiples, ENTRY(entry, 2), point.y);
+        entry_store(multiples, ENTRY(entry, 0), point.x);
+        entry_store(multiples, ENTRY(entry, 1), fe_mul(point.x, FE_BETA));
+        entry_store(multiples, ENTRY(entry, 2), point.y);
         scale = fe_mul(scale, ratio);
     }
     if (builder == 0) u256_store(scratch + at->table_z, row, scale);
@@ -157,8 +169,8 @@ KERNEL(scan_multiples) {
 
 HELPER affine multiple(__global const uint *multiples, uint rows, uint row, uint step, uint *risk) {
     uint entry = STEP_ENTRY(step), once = step / ROTATE_ONCE & 1;
-    fe x = u256_load(multiples, ENTRY(entry, once)), other_x = u256_load(multiples, ENTRY(entry, 1 - once));
-    fe y = u256_load(multiples, ENTRY(entry, 2));
+    fe x = entry_load(multiples, ENTRY(entry, once)), other_x = entry_load(multiples, ENTRY(entry, 1 - once));
+    fe y = entry_load(multiples, ENTRY(entry, 2));
     return affine_of(u256_select(x, third_root(x, other_x, risk), STEP_MASK(step, ROTATE_TWICE)),
                      u256_select(y, NEGATIVE(y), STEP_MASK(step, NEGATE)));
 }

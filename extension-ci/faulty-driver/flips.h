@@ -9,8 +9,8 @@
 #define FLIPS_ADDRESS 0x7e00000000
 
 // The functions of the kernels whose results can be flipped. Their numbers as targets follow those of the buffers.
-static const char *const SITES[] = {"u256_load",       "fe_reduce", "fe_sub",           "divide",
-                                    "sha256_compress", "prefix_of", "generator_digits", "fe_canonical"};
+static const char *const SITES[] = {"u256_load", "fe_reduce",        "fe_sub",       "divide",    "sha256_compress",
+                                    "prefix_of", "generator_digits", "fe_canonical", "entry_load"};
 enum { FIRST_SITE = PROOF + 1, SITE_COUNT = sizeof SITES / sizeof *SITES };
 
 static volatile struct {

@@ -13,7 +13,7 @@ from wallets import N, Wallet, be, raw, times_g, tweak_of, xonly
 #: The targets, in the order of ../faulty-driver/flips.h.
 BUFFERS = ["input", "scratch", "output", "table", "proof"]
 SITES = ["u256_load", "fe_reduce", "fe_sub", "divide", "sha256_compress", "prefix_of", "generator_digits"]
-SITES += ["fe_canonical"]
+SITES += ["fe_canonical", "entry_load"]
 #: Most of a launch's bits are in the scratch.
 TARGETS = [*BUFFERS, *SITES, *["scratch"] * 6]
 IS_DUE, TARGET, WHEN, WHERE, FLIPPED = range(5)

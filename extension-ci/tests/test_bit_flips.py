@@ -7,7 +7,7 @@ from flips import BUFFERS, SITES
 #: Together they make 10,000.
 FLIPS = {"one_wallet": 3000, "many_wallets": 1000, "many_labels": 3000, "curve_functions": 3000}
 #: What each case's kernels never call.
-UNUSED = {"curve_functions": {"sha256_compress", "prefix_of"}}
+UNUSED = {"curve_functions": {"sha256_compress", "prefix_of", "entry_load"}}
 
 
 def flip(driver, cases, fault=""):

@@ -1,5 +1,6 @@
 //! The scan's edge cases and benchmarks, for `gpu_self_test()` and `gpu_benchmark()`.
 
+use k256::elliptic_curve::bigint::Encoding;
 use k256::elliptic_curve::ops::Reduce;
 use k256::{ProjectivePoint, Scalar, U256};
 use ufsecp_cpu::{Form, MAX_WALLETS, Matching, RawPoint, Rows, Scanner, Simd, Wallet, reference};
@@ -27,12 +28,26 @@ pub const BENCHMARKS: &[Trial<Speed>] = &[
     ("33-byte tweaks", |slot| benchmark(slot, 1, 1, Form::EvenY, Matching::Prefixes)),
     ("100,000 labels", |slot| benchmark(slot, 1, 100_000, Form::Full, Matching::Keys)),
     ("16 wallets", |slot| benchmark(slot, 16, 1, Form::Full, Matching::Prefixes)),
+    ("tiny key", |slot| benchmark_key(slot, U256::from_u8(3))),
+    ("sparse key", |slot| benchmark_key(slot, U256::ONE.shl_vartime(255) | U256::ONE.shl_vartime(100) | U256::ONE)),
+    // In base 8 it is 42 ones, so every step reads the same entry.
+    ("repetitive key", |slot| benchmark_key(slot, U256::from_u128((1 << 126) / 7))),
 ];
 
-/// Distinct tweaks, enough to reach most of the generator's table, with 1 to 3 outputs each.
+/// The case "1 label" with another scan key, which must take the same time.
+fn benchmark_key(slot: &mut Slot, key: U256) -> Result<Speed, Fault> {
+    let wallet = Wallet { scan_key: key.to_be_bytes().into(), ..arbitrary_wallet(0, 1) };
+    benchmark_wallets(slot, &[wallet], Form::Full, Matching::Prefixes)
+}
+
 fn benchmark(slot: &mut Slot, wallets: usize, labels: usize, form: Form, matching: Matching) -> Result<Speed, Fault> {
     let wallets: Vec<_> = (0..wallets).map(|seed| arbitrary_wallet(seed, labels)).collect();
-    let scan = scan_of(&wallets, matching, Simd::best());
+    benchmark_wallets(slot, &wallets, form, matching)
+}
+
+/// Distinct tweaks, enough to reach most of the generator's table, with 1 to 3 outputs each.
+fn benchmark_wallets(slot: &mut Slot, wallets: &[Wallet], form: Form, matching: Matching) -> Result<Speed, Fault> {
+    let scan = scan_of(wallets, matching, Simd::best());
     let tweaks = arbitrary_points(0, if slot.limits().is_cpu { 1 << 12 } else { 1 << 16 });
     let mut rows = Rows::default();
     for (row, tweak) in tweaks.iter().enumerate() {
