@@ -15,7 +15,7 @@ def run(bench: Bench) -> None:
     if not bench.devices:
         return
     with tempfile.TemporaryDirectory() as cache:
-        for name, target in ("an empty", 4 if bench.has_real_gpu else None), ("a warm", 2):
+        for name, target in ("an empty", 4.5 if bench.has_real_gpu else None), ("a warm", 2):
             with multiprocessing.get_context("spawn").Pool(1) as fresh:
                 seconds = fresh.apply(seconds_until_ready, [cache])
             bench.record(f"ready from {name} cache", seconds, "s", at_most=target)

@@ -1,48 +1,47 @@
-"""Whether a scan on a GPU takes the same time whatever the scan key."""
+"""Whether a scan on a GPU takes the same time whatever the scan key: in the kernels alone, and through SQL."""
 
 import statistics
 
 from harness import Bench
 from ufsecp import measure, sample
 
-#: Below 2^127, a key's digits are its octal digits. So the third reads one entry of each row's table at every step.
-KEYS = {
-    "tiny": 3,
-    "sparse": 2**255 + 2**100 + 1,
-    "repetitive": int("1" * 42, 8),
-    "another random": int.from_bytes(sample.Wallet(98).keys()[0], "big"),
-    "random": int.from_bytes(sample.Wallet(99).keys()[0], "big"),
-}
-#: Each row then costs so much that the device sets the time, and not the host that feeds it.
+#: The keys of `gpu_benchmark()`. A short key's digits are its octal digits, so the third repeats one digit.
+KEYS = {"tiny": 3, "sparse": 2**255 + 2**100 + 1, "repetitive": int("1" * 42, 8)}
+#: With one wallet the host that feeds the device sets the time, and it varies by several percent from run to run.
 WALLETS = 8
-TURNS = 9
+TURNS = 7
 
 
 def run(bench: Bench) -> None:
     if not bench.has_real_gpu:
         bench.record("not measured: the time of different keys, with no GPU", None, "")
         return
-    rows, (_, spend_key) = min(bench.rows("gpu"), 2**24), sample.Wallet(99).keys()
-    table = bench.table(rows)
-    one = f"SELECT height FROM sp_scan((FROM {table}), ?, ?, backend := 'gpu')"
-    compare(bench, "one wallet", one, {name: [key.to_bytes(32, "big"), spend_key] for name, key in KEYS.items()})
-
-    def wallets(key: int) -> list[object]:
-        return [[{"name": i, "scan_key": key.to_bytes(32, "big"), "spend_key": spend_key} for i in range(WALLETS)]]
-
-    many = f"SELECT height FROM sp_scan_wallets((FROM {table} WHERE height < {rows // 4}), ?, backend := 'gpu')"
-    compare(bench, f"{WALLETS} wallets", many, {name: wallets(key) for name, key in KEYS.items()})
+    record(bench, "kernel only", kernel_seconds(bench))
+    record(bench, f"{WALLETS} wallets through SQL", sql_seconds(bench))
 
 
-def compare(bench: Bench, case: str, sql: str, parameters: dict[str, list[object]]) -> None:
-    """The keys take turns, so that a drift in the machine's speed falls on all. The other random key shows the noise."""
-    times: dict[str, list[float]] = {name: [] for name in parameters}
+def record(bench: Bench, case: str, seconds: dict[str, float]) -> None:
+    for name in KEYS:
+        difference = 100 * abs(seconds[name] / seconds["random"] - 1)
+        bench.record(f"{case}: a {name} key against a random one", difference, "%", at_most=1, seconds=seconds)
+
+
+def kernel_seconds(bench: Bench) -> dict[str, float]:
+    sql = "SELECT name, 1 / rows_per_second FROM gpu_benchmark(variant := ?) QUALIFY id = min(id) OVER ()"
+    seconds = dict(bench.con.execute(sql, [bench.devices[0]["kernel_variant"].split()[0]]).fetchall())
+    return {name: seconds[f"{name} key"] for name in KEYS} | {"random": seconds["1 label"]}
+
+
+def sql_seconds(bench: Bench) -> dict[str, float]:
+    """The keys take turns, so that a drift in the machine's speed falls on all of them."""
+    random_key, spend_key = sample.Wallet(99).keys()
+    keys = {name: key.to_bytes(32, "big") for name, key in KEYS.items()} | {"random": random_key}
+    table = bench.table(min(bench.rows("gpu"), 2**22))
+    sql = f"SELECT height FROM sp_scan_wallets((FROM {table}), ?, backend := 'gpu')"
+    times: dict[str, list[float]] = {name: [] for name in keys}
     for _ in range(1 + TURNS):
-        for name, given in parameters.items():
-            times[name].append(measure.once(bench.con, sql, given, []))
+        for name, key in keys.items():
+            wallets = [{"name": i, "scan_key": key, "spend_key": spend_key} for i in range(WALLETS)]
+            times[name].append(measure.once(bench.con, sql, [wallets], []))
             measure.check_last_scan(bench.con, "gpu")
-    seconds = {name: statistics.median(taken[1:]) for name, taken in times.items()}
-    usual = seconds.pop("random")
-    for name, taken in seconds.items():
-        label = f"{case}: {name} key, off a random key's time by"
-        bench.record(label, 100 * abs(taken / usual - 1), "%", at_most=1, seconds=[taken, usual])
+    return {name: statistics.median(taken[1:]) for name, taken in times.items()}

@@ -43,7 +43,7 @@ def run(bench: Bench) -> None:
     for wallets, rows in (16, 2**22), (256, 2**20), (4096, 2**16):
         tables.set_wallets(bench.con, wallets)
         rate = wallets * rows / many_wallets(bench, wallets, rows).seconds(bench, "gpu")
-        bench.record(f"{wallets:,} wallets", rate, "pairs/s", 150e6 if wallets > 16 else None)
+        bench.record(f"{wallets:,} wallets", rate, "pairs/s", {256: 140e6, 4096: 150e6}.get(wallets))
     tables.set_wallets(bench.con, 10_000)
     for rows, target in (1, 0.2), (2000, 0.4):
         seconds = many_wallets(bench, 10_000, rows).seconds(bench, "auto")

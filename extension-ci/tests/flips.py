@@ -58,7 +58,9 @@ def many_wallets(con):
     listed = [{"name": i, "scan_key": it.scan_key, "spend_key": it.spend_key} for i, it in enumerate(wallets)]
     create(con, "wallets", "name INTEGER, scan_key BLOB, spend_key BLOB", [list(it.values()) for it in listed])
     con.execute("SET VARIABLE wallets = (SELECT list(wallets ORDER BY name) FROM wallets)")
-    return [("SELECT height, wallet::INTEGER FROM sp_scan_wallets((FROM txs), getvariable('wallets')) ORDER BY 1", paid)]
+    return [
+        ("SELECT height, wallet::INTEGER FROM sp_scan_wallets((FROM txs), getvariable('wallets')) ORDER BY 1", paid)
+    ]
 
 
 def curve_functions(con):

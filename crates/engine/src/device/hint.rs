@@ -75,7 +75,9 @@ pub fn fault(kind: Kind) -> String {
         }
         Kind::Internal => return "This is a bug in ufsecp. Please report it with these details.".into(),
         Kind::Build => "Please report it with these details and build_log. Another version of the driver may work.",
-        Kind::Wrong | Kind::Damaged => "The device's results cannot be trusted. Update the driver, and undo any overclocking.",
+        Kind::Wrong | Kind::Damaged => {
+            "The device's results cannot be trusted. Update the driver, and undo any overclocking."
+        }
         Kind::Call | Kind::Crash => "Check the system log, and update the driver.",
         Kind::OutOfMemory => "Close other programs that use this device.",
         Kind::Killed => "Look for an out-of-memory kill in the system log, and free some memory.",

@@ -141,7 +141,9 @@ mod tests {
         keys.extend((1..70u32).map(Scalar::from).chain((0..256).map(power)).flat_map(|key| [key, -key * lambda()]));
         let half = Scalar::from(2u32).invert().unwrap();
         for corner in [half, half * lambda(), half * lambda().square()] {
-            for near in (0..60).map(|_| Scalar::from(random.u128(..) >> 5) + Scalar::from(random.u128(..) >> 5) * lambda()) {
+            for near in
+                (0..60).map(|_| Scalar::from(random.u128(..) >> 5) + Scalar::from(random.u128(..) >> 5) * lambda())
+            {
                 keys.extend([corner + near, corner - near]);
             }
         }
@@ -164,7 +166,8 @@ mod tests {
         let small = |part: i8| Scalar::from(u32::from(part.cast_unsigned() ^ 0x80)) - Scalar::from(0x80u32);
         for sharing in sharings() {
             let scales = (0..sharing.parts).map(|part| power(part * sharing.rounds * sharing.table.bits()));
-            let of_part = |scale| sharing.table.entries().into_iter().map(move |[a, b]| (small(a) + small(b) * lambda()) * scale);
+            let of_part =
+                |scale| sharing.table.entries().into_iter().map(move |[a, b]| (small(a) + small(b) * lambda()) * scale);
             let entries: Vec<_> = scales.flat_map(of_part).collect();
             let rotations = [Scalar::ONE, lambda(), lambda().square()];
             let term = |step: u32| {

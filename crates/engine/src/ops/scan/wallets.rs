@@ -89,7 +89,11 @@ impl Group {
             |words: &mut [u32], bytes: &[u8]| bytemuck::cast_slice_mut(words)[..bytes.len()].copy_from_slice(bytes);
         for (i, wallet) in self.scanner.wallets().iter().enumerate() {
             write(&mut words[i * 2 * FE..], &wallet.spend_key);
-            schedule::write(sharing, &wallet.scan_key, &mut words[at.schedules + i * SCHEDULE_WORDS..][..SCHEDULE_WORDS]);
+            schedule::write(
+                sharing,
+                &wallet.scan_key,
+                &mut words[at.schedules + i * SCHEDULE_WORDS..][..SCHEDULE_WORDS],
+            );
             if self.uses_keys() {
                 let prefix = |label: &[u8; 64]| bytemuck::pod_read_unaligned::<u64>(&label[24..32]);
                 let mut prefixes: Vec<_> = wallet.labels.iter().map(prefix).collect();
