@@ -197,7 +197,8 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
         if (is("run", "skip_one")) items -= *local;
         if (is("run", "wrong_table")) fill(queue, buffers[TABLE], 7, 0, 0);
         static atomic_flag has_struck;
-        if (is("run", "wrong_table_once") && !atomic_flag_test_and_set(&has_struck)) fill(queue, buffers[TABLE], 7, 0, 0);
+        if (is("run", "wrong_table_once") && !atomic_flag_test_and_set(&has_struck))
+            fill(queue, buffers[TABLE], 7, 0, 0);
     }
     if (is("limits", "small") && *local > 3) return CL_INVALID_WORK_ITEM_SIZE;
     if (is("run", "skip_all") || !items) return real.clEnqueueMarkerWithWaitList(queue, waits, list, event);

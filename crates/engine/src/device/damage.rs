@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use super::fault::Fault;
 use crate::sync::lock;
 
-/// A healthy card flips a bit far more seldom than this. One that does it more often may also flip two in one row, which
-/// the checks do not promise to catch.
+/// A healthy card flips a bit far more seldom than this. One that does it more often may also flip two in one row,
+/// which the checks do not promise to catch.
 const MOST_LAUNCHES: usize = 5;
 const WITHIN_MINUTES: u64 = 10;
 

@@ -77,7 +77,8 @@ pub enum Kind {
     Reset,
     /// A panic in our own code.
     Internal,
-    /// A check found data that had changed on the device. One flipped bit does that, so a device may do it now and then.
+    /// A check found data that had changed on the device. One flipped bit does that, so a device may do it now and
+    /// then.
     Damaged,
 }
 

@@ -102,7 +102,8 @@ impl Instance {
         }
     }
 
-    /// Makes it due again from the first variant, if it has failed or has skipped one. Its damaged launches are forgotten.
+    /// Makes it due again from the first variant, if it has failed or has skipped one. Its damaged launches are
+    /// forgotten.
     pub fn retry(&mut self) {
         if let Phase::Ready { running, .. } = &self.phase {
             running.damage.forget();

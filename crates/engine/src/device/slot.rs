@@ -204,8 +204,8 @@ impl Slot {
         self.running.counters.faults.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Counts `faults` that the checks found in a launch that `began` then. A device that keeps failing them is taken out
-    /// of service.
+    /// Counts `faults` that the checks found in a launch that `began` then. A device that keeps failing them is taken
+    /// out of service.
     pub fn note_damage(&mut self, faults: usize, reason: &str, began: Instant) {
         self.running.counters.faults.fetch_add(faults as u64, Ordering::Relaxed);
         tracing::debug!(target: "ufsecp::device", faults, "{}: {reason}", self.running.device_name);

@@ -12,8 +12,8 @@ use super::tables::{Digit, Multiples, NEGATE, ROTATE_ONCE, ROTATE_TWICE, Sharing
 /// Room for the most steps and their sum. It is a multiple of 8, which keeps the points that follow aligned.
 pub const SCHEDULE_WORDS: usize = 48;
 
-/// A step holds a unit's flags, and these. With `SKIP` the addition gives the negative of the sum so far, which is how a
-/// zero digit takes the same time as another. With `RESTART` too it gives the negative of the step's own point.
+/// A step holds a unit's flags, and these. With `SKIP` the addition gives the negative of the sum so far, which is how
+/// a zero digit takes the same time as another. With `RESTART` too it gives the negative of the step's own point.
 const SKIP: u32 = 8;
 const RESTART: u32 = 16;
 const ENTRY_SHIFT: u32 = 8;
@@ -79,7 +79,8 @@ fn digits(table: &Multiples, scan_key: &[u8; 32]) -> Zeroizing<Vec<u32>> {
         let value = Digit::from_word(*word).value;
         *carries = [0, 1].map(|half| rest[half].wrapping_sub(value[half].into()) >> bits);
     }
-    // With 3 bits the top can be 4 times a unit, which shares its residue with its negative. Only then is anything left.
+    // With 3 bits the top can be 4 times a unit, which shares its residue with its negative. Only then is anything
+    // left.
     let beyond = window(digits.len());
     let left = beyond[0].wrapping_add(carries[0]) | beyond[1].wrapping_add(carries[1]);
     let negation = Digit { unit: NEGATE as u8, ..Digit::default() }.to_word();

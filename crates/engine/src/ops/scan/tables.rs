@@ -1,7 +1,7 @@
 //! The multiples of a tweak that a device tabulates, and how wallets share them.
 //!
-//! The map w: (x, y) -> (beta x, y) multiplies a point by a cube root of one, so a multiple is a number a + b w. The six
-//! units (±1, ±w, ±w^2) cost next to nothing, so one entry of a table serves six digits.
+//! The map w: (x, y) -> (beta x, y) multiplies a point by a cube root of one, so a multiple is a number a + b w. The
+//! six units (±1, ±w, ±w^2) cost next to nothing, so one entry of a table serves six digits.
 
 use std::sync::LazyLock;
 
@@ -11,8 +11,8 @@ pub const ROTATE_TWICE: u32 = 2;
 pub const NEGATE: u32 = 4;
 
 /// For digits of 3, 4 and 5 bits: a walk from 1 that meets the shortest number of every residue but zero once, up to a
-/// unit. Character c adds w^(c % 3), negated if c is 3 or more. No entry but the first is a unit, so no step adds points
-/// with one x. A turn costs a multiplication, so the walks have few.
+/// unit. Character c adds w^(c % 3), negated if c is 3 or more. No entry but the first is a unit, so no step adds
+/// points with one x. A turn costs a multiplication, so the walks have few.
 const WALKS: [&str; 3] = [
     "5442222133",
     "455555555422222220000053333555555422220015",
@@ -134,8 +134,8 @@ impl Multiples {
     }
 }
 
-/// What wallets share of a row's work. Each of `parts` tables serves `rounds` consecutive digits, and holds multiples of
-/// the tweak doubled up to the lowest of them. That leaves a wallet only the doublings between its rounds.
+/// What wallets share of a row's work. Each of `parts` tables serves `rounds` consecutive digits, and holds multiples
+/// of the tweak doubled up to the lowest of them. That leaves a wallet only the doublings between its rounds.
 #[derive(Clone, Copy)]
 pub struct Sharing {
     pub table: &'static Multiples,
