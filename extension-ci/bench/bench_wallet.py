@@ -36,9 +36,15 @@ def scan_seconds(bench: Bench, source: str, rows: int, backend: str, labels: int
 
 def forms_and_labels(bench: Bench, backend: str) -> None:
     rows, where = min(bench.rows(backend), MOST_ROWS), backend.upper()
-    # Nearly all of a one-row scan goes to deriving and indexing the labels.
-    set_up = scan_seconds(bench, bench.table(1, outputs="keys"), 1, backend, LABELS)
-    bench.record(f"set-up of {LABELS:,} labels, {where}", set_up, "s", at_most=2)
+    # Nearly all of a one-row scan goes to the labels. A repeated scan finds them derived, so these runs differ.
+    one_row, wallet = bench.table(1, outputs="keys"), sample.Wallet()
+    set_up = scan_seconds(bench, one_row, 1, backend, LABELS)
+    sql = f"SELECT height FROM sp_scan((FROM {one_row}), ?, ?, labels := range(?), backend := ?)"
+    paid: list[measure.Row] = [(height,) for height in wallet.heights(1)]
+    fresh = [
+        measure.once(bench.con, sql, [*wallet.keys(), LABELS + 1 + run, backend], paid) for run in range(bench.runs)
+    ]
+    bench.record(f"set-up of {LABELS:,} labels, {where}", min(fresh), "s", at_most=2)
     peer = bench.scan_rate(backend, rows)
 
     def record(name: str, seconds: float, baseline: float, target: float | None) -> None:

@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> None:
                 if options.rows or rows / rate > 0.25 or rows >= 2**24:
                     break
                 rows *= 8
-            print(f"{name}: {rate:,.0f} rows/s over {rows:,} rows; 133 million rows would take {133e6 / rate:,.0f} s")
+            print(f"{name}: {rate:,.0f} rows/s over {rows:,} rows; 188 million rows would take {188e6 / rate:,.0f} s")
 
 
 def add_to(commands: Commands) -> None:
