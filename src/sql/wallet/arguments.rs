@@ -130,7 +130,9 @@ pub fn key_column<'a>(vector: &Vector<'a>) -> Result<impl Fn(usize) -> Option<Pa
     let is_text = *vector.ty() == Type::Varchar;
     Ok(move |row| {
         let cell = cells.get(row)?;
-        Some(str::from_utf8(cell).ok().filter(|_| is_text).map_or(Pasted::Bytes(cell), Pasted::Text))
+        // Validating a key's raw bytes as text would branch on them.
+        let text = if is_text { str::from_utf8(cell).ok() } else { None };
+        Some(text.map_or(Pasted::Bytes(cell), Pasted::Text))
     })
 }
 

@@ -4,8 +4,9 @@ use std::collections::{HashMap, TryReserveError};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, Weak};
 
+use k256::elliptic_curve::subtle::ConstantTimeEq;
 use sha2::{Digest, Sha256};
-use ufsecp_cpu::encoding::{Unchecked, nonzero_scalar_bytes, public_key};
+use ufsecp_cpu::encoding::{Unchecked, public_key};
 use ufsecp_cpu::sums::{Sum, Sums};
 use ufsecp_cpu::{Form, INVALID, Matching, RawPoint, Rows, Scanner, Wallet};
 use zeroize::Zeroizing;
@@ -195,10 +196,13 @@ impl<E: Elements> Payments<E> {
         if self.labels.read(&mut self.elements, labels)? {
             self.last = None;
         }
-        if let Some((_, _, place)) = self.last.as_ref().filter(|last| *last.0 == scan_key && last.1 == spend_key) {
+        if let Some((_, _, place)) =
+            self.last.as_ref().filter(|last| last.1 == spend_key && last.0[..].ct_eq(scan_key).into())
+        {
             return Ok(*place);
         }
-        let Some(scan_key) = nonzero_scalar_bytes(scan_key).map(Zeroizing::new) else { return Ok(None) };
+        let is_valid = |key: &Zeroizing<[u8; 32]>| k256::SecretKey::from_bytes((&**key).into()).is_ok();
+        let Some(scan_key) = scan_key.try_into().ok().map(Zeroizing::new).filter(is_valid) else { return Ok(None) };
         let place = match checked([Some(spend_key)])[0] {
             Sum::Point(point) => Some(self.find_or_add(&scan_key, point)?),
             _ => None,
