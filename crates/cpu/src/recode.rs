@@ -99,8 +99,9 @@ pub fn recode_var(scalar: &[u8; 32]) -> Zeroizing<Vec<Digit>> {
 /// 2^255: the sign bit, and one half in the fixed point of [`split`].
 const HALF: U256 = U256::ONE.shl_vartime(255);
 
-/// Short a and b, in two's complement, with a + b lambda = `scalar` (mod n).
-pub(crate) fn split(scalar: &U256) -> Zeroizing<[U256; 2]> {
+/// a and b, in two's complement, with a + b lambda = `scalar` (mod n), in constant time. a + b w is shorter than
+/// 0.867 * 2^128.
+pub fn split(scalar: &U256) -> Zeroizing<[U256; 2]> {
     // U - V w is a factor of n in Z[w], and is zero when w is lambda. We subtract its nearest multiple.
     const U: U256 = U256::from_u128(0x3086d221a7d46bcde86c90e49284eb15);
     const V: U256 = U256::from_u128(0xe4437ed6010e88286f547fa90abfe4c3);

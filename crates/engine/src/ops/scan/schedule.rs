@@ -5,6 +5,7 @@
 
 use k256::U256;
 use k256::elliptic_curve::subtle::{Choice, ConditionallySelectable, ConstantTimeEq};
+use ufsecp_cpu::recode::split;
 use zeroize::Zeroizing;
 
 use super::tables::{Digit, Multiples, NEGATE, ROTATE_ONCE, ROTATE_TWICE, Sharing};
@@ -67,7 +68,7 @@ fn only_if(flags: u32, choice: Choice) -> u32 {
 
 /// The words of the key's digits in base 2^bits, lowest first.
 fn digits(table: &Multiples, scan_key: &[u8; 32]) -> Zeroizing<Vec<u32>> {
-    let (halves, bits) = (split(scan_key), table.bits());
+    let (halves, bits) = (split(&Zeroizing::new(U256::from_be_slice(scan_key))), table.bits());
     let mut digits = Zeroizing::new(vec![0; table.digits()]);
     let (mut carries, mut candidates) = (Zeroizing::new([0i32; 2]), Zeroizing::new(table.residues().to_vec()));
     let window = |position: usize| halves.each_ref().map(|half| half.shr_vartime(position * bits).as_words()[0] as i32);
@@ -97,25 +98,6 @@ fn pick(mut words: &mut [u32], index: usize) -> u32 {
         words = low;
     }
     words[0]
-}
-
-/// a and b, in two's complement, such that a + b w acts as the key and is shorter than 0.867 * 2^128.
-fn split(scan_key: &[u8; 32]) -> Zeroizing<[U256; 2]> {
-    // U - V w acts as zero. We subtract its nearest multiple.
-    const U: U256 = U256::from_u128(0x3086d221a7d46bcde86c90e49284eb15);
-    const V: U256 = U256::from_u128(0xe4437ed6010e88286f547fa90abfe4c3);
-    const GAP: U256 = U256::from_be_hex("000000000000000000000000000000014551231950b75fc4402da1732fc9bebf");
-
-    let key = Zeroizing::new(U256::from_be_slice(scan_key));
-    // key / n with 256 fractional bits, where GAP is 2^256 - n.
-    let fraction = Zeroizing::new(key.wrapping_add(&key.mul_wide(&GAP).1));
-    let rounded = Zeroizing::new([U, V].map(|factor| {
-        let (low, high) = fraction.mul_wide(&factor);
-        high.wrapping_add(&low.shr_vartime(255))
-    }));
-    let [c, d] = &*rounded;
-    let a = key.wrapping_sub(&c.wrapping_mul(&U)).wrapping_sub(&d.wrapping_mul(&U.wrapping_add(&V)));
-    Zeroizing::new([a, c.wrapping_mul(&V).wrapping_sub(&d.wrapping_mul(&U))])
 }
 
 #[cfg(test)]
