@@ -1,5 +1,6 @@
 //! One key argument, read as people paste it.
 
+use k256::elliptic_curve::subtle::ConstantTimeEq;
 use ufsecp_cpu::hex::{self, NotHex};
 use zeroize::Zeroizing;
 
@@ -64,6 +65,12 @@ impl<'a> Pasted<'a> {
             Self::Bytes(bytes) => bytes,
             Self::Text(text) => text.as_bytes(),
         }
+    }
+
+    /// Whether the two have the same bytes. The time that this takes does not show how many of them are the same.
+    pub fn is_same_secret(self, other: Pasted) -> bool {
+        let (own, other) = (self.as_bytes(), other.as_bytes());
+        std::ptr::eq(own, other) || own.ct_eq(other).into()
     }
 
     /// Whether it has the form of a descriptor, of an `spscan` or `spspend` key, or of JSON, which need no spend key.

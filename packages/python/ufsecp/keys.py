@@ -16,6 +16,7 @@ import duckdb
 import ufsecp
 from ufsecp.files import InputError
 from ufsecp.records import DEFAULT_MAX_LABEL, MAX_LABELS, Labels, Wallet
+from ufsecp.terminal import whole_number
 
 SCAN_KEY_VARIABLE = "UFSECP_SCAN_KEY"
 MAX_KEY_FILE_BYTES = 2**24
@@ -190,8 +191,7 @@ def _read_key_file(path: Path) -> str:
 
 
 def _max_label(text: str) -> int:
-    is_number = re.fullmatch(r"[0-9]{1,9}|[0-9]{1,3}([,_][0-9]{3}){1,2}", text.strip())
-    if not is_number or (label := int(text.replace(",", ""))) > MAX_LABELS:
+    if (label := whole_number(text)) is None or label > MAX_LABELS:
         raise argparse.ArgumentTypeError(f"write a number from 0 to {MAX_LABELS:,}")
     return label
 

@@ -37,6 +37,12 @@ def progress_bar() -> Iterator[Progress | None]:
         yield None if bar.disable else show
 
 
+def whole_number(text: str) -> int | None:
+    """An option's value of up to nine digits, which may be grouped as in 840,000. None for any other text."""
+    is_number = re.fullmatch(r"[0-9]{1,9}|[0-9]{1,3}([,_][0-9]{3}){1,2}", text.strip())
+    return int(text.replace(",", "")) if is_number else None
+
+
 class _StoreOnce(argparse.Action):
     """Stores an option's value, or True for a flag. argparse's own actions would drop all values but the last."""
 

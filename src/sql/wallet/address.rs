@@ -1,6 +1,5 @@
 //! `sp_address`.
 
-use k256::elliptic_curve::subtle::ConstantTimeEq;
 use ufsecp_bip352::{Keys, Network, Pasted};
 
 use super::arguments::{key_column, network};
@@ -70,11 +69,9 @@ impl<'a> Run<'a> {
         Ok(Self { scan_key, spend_key, keys: Keys::parse(scan_key, spend_key)?, rows: Vec::new(), labels: Vec::new() })
     }
 
-    /// The time that this takes does not show how much of two scan keys is the same.
     fn is_for(&self, scan_key: Pasted, spend_key: Option<Pasted>) -> bool {
-        let (own, other) = (self.scan_key.as_bytes(), scan_key.as_bytes());
         self.spend_key.map(Pasted::as_bytes) == spend_key.map(Pasted::as_bytes)
-            && (std::ptr::eq(own, other) || own.ct_eq(other).into())
+            && self.scan_key.is_same_secret(scan_key)
     }
 
     fn write(self, out: &mut Writer) -> Result<()> {

@@ -2,10 +2,10 @@
 
 import argparse
 import os
-import re
 from pathlib import Path
 
 from ufsecp import keys
+from ufsecp.terminal import whole_number
 
 
 def path(text: str) -> Path:
@@ -14,9 +14,9 @@ def path(text: str) -> Path:
 
 
 def height(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,9}|[0-9]{1,3}([,_][0-9]{3}){1,2}", text.strip()):
+    if (number := whole_number(text)) is None:
         raise argparse.ArgumentTypeError("write a block height, as in 840000")
-    return int(text.replace(",", ""))
+    return number
 
 
 def add_node(command: argparse.ArgumentParser, *, required: bool) -> None:

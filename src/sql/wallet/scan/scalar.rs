@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use k256::elliptic_curve::subtle::ConstantTimeEq;
 use sha2::{Digest, Sha256};
 use ufsecp_bip352::{Pasted, Payment};
 use ufsecp_engine::{scheduler, settings};
@@ -179,14 +178,13 @@ fn rows_by_wallet<'a>(args: &Chunk<'a>, expects_keys: bool) -> Result<Vec<(Keys<
     let lists =
         args.get(4).map(|labels| labels.lists().map_err(|_| labels.mismatch("a list of integers"))).transpose()?;
     let (mut wallets, mut places) = (Vec::<(Keys, Vec<usize>)>::new(), HashMap::new());
-    let mut last: Option<(&[u8], _, usize)> = None;
+    let mut last: Option<(Pasted, _, usize)> = None;
     for row in 0..args.rows() {
         let scan_key = scan_keys(row).ok_or(ArgumentError::NullScanKey)?;
         let (spend_key, labels) = (spend_keys(row), lists.as_ref().and_then(|lists| lists.get(row)));
         // Constants repeat in every row, and are hashed once.
-        let (secret, given) = (scan_key.as_bytes(), (spend_key.map(Pasted::as_bytes), labels.clone()));
-        let is_same = |before: &[u8]| std::ptr::eq(before, secret) || before.ct_eq(secret).into();
-        let place = match last.take().filter(|(key, before, _)| *before == given && is_same(key)) {
+        let given = (spend_key.map(Pasted::as_bytes), labels.clone());
+        let place = match last.take().filter(|(key, before, _)| *before == given && key.is_same_secret(scan_key)) {
             Some((.., place)) => place,
             None => {
                 let mut keys = Keys { scan_key, spend_key, labels, fingerprint: [0; 32] };
@@ -198,7 +196,7 @@ fn rows_by_wallet<'a>(args: &Chunk<'a>, expects_keys: bool) -> Result<Vec<(Keys<
             }
         };
         wallets[place].1.push(row);
-        last = Some((secret, given, place));
+        last = Some((scan_key, given, place));
     }
     Ok(wallets)
 }
