@@ -86,6 +86,19 @@ def con():
             keeper.execute("SELECT ufsecp_set(?, ?)", [name, "auto" if shown_as_auto else value]).fetchall()
 
 
+@pytest.fixture
+def wallet_folder(tmp_path, monkeypatch, con):
+    """A working folder with the test wallet in wallet.txt. Commands scan on the CPU, and write parts of 5 blocks."""
+    # It needs coincurve, which the emulated platforms do not have.
+    from history import DESCRIPTOR
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("UFSECP_PART_BLOCKS", "5")
+    monkeypatch.setenv("UFSECP_BACKEND", "cpu")
+    con.execute("SELECT ufsecp_set('backend', 'cpu')")
+    (tmp_path / "wallet.txt").write_text(DESCRIPTOR)
+
+
 @pytest.fixture(params=["cpu", "gpu"])
 def backend(request, con):
     if request.param == "gpu":

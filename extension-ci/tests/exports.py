@@ -81,13 +81,13 @@ def renamed(old, new):
     return as_lines([first, second | ({new: value} if new else {}), third])
 
 
-def by_duckdb(select, options=""):
+def by_duckdb(select, options="", rows=ROWS):
     """Writes a query over `rows`, whose columns are BLOBs, as DuckDB exports it."""
 
     def write(path):
         con = duckdb.connect()
         con.execute("CREATE TABLE rows (txid BLOB, height INTEGER, tweak BLOB, outputs BLOB[])")
-        con.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", ROWS)
+        con.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", rows)
         con.execute(f"COPY ({select}) TO '{path}' {options}")
 
     return write

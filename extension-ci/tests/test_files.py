@@ -279,13 +279,7 @@ def with_scripts(*extra):
 
 
 def as_parquet(rows):
-    def write(path):
-        con = duckdb.connect()
-        con.execute("CREATE TABLE rows (txid BLOB, height INTEGER, tweak BLOB, outputs BLOB[])")
-        con.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", rows)
-        con.execute(f"COPY rows TO '{path}'")
-
-    return write
+    return by_duckdb("FROM rows", rows=rows)
 
 
 WRITERS = {

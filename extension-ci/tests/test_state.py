@@ -35,12 +35,7 @@ KEY = ["--key-file=wallet.txt", "--max-label=7"]
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch, con):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("UFSECP_PART_BLOCKS", "5")
-    monkeypatch.setenv("UFSECP_BACKEND", "cpu")
-    con.execute("SELECT ufsecp_set('backend', 'cpu')")
-    Path("wallet.txt").write_text(DESCRIPTOR)
+def folder(wallet_folder):
     Path("other.txt").write_text(spscan(STRANGER))
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from fake_node import FakeNode
 from feed import UNSPENT, Books, kinds, watching
-from history import COINS, DESCRIPTOR, STRANGER, VERSION_1, VERSION_2, WALLET, history, output_key
+from history import COINS, STRANGER, VERSION_1, VERSION_2, WALLET, history, output_key
 from indexes import balance, ufsecp, wait_until, with_faulty_disk, write_manifest
 from sender import address, spscan, taproot
 from wallets import N, Wallet
@@ -44,12 +44,7 @@ class Site:
 
 
 @pytest.fixture
-def site(tmp_path, monkeypatch, con):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("UFSECP_PART_BLOCKS", "5")
-    monkeypatch.setenv("UFSECP_BACKEND", "cpu")
-    con.execute("SELECT ufsecp_set('backend', 'cpu')")
-    Path("wallet.txt").write_text(DESCRIPTOR)
+def site(wallet_folder, con):
     shutil.copytree(VERSION_2, "index")
     with FakeNode(history()[0]) as node:
         yield Site(con, node)
