@@ -4,7 +4,8 @@
 // multiple of G are parts for different work-items of one step, and the last step adds them up.
 // A term whose point is off the curve computes garbage, which curve_finish drops.
 //
-// Every row checks itself. Its scalars are computed twice, and any other fault leaves the sum off the curve.
+// Every row checks itself. Its quotients are multiplied back, its digits are computed twice, and any other fault leaves
+// the sum off the curve.
 
 // Every step has these arguments. ABSENT stands for a column that the formula does not have.
 #define TERMS args.s0
@@ -27,6 +28,8 @@
 #define FACTORS (scratch + args.sd)
 #define VALID (scratch + args.se)
 #define SHIFTS (scratch + args.sf)
+
+HELPER u256 scalar_load(__global const uint *words, uint index) { return u256_swap_bytes(u256_load(words, index)); }
 
 HELPER jacobian jacobian_load(__global const uint *words, uint index) {
     return jacobian_of(u256_load(words, 3 * index), u256_load(words, 3 * index + 1), u256_load(words, 3 * index + 2));
@@ -117,14 +120,19 @@ KERNEL(curve_parts) {
         if (products == 0) jacobian_store(PRODUCTS, i, jacobian_of(p.x, p.y, U256(1)));
         else u256_store(FACTORS, i, form == FORM_FULL ? U256(1) : p.y);
     } else if (i < count) {
+        __global const uint *scalars = input + (part < products ? SCALARS : BASES);
+        u256 quotient = U256(0), digits = U256(0);
+        if (DIVISORS != ABSENT) quotient = divide(scalar_load(scalars, i), scalar_load(input + DIVISORS, i), GROUP_ORDER);
         // The first pass gives the check word, and the second the digits.
         uint halves[10], check = 0, last_check = 0;
-        u256 digits = U256(0);
         ROLLED for (uint pass = 0; pass < 2 + HIDDEN_ZERO; pass++) {
             uint index = i + pass * HIDDEN_ZERO;
-            u256 k = u256_swap_bytes(u256_load(input + (part < products ? SCALARS : BASES), index));
-            if (DIVISORS != ABSENT) k = divide(k, u256_swap_bytes(u256_load(input + DIVISORS, index)), GROUP_ORDER);
+            u256 k = scalar_load(scalars, index);
             check = last_check;
+            if (DIVISORS != ABSENT) {
+                check ^= !is_quotient(quotient, k, scalar_load(input + DIVISORS, index), GROUP_ORDER);
+                k = quotient ^ pass * HIDDEN_ZERO;
+            }
             if (part < products) {
                 last_check = glv_split(halves, halves + 5, k);
             } else {

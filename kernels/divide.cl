@@ -46,6 +46,14 @@ HELPER signed30 signed30_mix(int u, const signed30 a, int v, const signed30 b) {
     return r;
 }
 
+// 1 / odd modulo 2^32. Each of Newton's steps doubles the right bits, of which there are three at the start.
+HELPER uint word_inverse(uint odd) {
+    uint inverse = odd;
+#pragma unroll
+    for (int i = 0; i < 4; i++) inverse *= 2 - odd * inverse;
+    return inverse;
+}
+
 // The w in [-2^29, 2^29) that makes low + w m a multiple of 2^30, where m * inverse = 1 modulo 2^32.
 HELPER int cancelling_multiple(uint low, uint inverse) {
     return (int)((0x20000000 - low * inverse) & LOW30) - 0x20000000;
@@ -57,9 +65,7 @@ HELPER int cancelling_multiple(uint low, uint inverse) {
 // Bernstein and Yang's division steps, 30 a round. With delta starting at 1/2, 590 steps suffice for 256 bits.
 HELPER u256 divide(u256 numerator, u256 denominator, u256 modulus) {
     const signed30 m = signed30_of(modulus);
-    uint inverse = modulus.s0;
-#pragma unroll
-    for (int i = 0; i < 4; i++) inverse *= 2 - modulus.s0 * inverse;
+    const uint inverse = word_inverse(modulus.s0);
 
     // Always d / f = e / g = the quotient. |d| and |e| grow by at most m / 2 a round.
     signed30 f = m, g = signed30_of(denominator);
@@ -97,4 +103,24 @@ HELPER u256 divide(u256 numerator, u256 denominator, u256 modulus) {
     d = signed30_mix(1, d, d.limb[8] < 0, m);
 #define WORD(i) FUNNEL(d.limb[i + 1], (uint)d.limb[i] << 2, 2 * i + 2)
     return (u256)(WORD(0), WORD(1), WORD(2), WORD(3), WORD(4), WORD(5), WORD(6), WORD(7));
+}
+
+// Whether quotient * denominator = numerator modulo GROUP_ORDER or FE_P, at a small part of a division's cost.
+//
+// Montgomery's steps divide the difference by 2^270. What is left is smaller than the modulus in size, so it is a
+// multiple of the modulus only if it is zero.
+HELPER bool is_quotient(u256 quotient, u256 numerator, u256 denominator, u256 modulus) {
+    const signed30 m = signed30_of(modulus), d = signed30_of(denominator);
+    const uint inverse = word_inverse(modulus.s0);
+    signed30 rest = signed30_of(numerator);
+    ROLLED for (int round = 0; round < 9; round++) {
+        const uint factor = 0 - (quotient.s0 & LOW30);
+        const int multiple = cancelling_multiple(factor * d.limb[0] + rest.limb[0], inverse);
+        rest = signed30_step(factor, d, 1, rest, multiple, m);
+        quotient = u256_shift_right(quotient, 0, 30);
+    }
+    int bits = 0;
+#pragma unroll
+    for (int i = 0; i < 9; i++) bits |= rest.limb[i];
+    return bits == 0;
 }
