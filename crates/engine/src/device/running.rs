@@ -1,6 +1,6 @@
 //! A worker with its program built, as its slots share it.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use ufsecp_ipc::DeviceInfo;
@@ -25,13 +25,16 @@ pub struct Running {
     pub info: DeviceInfo,
     pub counters: Arc<Counters>,
     pub damage: Damage,
+    /// How many of its slots have a launch on the device.
+    pub launches: AtomicUsize,
     /// Why it is out of service.
     fault: OnceLock<Fault>,
 }
 
 impl Running {
     pub fn new(worker: Worker, program: &'static Program, info: DeviceInfo, counters: Arc<Counters>) -> Self {
-        Self { worker, program, info, counters, damage: Damage::default(), fault: OnceLock::new() }
+        let (damage, launches, fault) = Default::default();
+        Self { worker, program, info, counters, damage, launches, fault }
     }
 
     /// Takes the worker out of service. The first reason stands.

@@ -98,7 +98,8 @@ impl Slot {
         // Should `write` panic, anything may have been written.
         self.dirty.input = room.input;
         let input = &mut self.memory.words()[self.buffers.input_range()];
-        let mut launch = Launch::new(&self.running.info.limits, room, input);
+        let others = self.running.launches.load(Ordering::Relaxed);
+        let mut launch = Launch::new(&self.running.info.limits, others, room, input);
         write(&mut launch);
         let (used, mut steps, input_sum) = launch.finish();
         self.dirty = dirty.max(used);
@@ -152,10 +153,14 @@ impl Slot {
         });
 
         let deadline = self.starting.unwrap_or_else(Deadline::driver);
-        self.running.worker.send(&self.channel, &run, doing, deadline)?;
-        meanwhile();
-        let answer = self.running.worker.answer(&self.channel, doing, deadline)?;
-        let Reply::Ran(times) = answer.map_err(|failure| Fault::from_failure(&failure, error_kind))? else {
+        let Running { worker, launches, .. } = &*self.running;
+        launches.fetch_add(1, Ordering::Relaxed);
+        let answer = worker.send(&self.channel, &run, doing, deadline).and_then(|()| {
+            meanwhile();
+            worker.answer(&self.channel, doing, deadline)
+        });
+        launches.fetch_sub(1, Ordering::Relaxed);
+        let Reply::Ran(times) = answer?.map_err(|failure| Fault::from_failure(&failure, error_kind))? else {
             return Err(Fault::new(Kind::Crash, "the worker did not answer the launch"));
         };
 

@@ -56,6 +56,7 @@ impl Add for Size {
 /// A launch being written. Regions start at multiples of [`Launch::ALIGN`] words; count that padding in a [`Size`].
 pub struct Launch<'a> {
     limits: &'a Limits,
+    others: usize,
     room: Size,
     input: &'a mut [u32],
     used: Size,
@@ -69,8 +70,8 @@ impl<'a> Launch<'a> {
     /// In words.
     pub const ALIGN: usize = 32;
 
-    pub(super) fn new(limits: &'a Limits, room: Size, input: &'a mut [u32]) -> Self {
-        Self { limits, room, input, used: Size::default(), steps: Vec::new(), sum: 0, summed: 0 }
+    pub(super) fn new(limits: &'a Limits, others: usize, room: Size, input: &'a mut [u32]) -> Self {
+        Self { limits, others, room, input, used: Size::default(), steps: Vec::new(), sum: 0, summed: 0 }
     }
 
     /// What it uses of each buffer, its steps, and the checksum of its input.
@@ -87,6 +88,11 @@ impl<'a> Launch<'a> {
     /// The device's.
     pub fn limits(&self) -> &Limits {
         self.limits
+    }
+
+    /// How many launches of the same program were on the device when this one was begun.
+    pub fn others(&self) -> usize {
+        self.others
     }
 
     /// The most that this launch can hold.

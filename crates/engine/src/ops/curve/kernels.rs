@@ -60,10 +60,11 @@ impl Formula {
     }
 
     /// Whether each half of a scalar gets a work-item. That takes a quarter off the longest chain and adds half to
-    /// the work, so it is for a launch that leaves most of the device, and of the scratch, unused.
+    /// the work, so it is for launches that together leave much of the device unused. The others are taken to be as
+    /// large as this one.
     fn splits(self, terms: usize, launch: &Launch) -> bool {
         self.has_scalars()
-            && terms <= FEW_TERMS.max(shared::lanes(launch.limits()) / 3)
+            && terms <= FEW_TERMS.max(shared::lanes(launch.limits()) / 2 / (1 + launch.others()))
             && terms * (2 * self.scratch_of_term() + JACOBIAN) + 5 * Launch::ALIGN <= launch.room().scratch
     }
 }
