@@ -59,7 +59,7 @@ struct Watched {
 struct Recent {
     batches: VecDeque<Arc<Marks>>,
     rows: usize,
-    /// How many leading batches the last look back compared, and how many transactions were watched then.
+    /// How many leading batches have been taken for a look back, since this many transactions were first watched.
     compared: usize,
     compared_with: usize,
 }
@@ -104,11 +104,12 @@ impl Splits {
         Ok(())
     }
 
-    /// Compares the rows that are not forgotten with the watched transactions, unless that was done before.
+    /// Compares the rows that are not forgotten with the watched transactions, unless that was done before. Threads
+    /// that call it together share the batches.
     pub fn look_back(&self) -> Result<()> {
         let watched = self.watched().outputs.len();
-        let batches = lock(&self.recent).take_uncompared(watched);
-        batches.iter().try_for_each(|marks| self.watched().compare(marks))
+        let mut batches = std::iter::from_fn(|| lock(&self.recent).take_uncompared(watched));
+        batches.try_for_each(|marks| self.watched().compare(&marks))
     }
 
     /// Gives the memory back.
@@ -203,11 +204,12 @@ impl Recent {
         forgotten
     }
 
-    /// The batches that have not been compared with this many watched transactions. They now count as compared.
-    fn take_uncompared(&mut self, watched: usize) -> Vec<Arc<Marks>> {
-        let first = if watched == self.compared_with { self.compared } else { 0 };
-        (self.compared, self.compared_with) = (self.batches.len(), watched);
-        self.batches.range(first..).cloned().collect()
+    /// A batch that has not been compared with this many watched transactions. It now counts as compared.
+    fn take_uncompared(&mut self, watched: usize) -> Option<Arc<Marks>> {
+        if watched > self.compared_with {
+            (self.compared, self.compared_with) = (0, watched);
+        }
+        self.batches.get(self.compared).cloned().inspect(|_| self.compared += 1)
     }
 }
 
