@@ -193,6 +193,8 @@ static cl_event failed_event, dependent_event;
 static cl_int get_event_info(cl_event event, cl_event_info name, size_t room, void *to, size_t *size_out) {
     cl_command_type type;
     real.clGetEventInfo(event, CL_EVENT_COMMAND_TYPE, sizeof type, &type, NULL);
+    if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && type == CL_COMMAND_MARKER && is("run", "event_error"))
+        return ANSWER(cl_int, CL_INVALID_KERNEL_ARGS);
     if (name == CL_EVENT_COMMAND_EXECUTION_STATUS && type == CL_COMMAND_NDRANGE_KERNEL) {
         if (event == failed_event) return ANSWER(cl_int, CL_MEM_OBJECT_ALLOCATION_FAILURE);
         if (event == dependent_event) return ANSWER(cl_int, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
@@ -215,6 +217,8 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
         if (is("run", "no_resources")) return CL_OUT_OF_RESOURCES;
         if (is("run", "slow")) usleep(20000);
         if (is("run", "skip_one")) items -= *local;
+        // The kernel does not run, and only its event says so.
+        if (is("run", "event_error")) items = 0;
         if (is("run", "wrong_table")) fill(queue, buffers[TABLE], 7, 0, 0);
         static atomic_flag has_struck;
         if (is("run", "wrong_table_once") && !atomic_flag_test_and_set(&has_struck))

@@ -188,6 +188,19 @@ def test_fault_in_mid_scan(driver, fault):
     assert result["backend"].startswith("cpu (Faulty GPU: ")
 
 
+def test_error_that_only_an_event_reports_is_named_though_small_launches_have_no_events(driver):
+    script = """
+        scan("gpu")
+        set_fault("run_event_error 6")
+        report(outcome(during=scan("gpu", batch_size=100)))
+    """
+    result = driver.run(script)
+    (device,), during = result["devices"], result["during"]
+    assert device["state"] == "crashed" and "a queued command failed with CL_INVALID_KERNEL_ARGS" in device["reason"]
+    assert "no proof" in during["warning"] and device["faults"] > 1
+    assert during["rows_gpu"] > 0 and during["rows_cpu"] == ROWS - during["rows_gpu"]
+
+
 #: One flipped bit can look like each of these, so it takes several before the device is set aside.
 DAMAGE = {
     "run_skip_all": "no proof",

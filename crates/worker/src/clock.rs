@@ -1,5 +1,6 @@
 //! The unit of a device's profiling clock. OpenCL promises nanoseconds, but Apple's driver counts ticks of about 42.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::event::Event;
@@ -18,7 +19,7 @@ struct Reading {
 
 /// The nanoseconds in one tick, measured against the host's clock, or `None` if the device has no clock that runs.
 /// `enqueue` queues a short command.
-pub fn tick_nanoseconds(mut enqueue: impl FnMut() -> Option<Event>) -> Option<f64> {
+pub fn tick_nanoseconds(mut enqueue: impl FnMut() -> Option<Arc<Event>>) -> Option<f64> {
     let first = read(&mut enqueue)?;
     std::thread::sleep(PAUSE);
     let second = read(&mut enqueue)?;
@@ -29,7 +30,7 @@ pub fn tick_nanoseconds(mut enqueue: impl FnMut() -> Option<Event>) -> Option<f6
 }
 
 /// The most exact of several readings, since a busy host can hold up any one.
-fn read(enqueue: &mut impl FnMut() -> Option<Event>) -> Option<Reading> {
+fn read(enqueue: &mut impl FnMut() -> Option<Arc<Event>>) -> Option<Reading> {
     let once = |_| {
         let before = Instant::now();
         let event = enqueue()?;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::ptr::null_mut;
+use std::sync::Arc;
 
 use opencl_sys::{CL_EVENT_COMMAND_EXECUTION_STATUS, CL_PROFILING_COMMAND_END, CL_PROFILING_COMMAND_START, cl_event};
 use ufsecp_ipc::Failure;
@@ -18,11 +19,17 @@ unsafe impl Send for Event {}
 unsafe impl Sync for Event {}
 
 impl Event {
+    /// Queues a command, and gives its event if that `is_wanted`.
+    ///
     /// # Safety
-    /// When `enqueue` succeeds, it has written a new event to the place that it was given.
-    pub unsafe fn of(enqueue: impl FnOnce(*mut cl_event) -> opencl::Result<()>) -> opencl::Result<Self> {
+    /// When `enqueue` succeeds, it has written a new event to the place that it was given, unless that was null.
+    pub unsafe fn of(
+        is_wanted: bool,
+        enqueue: impl FnOnce(*mut cl_event) -> opencl::Result<()>,
+    ) -> opencl::Result<Option<Arc<Self>>> {
         let mut event = null_mut();
-        enqueue(&mut event).map(|()| Self(event))
+        enqueue(if is_wanted { &mut event } else { null_mut() })?;
+        Ok(is_wanted.then(|| Arc::new(Self(event))))
     }
 
     /// A wait list of this event alone.

@@ -33,7 +33,7 @@ pub fn use_loader(loader: &'static Library) {
         clCreateProgramWithSource clCreateProgramWithBinary clBuildProgram clGetProgramBuildInfo clGetProgramInfo
         clCreateKernel clGetKernelWorkGroupInfo clSetKernelArg clEnqueueNDRangeKernel clEnqueueMapBuffer
         clEnqueueWriteBuffer clEnqueueReadBuffer clFlush clWaitForEvents clGetEventInfo clGetEventProfilingInfo
-        clReleaseEvent
+        clFinish clReleaseEvent
     }
     LOADER.store(table, Ordering::Release);
 }

@@ -22,14 +22,17 @@ const AT_ONCE: usize = 4;
 /// The ends of the latest large launches, oldest first. A worker has one device, which all its slots share.
 static ENDS: Mutex<VecDeque<Arc<Event>>> = Mutex::new(VecDeque::new());
 
+pub fn is_large(run: &Run, limits: &Limits) -> bool {
+    run.steps.first().is_some_and(|step| step.items / limits.compute_units >= LARGE)
+}
+
 /// The last place in the order, which is held while a launch's steps are queued.
 pub struct Turn(MutexGuard<'static, VecDeque<Arc<Event>>>);
 
 impl Turn {
     /// `None` for a launch that is not large.
     pub fn take(run: &Run, limits: &Limits) -> Option<Self> {
-        let is_large = run.steps.first()?.items / limits.compute_units >= LARGE;
-        is_large.then(|| Self(ENDS.lock().unwrap_or_else(PoisonError::into_inner)))
+        is_large(run, limits).then(|| Self(ENDS.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     /// The end to wait for, if it is still to come. A command that waited for a failed one would fail too.

@@ -15,11 +15,14 @@ use crate::clock;
 use crate::error::{During, failure, out_of_order, system};
 use crate::event::Event;
 use crate::opencl::{self, call, create, query};
-use crate::order::Turn;
+use crate::order::{self, Turn};
 use crate::session::Session;
 
 /// Some drivers compile a kernel at its first launch, on the calling thread.
 const STACK_BYTES: usize = 64 << 20;
+
+/// A command's event, if one was asked for.
+type Queued = Result<Option<Arc<Event>>, Failure>;
 
 /// Like a [`Session`]'s, its OpenCL objects last until the process ends.
 struct Slot {
@@ -76,7 +79,7 @@ pub fn start(
         eprintln!("transfers use pageable memory: {}", failure.message);
     }
     if timed {
-        slot.tick = clock::tick_nanoseconds(|| slot.upload(slot.proof, buffers.proof_range().start, 1).ok());
+        slot.tick = clock::tick_nanoseconds(|| slot.upload(slot.proof, buffers.proof_range().start, 1, true).ok()?);
     }
     let serve = move || {
         while let Ok(run) = channel.receive(None) {
@@ -108,6 +111,8 @@ impl Slot {
         if let Err(failure) = self.enqueue(run, &mut events).and_then(|()| self.wait(&events)) {
             // The host may reuse the shared memory as soon as it has the answer.
             events.last().map(|last| last.wait());
+            // SAFETY: the queue is alive.
+            unsafe { call!(clFinish(self.queue)) }.ok();
             std::mem::forget(events);
             return Err(failure);
         }
@@ -116,22 +121,29 @@ impl Slot {
             Some((ticks.end.saturating_sub(ticks.start) as f64 * tick) as u64)
         };
         let downloads = 1 + usize::from(run.output > 0);
-        let steps = &events[events.len() - downloads - run.steps.len()..][..run.steps.len()];
-        Ok(Reply::Ran(steps.iter().map(nanoseconds).collect::<Option<_>>().unwrap_or_default()))
+        let steps = events.iter().skip(events.len().saturating_sub(downloads + run.steps.len())).take(run.steps.len());
+        Ok(Reply::Ran(steps.map(nanoseconds).collect::<Option<_>>().unwrap_or_default()))
+    }
+
+    /// Whether every command gets an event, and not just the last. NVIDIA's driver serves one thread at a time, and on
+    /// an H200 events cost a stream of small launches 8% of its rate. A command that fails without one still spoils the
+    /// launch's proof. The host then uploads a new proof, so the next launch has events, and gives the error's code.
+    fn wants_events(&self, run: &Run) -> bool {
+        run.upload_proof || self.tick.is_some() || order::is_large(run, &self.limits)
     }
 
     fn enqueue(&mut self, run: &Run, events: &mut Vec<Arc<Event>>) -> Result<(), Failure> {
+        let (proof, wants_events) = (self.buffers.proof_range().start, self.wants_events(run));
+        let (input, output) = (self.buffers.input_range().start, self.buffers.output_range().start);
         if run.upload_proof {
-            events.push(self.upload(self.proof, self.buffers.proof_range().start, PROOF_WORDS)?.into());
+            events.extend(self.upload(self.proof, proof, PROOF_WORDS, wants_events)?);
         }
-        events.push(self.upload(self.input, self.buffers.input_range().start, run.input.max(1) as usize)?.into());
+        events.extend(self.upload(self.input, input, run.input.max(1) as usize, wants_events)?);
         self.enqueue_steps(run, events)?;
         if run.output > 0 {
-            events.push(self.download(self.output, self.buffers.output_range().start, run.output as usize)?.into());
+            events.extend(self.download(self.output, output, run.output as usize, wants_events)?);
         }
-        events.push(
-            self.download(self.proof, self.buffers.proof_range().start, (run.steps.len() + 1) * PROOF_LANES)?.into(),
-        );
+        events.extend(self.download(self.proof, proof, (run.steps.len() + 1) * PROOF_LANES, true)?);
         self.flush()
     }
 
@@ -141,7 +153,7 @@ impl Slot {
         // Should that launch fail, this one fails too. Its error then comes first, since it names the cause.
         events.splice(..0, after.clone());
         for (row, step) in (1..).zip(&run.steps) {
-            events.push(self.enqueue_step(step, run.nonce, row, after.take().as_deref())?.into());
+            events.extend(self.enqueue_step(run, step, row, after.take().as_deref())?);
         }
         if let Some((turn, end)) = turn.zip(events.last()) {
             self.flush()?;
@@ -155,27 +167,29 @@ impl Slot {
         unsafe { call!(clFlush(self.queue)) }.during("clFlush")
     }
 
-    fn upload(&mut self, buffer: cl_mem, start: usize, words: usize) -> Result<Event, Failure> {
+    fn upload(&mut self, buffer: cl_mem, start: usize, words: usize, wants_event: bool) -> Queued {
         let (queue, from) = (self.queue, self.memory.words()[start..][..words].as_ptr().cast());
         // SAFETY: the words are in the shared memory, which the host leaves alone until `run` has answered.
         unsafe {
-            Event::of(|event| {
+            Event::of(wants_event, |event| {
                 call!(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, 4 * words, from, 0, null(), event))
             })
         }
         .during("clEnqueueWriteBuffer")
     }
 
-    fn download(&mut self, buffer: cl_mem, start: usize, words: usize) -> Result<Event, Failure> {
+    fn download(&mut self, buffer: cl_mem, start: usize, words: usize, wants_event: bool) -> Queued {
         let (queue, to) = (self.queue, self.memory.words()[start..][..words].as_mut_ptr().cast());
         // SAFETY: as for an upload.
         unsafe {
-            Event::of(|event| call!(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 4 * words, to, 0, null(), event)))
+            Event::of(wants_event, |event| {
+                call!(clEnqueueReadBuffer(queue, buffer, CL_FALSE, 0, 4 * words, to, 0, null(), event))
+            })
         }
         .during("clEnqueueReadBuffer")
     }
 
-    fn enqueue_step(&mut self, step: &Step, nonce: u32, row: u32, after: Option<&Event>) -> Result<Event, Failure> {
+    fn enqueue_step(&mut self, run: &Run, step: &Step, row: u32, after: Option<&Event>) -> Queued {
         if !self.kernels.contains_key(&step.kernel) {
             self.kernels.insert(step.kernel.clone(), self.create_kernel(&step.kernel)?);
         }
@@ -186,9 +200,9 @@ impl Slot {
         // SAFETY: every kernel has the parameters of `kernels/launch.cl`, both sizes have one dimension, and the list
         // holds live events.
         unsafe {
-            let words = (5..).zip([nonce, row, step.items]).try_for_each(|(index, word)| set(kernel, index, &word));
+            let words = (5..).zip([run.nonce, row, step.items]).try_for_each(|(index, word)| set(kernel, index, &word));
             words.and_then(|()| set(kernel, 8, &step.args)).during("clSetKernelArg")?;
-            Event::of(|event| {
+            Event::of(self.wants_events(run), |event| {
                 call!(clEnqueueNDRangeKernel(queue, kernel, 1, null(), &global, &local, waits, list, event))
             })
             .map_err(|code| failure(&format!("clEnqueueNDRangeKernel for {}", step.kernel), code))
