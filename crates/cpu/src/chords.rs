@@ -1,7 +1,7 @@
 //! One point plus each of many, in variable time. It is the inner loop of a search through one transaction.
 
 use crate::Simd;
-use crate::affine::{Affine, Inverter, Point, chord, gather};
+use crate::affine::{Affine, Inverter, Point, chord, gather, unpack};
 use crate::field::{Fe, Field};
 use crate::labels::prefix;
 
@@ -59,15 +59,24 @@ fn prefixes<F: Field>(point: Affine, others: &[Affine], both_signs: bool) -> Vec
 
 /// The x-only key of each pair's sum, with one inversion for all. `None` is infinity.
 pub fn keys_var(pairs: &[(Option<Affine>, Affine)]) -> Vec<Option<[u8; 32]>> {
-    let run = |(point, other): &(Option<Affine>, Affine)| point.map_or(Fe::ZERO, |point| other.x - point.x);
-    let mut inverses: Vec<_> = pairs.iter().map(run).collect();
-    Fe::invert_all_var(&mut inverses);
-    let key = |(&(point, other), inverse): (&(Option<Affine>, Affine), Fe)| match point {
-        None => Some(other.x_only()),
-        Some(point) if inverse.is_zero() => point.add_var(other).map(Affine::x_only),
-        Some(point) => Some((chord(&point, &other, false, &inverse).square() - point.x - other.x).to_be_bytes()),
-    };
-    pairs.iter().zip(inverses).map(key).collect()
+    with_field!(Simd::best(), F => keys::<F>(pairs))
+}
+
+fn keys<F: Field>(pairs: &[(Option<Affine>, Affine)]) -> Vec<Option<[u8; 32]>> {
+    // The other point stands in for infinity, so that this pair has a zero denominator too.
+    let (mut points, mut others) = (Vec::<Point<F>>::new(), Vec::<Point<F>>::new());
+    in_lanes!(for lanes in pairs.chunks(F::LANES) {
+        let pair = |lane| lanes.get(lane).unwrap_or(&lanes[0]);
+        points.push(gather(|lane| pair(lane).0.unwrap_or(pair(lane).1)));
+        others.push(gather(|lane| pair(lane).1));
+    });
+    let (mut inverter, mut sums) = (Inverter::<F>::new(points.len()), vec![None; pairs.len()]);
+    inverter.add(&mut points, &others, &[]);
+    unpack(&points, &mut sums);
+    for (i, &(point, other)) in inverter.zeros.iter().filter_map(|&i| Some((i, pairs.get(i)?))) {
+        sums[i] = point.map_or(Some(other), |point| point.add_var(other));
+    }
+    sums.into_iter().map(|sum| sum.map(Affine::x_only)).collect()
 }
 
 #[cfg(test)]
@@ -94,6 +103,21 @@ mod tests {
                     got.sort_unstable();
                     assert_eq!(got, expected);
                 }
+            }
+        }
+    }
+
+    field_test! {
+        fn keys_equal_k256_with_infinity_a_doubling_and_a_cancellation<F>() {
+            let mut draw = Draw::new(353);
+            for count in 0..=2 * F::LANES + 3 {
+                let mut pairs: Vec<_> = (0..count).map(|_| (draw.point(), draw.point())).collect();
+                for (i, (point, other)) in pairs.iter_mut().enumerate() {
+                    *point = [*point, *other, -*other, *other - *other, *point][(i + count) % 5];
+                }
+                let ours: Vec<_> = pairs.iter().map(|&(point, other)| (affine(point), affine(other).unwrap())).collect();
+                let expected = pairs.iter().map(|(point, other)| affine(point + other).map(Affine::x_only));
+                assert!(keys::<F>(&ours).into_iter().eq(expected));
             }
         }
     }
