@@ -33,7 +33,7 @@ def run(bench: Bench) -> None:
     if not bench.has_real_gpu:
         bench.record("not measured: busy and many wallets, with no GPU", None, "")
         return
-    rows = min(bench.rows("gpu"), 2**24)
+    rows = bench.rows("gpu")
     table = busy_table(bench, rows, 10)
     for function, target in ("ufsecp_scan", 10e6), ("sp_scan", 15e6):
         rate = rows / busy(table, rows, 10, function).seconds(bench, "auto")
