@@ -79,7 +79,7 @@ HELPER fe fe_half(fe a) {
 // Zero for zero. It costs about 70 multiplications, so rows share it through invert.cl.
 HELPER fe fe_invert(fe a) { return divide(U256(1), fe_canonical(a), FE_P); }
 
-// Without PTX, lazy.cl has the products.
+// Without PTX, lazy_int.cl or lazy_float.cl has the products.
 #ifdef USE_PTX
 
 // top * C for top < 2^33, which is below 2^66.

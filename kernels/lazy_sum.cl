@@ -43,26 +43,49 @@ CALLED affine affine_scale(const affine p, fe scale) {
                      products_value(plus_product(NO_PRODUCTS, lazy_of(p.y), sss)));
 }
 
-// 3M + 4S. Both y and z come out negated, which is the same point. The products that make y have the weight 5.
+// 3M + 4S. Both y and z come out negated, which is the same point.
+#ifdef USE_FLOAT
+
+// A factor would multiply a square's error, so the slope is halved instead. The products that make y have the weight 7.
 HELPER partial point_double(const partial p, uint *risk) {
-    lazy slope = lazy_reduce(plus_square(NO_PRODUCTS, 3, p.x));
-    lazy twice_yy = lazy_reduce(plus_square(NO_PRODUCTS, 2, p.y));
+    lazy z = lazy_mul(lazy_negate(p.y, 2), p.z), yy = lazy_square(p.y), minus_v = lazy_negate(lazy_mul(p.x, yy), 2);
+    lazy xx = lazy_square(p.x), slope = lazy_add(xx, lazy_half(xx));
+    lazy x = lazy_reduce(plus_square(products_from(lazy_add(minus_v, minus_v)), slope));
+    partial r = {x, lazy_reduce(plus_square(plus_product(NO_PRODUCTS, slope, lazy_add(x, minus_v)), yy)), z};
+    return r;
+}
+
+#else
+
+// The products that make y have the weight 5.
+HELPER partial point_double(const partial p, uint *risk) {
+    lazy slope = lazy_reduce(plus_squares(NO_PRODUCTS, 3, p.x));
+    lazy twice_yy = lazy_reduce(plus_squares(NO_PRODUCTS, 2, p.y));
     lazy z = lazy_mul(lazy_negate(lazy_add(p.y, p.y), 3), p.z), v = lazy_mul(lazy_add(p.x, p.x), twice_yy);
-    lazy x = lazy_reduce(plus_square(products_from(lazy_negate(lazy_add(v, v), 3)), 1, slope));
-    products y = plus_square(plus_product(NO_PRODUCTS, slope, lazy_add(x, lazy_negate(v, 2))), 2, twice_yy);
+    lazy x = lazy_reduce(plus_square(products_from(lazy_negate(lazy_add(v, v), 3)), slope));
+    products y = plus_squares(plus_product(NO_PRODUCTS, slope, lazy_add(x, lazy_negate(v, 2))), 2, twice_yy);
     partial r = {x, lazy_reduce(y), z};
     return r;
 }
+
+#endif
 
 // The way from p to another point, at p's z. Both have the weight 1.
 typedef struct {
     lazy rise, run;
 } chord;
 
+#define PRODUCT_LESS(a, b, c) lazy_reduce(plus_product(products_from(lazy_negate(c, 2)), a, b))
+
 HELPER chord chord_to(const partial p, const addend q) {
+#ifdef USE_FLOAT
+    // This order holds one value fewer at a time, and the registers have no room for more.
+    lazy zz = lazy_square(p.z), run = PRODUCT_LESS(q.x, zz, p.x), zzz = lazy_mul(zz, p.z);
+    chord r = {PRODUCT_LESS(q.y, zzz, p.y), run};
+#else
     lazy zz = lazy_square(p.z), zzz = lazy_mul(zz, p.z);
-    chord r = {lazy_reduce(plus_product(products_from(lazy_negate(p.y, 2)), q.y, zzz)),
-               lazy_reduce(plus_product(products_from(lazy_negate(p.x, 2)), q.x, zz))};
+    chord r = {PRODUCT_LESS(q.y, zzz, p.y), PRODUCT_LESS(q.x, zz, p.x)};
+#endif
     return r;
 }
 
@@ -70,7 +93,7 @@ HELPER chord chord_to(const partial p, const addend q) {
 HELPER partial point_along(const partial p, const chord way, bool tangent, uint skip) {
     lazy z = lazy_mul(p.z, way.run), run2 = lazy_square(way.run), run3 = lazy_mul(run2, way.run);
     lazy v = lazy_mul(p.x, run2), taken = lazy_add(lazy_add(v, v), lazy_select(run3, LAZY_ZERO, 0 - (uint)tangent));
-    lazy x = lazy_select(lazy_reduce(plus_square(products_from(lazy_negate(taken, 4)), 1, way.rise)), v, skip);
+    lazy x = lazy_select(lazy_reduce(plus_square(products_from(lazy_negate(taken, 4)), way.rise)), v, skip);
     products y = plus_product(NO_PRODUCTS, way.rise, lazy_add(v, lazy_negate(x, 2)));
     partial r = {x, lazy_reduce(plus_product(y, p.y, lazy_negate(run3, 2))), z};
     return r;

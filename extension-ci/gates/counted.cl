@@ -8,6 +8,9 @@
 #include "divide.cl"
 #include "field.cl"
 #include "lazy.cl"
+#include "lazy_int.cl"
+#include "lazy_float.cl"
+#include "lazy_mul.cl"
 #include "point.cl"
 #include "lazy_sum.cl"
 

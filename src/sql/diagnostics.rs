@@ -73,6 +73,7 @@ fn run<T>(
     columns: fn(Option<&T>) -> Row,
 ) -> Result<Vec<Row>> {
     let mut variants = shared::VARIANTS.to_vec();
+    let is_named = arguments.text("variant").is_some();
     if let Some(name) = arguments.text("variant") {
         let names = variants.iter().map(|variant| variant.name).collect::<Vec<_>>().join(", ");
         variants.retain(|variant| variant.name.eq_ignore_ascii_case(name.trim()));
@@ -91,7 +92,7 @@ fn run<T>(
     let try_device = move |device: Report| {
         let id = device.id?;
         for suite in SUITES.iter().filter(|suite| !trials(suite).is_empty()) {
-            for variant in variants.iter().filter(|variant| device::offers(id, variant)) {
+            for variant in variants.iter().filter(|variant| device::offers(id, variant, is_named)) {
                 let mut slot = Slot::open(id, suite.program, variant);
                 for &(name, trial) in trials(suite) {
                     let outcome = slot.as_mut().map_err(|fault| Fault::clone(fault)).and_then(trial);

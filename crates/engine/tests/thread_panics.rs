@@ -32,7 +32,7 @@ static PROGRAM: Program = Program {
     name: "double",
     constants: &[],
     sources: &[],
-    variants: &[Variant { name: "only", defines: "", options: "", needs: None }],
+    variants: &[Variant { name: "only", defines: "", options: "", needs: None, pays: |_| true }],
     slots: 2,
     slot_size: Size { input: 1 << 12, scratch: 1 << 12, output: 1 << 12 },
     table_words: |_| 0,

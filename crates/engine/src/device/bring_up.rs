@@ -32,8 +32,9 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn suits(&self, variant: &Variant) -> bool {
-        variant.needs.is_none_or(|name| self.info.extensions.split_whitespace().any(|extension| extension == name))
+    pub fn suits(&self, variant: &Variant, is_named: bool) -> bool {
+        let extensions: Vec<_> = self.info.extensions.split_whitespace().collect();
+        variant.needs.is_none_or(|name| extensions.contains(&name)) && (is_named || (variant.pays)(&extensions))
     }
 }
 
@@ -127,7 +128,7 @@ impl<'a> BringUp<'a> {
         let started = Instant::now();
         let mut result = Err(Fault::new(Kind::Unusable, "no kernel variant suits this device"));
         for (index, variant) in self.program.variants.iter().enumerate() {
-            if !self.target.suits(variant) {
+            if !self.target.suits(variant, false) {
                 continue;
             }
             if index < order.first_variant {

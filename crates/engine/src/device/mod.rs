@@ -89,9 +89,11 @@ pub(crate) fn count_fallback(program: &Program, on_cpu: u64, redone: u64) {
     with_registry(|registry| registry.count_fallback(program, on_cpu, redone));
 }
 
-/// Whether the device with this id has what the variant needs.
-pub fn offers(device: u32, variant: &Variant) -> bool {
-    with_registry(|registry| registry.devices.get(device as usize).is_some_and(|device| device.target.suits(variant)))
+/// Whether the device with this id has what the variant needs, and gains by it unless the user has named it.
+pub fn offers(device: u32, variant: &Variant, is_named: bool) -> bool {
+    with_registry(|registry| {
+        registry.devices.get(device as usize).is_some_and(|device| device.target.suits(variant, is_named))
+    })
 }
 
 impl Slot {

@@ -39,6 +39,8 @@ pub struct Variant {
     pub options: &'static str,
     /// The variant is tried only on a device that reports this OpenCL extension.
     pub needs: Option<&'static str>,
+    /// Whether it is worth trying on a device with these extensions. On others it runs only when it is named.
+    pub pays: fn(&[&str]) -> bool,
 }
 
 impl Program {

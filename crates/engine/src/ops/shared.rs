@@ -14,9 +14,18 @@ pub const VARIANTS: &[Variant] = &[
         // Four groups then fit a compute unit.
         options: "-cl-std=CL1.2 -cl-nv-maxrregcount=128",
         needs: Some("cl_nv_device_attribute_query"),
+        pays: |_| true,
     },
-    Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None },
-    Variant { name: "plain", defines: "#define PLAIN", options: "", needs: None },
+    Variant {
+        name: "intel-float",
+        defines: "#define USE_FLOAT",
+        options: "-cl-std=CL1.2",
+        needs: None,
+        // From Ice Lake to Arc A, Intel's GPUs have neither doubles nor a 64-bit addition.
+        pays: |extensions| extensions.contains(&"cl_intel_subgroups") && !extensions.contains(&"cl_khr_fp64"),
+    },
+    Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None, pays: |_| true },
+    Variant { name: "plain", defines: "#define PLAIN", options: "", needs: None, pays: |_| true },
 ];
 
 /// What [`LAYERS`] needs.
@@ -30,6 +39,9 @@ pub const LAYERS: &str = concat!(
     include_str!("../../../../kernels/divide.cl"),
     include_str!("../../../../kernels/field.cl"),
     include_str!("../../../../kernels/lazy.cl"),
+    include_str!("../../../../kernels/lazy_int.cl"),
+    include_str!("../../../../kernels/lazy_float.cl"),
+    include_str!("../../../../kernels/lazy_mul.cl"),
     include_str!("../../../../kernels/quick.cl"),
     include_str!("../../../../kernels/point.cl"),
     include_str!("../../../../kernels/quick_sum.cl"),
