@@ -12,7 +12,7 @@ use crate::ops::shared::{self, FE, GROUP};
 use crate::scheduler::{self, Kernels, Known, Segment};
 
 /// DuckDB's threads each wait on one vector, so a launch's latency sets the rate. With fewer slots vectors queue, and
-/// with more they make so many launches that those queue in the driver.
+/// with more they make so many launches that those queue in the driver. On an H200, 8 slots are 7% slower than 12.
 pub static PROGRAM: Program = Program {
     name: "curve",
     constants: &[
@@ -31,8 +31,8 @@ pub static PROGRAM: Program = Program {
         include_str!("../../../../../kernels/curve.cl"),
     ],
     variants: shared::VARIANTS,
-    slots: 8,
-    slot_size: Size { input: 3 << 20, scratch: 12 << 20, output: 10 << 17 },
+    slots: 12,
+    slot_size: Size { input: 2 << 20, scratch: 8 << 20, output: 7 << 17 },
     table_words: shared::table_words,
     fill_table: shared::fill_table,
     self_test: |slot| {
