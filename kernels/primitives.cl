@@ -80,6 +80,7 @@ HELPER jacobian quick_primitive(ROW_PARAMETERS, uint *risk) {
     else {
         if (args.s0 == 5) wide = WIDE_LESS(wide, c);
         if (args.s0 == 6) wide = WIDE_SUB(wide, other);
+        if (args.s0 == 7) wide = WIDE_SQUARE(a);
         r = REDUCE(wide);
     }
 #else
@@ -88,8 +89,13 @@ HELPER jacobian quick_primitive(ROW_PARAMETERS, uint *risk) {
     if (args.s0 == 6) sum = plus_product(sum, lazy_negate(lazy_of(c), 6), lazy_of(d));
     if (args.s0 == 0) r = lazy_value(lazy_add(lazy_of(a), lazy_of(b)));
     else if (args.s0 == 1) r = lazy_value(lazy_add(lazy_of(a), lazy_negate(lazy_of(b), 6)));
+#ifdef USE_FLOAT
+    else if (args.s0 == 2) r = lazy_value(lazy_half(lazy_negate(lazy_negate(lazy_of(a), 2), 3)));
+#else
     else if (args.s0 == 2) r = fe_half(a);
+#endif
     else if (args.s0 == 3) r = lazy_value(lazy_negate(lazy_of(a), 7));
+    else if (args.s0 == 7) r = lazy_value(lazy_square(lazy_negate(lazy_of(a), 2)));
     else r = lazy_value(lazy_reduce(plus_product(sum, lazy_of(a), lazy_of(b))));
 #endif
     return jacobian_of(r, U256(0), U256(0));

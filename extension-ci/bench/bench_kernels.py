@@ -19,7 +19,7 @@ TARGETS = {"nvidia-ptx": 63.5e6, "portable": 45e6}
 #: reading of the table, so their target is in the `wallet` family.
 SHARES = {"10 labels": (0.85, 1), "33-byte tweaks": (0.75, 1), "100,000 labels": (0.5, 1), "16 wallets": (None, 16)}
 #: The most instructions of a multiplication, of one with its call, and of a doubling.
-MOST_INSTRUCTIONS = {"skl": (358, 358, 2539), "tgllp": (524, 524, 3532)}
+MOST_INSTRUCTIONS = {"skl": (358, 358, 2539), "tgllp": (524, 524, 3532), "acm-g10": (524, 524, 3532)}
 MOST_ON_AMD = (220, 220, 1500)
 
 COUNTS = ROOT / "extension-ci/gates/counts.py"

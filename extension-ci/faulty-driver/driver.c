@@ -100,6 +100,10 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t r
     case CL_DEVICE_MAX_WORK_ITEM_SIZES: return ANSWER(three_sizes, small ? 3 : 256, 1, 1);
     case CL_DEVICE_MAX_COMPUTE_UNITS:
         return is("order", "behind") ? ANSWER(cl_uint, 1) : real.clGetDeviceInfo(device, name, room, to, size_out);
+    case CL_DEVICE_EXTENSIONS:
+        if (is("intel", "doubles")) return TEXT("cl_khr_fp64 cl_intel_subgroups");
+        if (is("intel", "floats") || is("intel", "bad_floats")) return TEXT("cl_intel_subgroups");
+        return real.clGetDeviceInfo(device, name, room, to, size_out);
     case CL_DRIVER_VERSION: return TEXT(DRIVER_VERSION);
     case CL_DEVICE_COMPILER_AVAILABLE: return ANSWER(cl_bool, !is("limits", "no_compiler"));
     default: return real.clGetDeviceInfo(device, name, room, to, size_out);
@@ -127,6 +131,8 @@ static cl_program create_program(cl_context context, cl_uint count, const char *
     if (is("build", "unchecked")) memcpy(strstr(source, "(row), INVALID)"), "(row),       0)", 15);
     // They no longer compare the two readings of a word.
     if (is("build", "trusting")) memcpy(strstr(source, "word ^ word_load"), "0    & word_load", 16);
+    // The float that gives a carry is rounded down, as on a device that rounds towards zero.
+    if (is("intel", "bad_floats")) memcpy(strstr(source, " = as_uint(rest + ROUNDER) - "), "=as_uint(rest-2e9f+ROUNDER) -", 29);
     if (getenv("FLIPS_FILE")) source = with_flips(source);
     return real.clCreateProgramWithSource(context, 1, (const char **)&source, NULL, error);
 }

@@ -1,7 +1,12 @@
-// One kernel for each piece of the portable arithmetic whose instructions counts.py counts.
+// One kernel for each piece of the arithmetic whose instructions counts.py counts.
 
 #define FORM_EVEN_Y 2
 #define FORM_ODD_Y 3
+
+// The engine gives these devices the `intel-float` variant, and the others `portable`.
+#if defined(cl_intel_subgroups) && !defined(cl_khr_fp64)
+#define USE_FLOAT
+#endif
 
 #include "prelude.cl"
 #include "limbs.cl"

@@ -1,4 +1,4 @@
-"""Counts the instructions that AMD's and Intel's compilers make of the portable arithmetic. It needs no GPU."""
+"""Counts the instructions that AMD's and Intel's compilers make of the arithmetic. It needs no GPU."""
 
 import os
 import re
@@ -18,7 +18,8 @@ RECORDED = {
     "gfx1030": (146, 219, 963),
     "gfx1100": (146, 219, 962),
     "skl": (208, 355, 1410),
-    "tgllp": (732, 865, 4177),
+    "tgllp": (511, 516, 3494),
+    "acm-g10": (511, 515, 3472),
 }
 
 
@@ -45,13 +46,18 @@ def amd_counts(processor: str) -> dict[str, int]:
     return {name: len(re.findall(r"(?m)^\tv_", body)) for name, body in functions}
 
 
-def intel_counts(processor: str) -> dict[str, int]:
-    """The instructions of each kernel and of fe_mul, but for those that only wait."""
+def intel_assembly(source: Path, processor: str) -> list[str]:
+    """One text for each kernel, and a second where the compiler tried again because of spills."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [compiler(processor), "compile", "-q", "-file", str(SOURCE), "-device", processor, "-out_dir", folder]
+        command = [compiler(processor), "compile", "-q", "-file", str(source), "-device", processor, "-out_dir", folder]
         dumps = {"IGC_ShaderDumpEnable": "1", "IGC_DumpToCustomDir": folder}
         subprocess.run([*command, "-options", f"-cl-std=CL1.2 -I{KERNELS}"], env=os.environ | dumps, check=True)
-        assembly = "".join(file.read_text() for file in Path(folder).glob("*.asm"))
+        return [file.read_text() for file in Path(folder).glob("*.asm")]
+
+
+def intel_counts(processor: str) -> dict[str, int]:
+    """The instructions of each kernel and of fe_mul, but for those that only wait."""
+    assembly = "".join(intel_assembly(SOURCE, processor))
     _, *parts = re.split(r"(?m)^(?://\.kernel |(?=fe_mul))(fe_mul|\w+)", assembly)
     instruction = r"(?m)^(?:\(\S+\))? +(?!sync|nop)[a-z]"
     return {name: len(re.findall(instruction, body)) for name, body in zip(parts[::2], parts[1::2], strict=True)}

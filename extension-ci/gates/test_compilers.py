@@ -78,8 +78,14 @@ def test_pocl_runs_every_variant_that_it_is_offered(pocl, sources):
     assert tested == {file.name for file in sources("portable") + sources("plain")}
 
 
+def test_pocl_runs_intels_variant_when_it_is_named(pocl, sources):
+    rows = dicts(pocl, "FROM gpu_self_test(variant := 'intel-float')")
+    assert [row for row in rows if not (row["passed"] and row["cases"] > 0)] == []
+    assert {f"{row['program']}.{row['variant']}.cl" for row in rows} == {file.name for file in sources("intel-float")}
+
+
 def test_the_diagnostics_name_a_variant_that_cannot_run(pocl):
-    with pytest.raises(duckdb.Error, match="variant must be one of nvidia-ptx, portable, plain, got 'fast'"):
+    with pytest.raises(duckdb.Error, match="variant must be one of nvidia-ptx, intel-float, portable, plain, got 'fast'"):
         pocl.execute("FROM gpu_benchmark(variant := 'fast')").fetchall()
     with pytest.raises(duckdb.Error, match="no selected device can run this variant"):
         pocl.execute("FROM gpu_self_test(variant := 'nvidia-ptx')").fetchall()
@@ -136,9 +142,45 @@ def test_the_shifts_that_only_amd_gets_are_right(tool, sources, tmp_path):
     assert "field multiply: " in run([tool, "check", as_amd], OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stdout
 
 
+def with_worst_roundings(text, share):
+    """Keeps the floats of lazy_float.cl exact, and adds to each result this share of what rounding could cost at most."""
+    edits = {
+        "float rough;": "double rough;",
+        "{word, (float)word}": "{word, OFF(word)}",
+        "sum.rough + a.rough * b": "OFF(sum.rough + OFF(a.rough * b))",
+        "HALF_AT(a, n) + HALF_AT(a, n + 1) * 0x1p17f": "OFF(HALF_AT(a, n) + HALF_AT(a, n + 1) * 0x1p17)",
+        "own.rough + HALF_AT(a, n)": "OFF(own.rough + HALF_AT(a, n))",
+        "float rest = a.rough - (float)(word | zero)": "double rest = OFF(a.rough - OFF(word))",
+        "as_uint(rest + ROUNDER) - as_uint(ROUNDER)": "(int)rint(rest * 0x1p-32)",
+    }
+    for old, new in edits.items():
+        text = replaced(text, old, new)
+    return f"double OFF(double x) {{ return x + as_double(as_long(x) & 0x7ffL << 52) * 0x1p-24 * {share}; }}\n{text}"
+
+
+@pytest.mark.parametrize(("share", "status"), [(1, 0), (-1, 0), (1.25, 1), (-1.25, 1)])
+def test_the_float_carries_bear_the_worst_roundings(tool, sources, tmp_path, share, status):
+    [file] = [file for file in sources("intel-float") if file.name.startswith("primitives.")]
+    worst = edited(file, tmp_path, lambda text: with_worst_roundings(text, share))
+    output = run([tool, "check", worst], status, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW)
+    # A quarter more is too much, which shows that the operands come near the bound.
+    assert "field multiply: " in (output.stderr if status else output.stdout)
+
+
+def test_the_embedded_profile_gets_no_float_carries(tool, sources, tmp_path):
+    [file] = [file for file in sources("intel-float") if file.name.startswith("scan.")]
+    embedded = edited(file, tmp_path, lambda text: "#define __EMBEDDED_PROFILE__ 1\n" + text)
+    assert "round to nearest" in run([tool, "start", embedded], 1, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stderr
+
+
+def portable_and_floats(sources):
+    """Only the arithmetic differs in Intel's variant, so its primitives are enough for the slow drivers."""
+    return sources("portable") + [file for file in sources("intel-float") if file.name.startswith("primitives.")]
+
+
 @pytest.mark.timeout(1800)
 def test_rusticl_runs_them(tool, sources):
-    files = sources("portable")
+    files = portable_and_floats(sources)
     icd = need(VENDORS / "rusticl.icd")
     output = run([tool, "check", *files], OCL_ICD_VENDORS=icd, RUSTICL_ENABLE="llvmpipe", **SLOW)
     assert [device.split()[0] for device in devices(output)] == ["llvmpipe"] * len(files)
@@ -154,7 +196,7 @@ def oclgrind(tool, file, log):
 
 @pytest.mark.timeout(1800)
 def test_oclgrind_finds_nothing(tool, sources, tmp_path):
-    for file in sources("portable"):
+    for file in portable_and_floats(sources):
         # Inlining a function that returns a struct can leave a hint in the code, which Oclgrind cannot run.
         called = edited(file, tmp_path, lambda text: replaced(text, "((always_inline))", "((noinline))"))
         assert oclgrind(tool, called, tmp_path / f"{file.name}.log") == ""
@@ -216,8 +258,20 @@ def test_the_amd_gate_fails_on_a_bare_inline_helper(sources, tmp_path):
     assert "undefined hidden symbol" in amd(edited(file, tmp_path, bare), "gfx90c", tmp_path, status=1)
 
 
-def test_intel_compiles_them(sources, tmp_path):
-    for file in sources("portable"):
+@pytest.mark.parametrize("variant", ["portable", "intel-float"])
+def test_intel_compiles_them(sources, variant, tmp_path):
+    for file in sources(variant):
         options = ["-device", "tgllp", "-options", "-cl-std=CL1.2", "-out_dir", tmp_path]
         assert "Build succeeded" in run([need("ocloc"), "compile", "-file", file, *options]).stdout
         assert [binary for binary in tmp_path.glob(f"{file.stem}*Gen12LP*.bin") if binary.stat().st_size > 0]
+
+
+def test_intel_spills_nothing_in_the_scans_loop(sources):
+    need("ocloc")
+    [file] = [file for file in sources("intel-float") if file.name.startswith("scan.")]
+    kernels = [text for text in counts.intel_assembly(file, "tgllp") if "//.kernel scan_multiply\n" in text]
+    assert kernels
+    for text in kernels:
+        # A loop runs from a label to the `while` that names it. The longest is the one over the schedule's steps.
+        loop = max(re.findall(r"(?ms)^(?=(\w+):(.*? while [^\n]* \1 ))", text), key=lambda found: len(found[1]))[1]
+        assert loop.count("\n") > counts.RECORDED["tgllp"][2] and "scratch space" not in loop

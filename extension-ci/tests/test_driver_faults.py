@@ -152,6 +152,17 @@ def test_start_survives(driver, fault):
     assert (result["scan"]["rows_gpu"], device["rows_processed"]) == (ROWS, ROWS)
 
 
+@pytest.mark.parametrize(
+    ("fault", "variant"),
+    [("intel_floats", "intel-float"), ("intel_doubles", "portable"), ("intel_bad_floats", "portable")],
+)
+def test_an_intel_gpu_without_doubles_gets_its_own_variant_if_that_is_right(driver, fault, variant):
+    result = driver.run('report(outcome(scan=scan("gpu")))', fault)
+    (device,) = result["devices"]
+    assert (device["kernel_variant"].split()[0], result["scan"]["rows_gpu"]) == (variant, ROWS)
+    assert ("variant intel-float of the scan kernels is skipped" in str(device["reason"])) == ("bad" in fault)
+
+
 MID_SCAN = {
     "run_error": ("crashed", "CL_INVALID_COMMAND_QUEUE"),
     "run_no_memory": ("unsupported", "CL_MEM_OBJECT_ALLOCATION_FAILURE"),

@@ -37,6 +37,7 @@ pub const CHECKS: &[Trial<usize>] = &[
     ("quick multiply", |slot| quick(slot, 4, |[a, b, ..]| a * b)),
     ("quick product less a value", |slot| quick(slot, 5, |[a, b, c, ..]| a * b - c)),
     ("quick difference of products", |slot| quick(slot, 6, |[a, b, c, d, _]| a * b - c * d)),
+    ("quick square", |slot| quick(slot, 7, |[a, ..]| a.square())),
     ("field canonical form", canonical),
     ("field invert", |slot| compare(slot, FEW, integers, step("try_field", 7), is_inverse)),
     ("shared inversion", shared_inversion),
