@@ -5,12 +5,14 @@
 // So a column of such products is summed twice: exactly modulo 2^32, and roughly as a float. The two sums differ by the
 // column's carry times 2^32, and by an error. Rounding gives the exact carry, since that error is below 2^31:
 //
-// A product's column is a word and at most 17 terms below 2^48, and stays below 2^52. In units of 2^27, rounding the
-// running sum costs at most 1/4 for each of the first four terms, 1/2 for the next four and 1 for the other nine: 12.
-// Rounding a term's operand costs 1/16, and so does rounding the term where the device does not fuse: 2.125 in all.
-// Taking the word off costs 1. The carry that comes in is left out of the float, and is at most 2^20. That is under
-// 15.2 of the 16 units. A square's column has at most 9 terms below 2^49, which cost 6.5, 9 * 3/8 and 1: under 11.
-// The seven lowest columns have at most 14 terms, or 7 in a square, which leaves room for the reduction's two.
+// A product's column is a word and at most 16 terms below 2^48. Only column 8 has 17, of which three come from a last
+// limb and are below 2^46. So every column stays below 2^52. In units of 2^27, rounding the running sum costs at most
+// 1/4 for each of the first four terms, 1/2 for the next four and 1 for the other nine, which makes 12. Rounding a
+// term's operand costs 1/16, and so does rounding the term where the device does not fuse, which makes 2.125. Taking
+// the word off costs 1. The carry that comes in is left out of the float, and is at most 2^20. That is under 15.2 of
+// the 16 units. A square's column has at most 9 terms below 2^49, of which at most 8 are large, and the same three
+// costs are 6.5, 9 * 3/8 and 1. The seven lowest columns have at most 14 terms, or 7 in a square, which leaves room for
+// the two that the reduction adds.
 
 #ifdef USE_FLOAT
 

@@ -1,4 +1,4 @@
-// The values of lazy.cl in limbs of 29 bits, for devices that add 64-bit integers.
+// The values of lazy.cl in limbs of 29 bits, for the `portable` and `plain` variants.
 //
 // C cannot say "add with carry", and a compiler spends several instructions on each carry that it has to work out.
 // Here the products of a column add up in 64 bits with no carry at all, and a sum is nine plain additions.

@@ -85,7 +85,7 @@ def test_pocl_runs_intels_variant_when_it_is_named(pocl, sources):
 
 
 def test_the_diagnostics_name_a_variant_that_cannot_run(pocl):
-    with pytest.raises(duckdb.Error, match="variant must be one of nvidia-ptx, intel-float, portable, plain, got 'fast'"):
+    with pytest.raises(duckdb.Error, match="must be one of nvidia-ptx, intel-float, portable, plain, got 'fast'"):
         pocl.execute("FROM gpu_benchmark(variant := 'fast')").fetchall()
     with pytest.raises(duckdb.Error, match="no selected device can run this variant"):
         pocl.execute("FROM gpu_self_test(variant := 'nvidia-ptx')").fetchall()
@@ -143,7 +143,7 @@ def test_the_shifts_that_only_amd_gets_are_right(tool, sources, tmp_path):
 
 
 def with_worst_roundings(text, share):
-    """Keeps the floats of lazy_float.cl exact, and adds to each result this share of what rounding could cost at most."""
+    """Keeps the floats of lazy_float.cl exact, and adds to each result this share of its worst rounding."""
     edits = {
         "float rough;": "double rough;",
         "{word, (float)word}": "{word, OFF(word)}",
