@@ -84,10 +84,10 @@ HELPER products plus_product(const products sum, const lazy a, const lazy b) {
     return r;
 }
 
-// sum + factor * a^2. On the way, a is multiplied by twice the factor.
+// sum + factor * a^2. On the way, a is multiplied by two and by the factor, which is one copy if the factor is two.
 HELPER products plus_squares(const products sum, uint factor, const lazy a) {
     products r = sum;
-#define SQUARE_TERM(i, j) if (i <= j) r.column[i + j] += (ulong)a.limb[i] * (a.limb[j] * factor << (i < j));
+#define SQUARE_TERM(i, j) if (i <= j) r.column[i + j] += (ulong)(a.limb[j] << (i < j)) * (a.limb[i] * factor);
 #define SQUARE_ROW(j) NINE_WITH(SQUARE_TERM, j)
     NINE(SQUARE_ROW)
     return r;

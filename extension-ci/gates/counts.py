@@ -14,10 +14,10 @@ AMD_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu/amdgcn/bitcode")
 PIECES = {"multiplication": "multiplication", "called multiplication": "fe_mul", "doubling": "doubling"}
 #: The counts of the pieces when the arithmetic last changed. The gates fail if one grows by a tenth.
 RECORDED = {
-    "gfx90c": (146, 217, 963),
-    "gfx1030": (146, 219, 963),
-    "gfx1100": (146, 219, 962),
-    "skl": (208, 355, 1410),
+    "gfx90c": (146, 217, 939),
+    "gfx1030": (146, 219, 939),
+    "gfx1100": (146, 219, 939),
+    "skl": (208, 355, 1386),
     "tgllp": (511, 516, 3494),
     "acm-g10": (511, 515, 3472),
 }
