@@ -4,8 +4,8 @@
 // multiple of G are parts for different work-items of one step, and the last step adds them up.
 // A term whose point is off the curve computes garbage, which curve_finish drops.
 //
-// Every row checks itself. Its quotients are multiplied back, its digits are computed twice, and any other fault leaves
-// the sum off the curve.
+// Every row checks itself. Its scalars are compared with the input, their digits are computed twice, and any other
+// fault leaves the sum off the curve.
 
 // Every step has these arguments. ABSENT stands for a column that the formula does not have.
 #define TERMS args.s0
@@ -39,6 +39,12 @@ HELPER void jacobian_store(__global uint *words, uint index, const jacobian p) {
     u256_store(words, 3 * index, p.x);
     u256_store(words, 3 * index + 1, p.y);
     u256_store(words, 3 * index + 2, p.z);
+}
+
+// A part that is not right gets a z of zero without being sealed infinity, which curve_finish refuses.
+HELPER void part_store(__global uint *words, uint index, const jacobian p, bool is_right) {
+    uint kept = 0 - (uint)is_right;
+    jacobian_store(words, index, jacobian_of(p.x | ~kept, p.y, p.z & kept));
 }
 
 // Writes P to 8P, and returns the z that they share. So they are affine points of an isomorphic curve.
@@ -121,18 +127,13 @@ KERNEL(curve_parts) {
         else u256_store(FACTORS, i, form == FORM_FULL ? U256(1) : p.y);
     } else if (i < count) {
         __global const uint *scalars = input + (part < products ? SCALARS : BASES);
-        u256 quotient = U256(0), digits = U256(0);
-        if (DIVISORS != ABSENT) quotient = divide(scalar_load(scalars, i), scalar_load(input + DIVISORS, i), GROUP_ORDER);
+        u256 k = scalar_load(scalars, i), digits = U256(0);
+        if (DIVISORS != ABSENT) k = divide(k, scalar_load(input + DIVISORS, i), GROUP_ORDER);
         // The first pass gives the check word, and the second the digits.
         uint halves[10], check = 0, last_check = 0;
         ROLLED for (uint pass = 0; pass < 2 + HIDDEN_ZERO; pass++) {
-            uint index = i + pass * HIDDEN_ZERO;
-            u256 k = scalar_load(scalars, index);
+            k = u256_again(k, HIDDEN_ZERO);
             check = last_check;
-            if (DIVISORS != ABSENT) {
-                check ^= !is_quotient(quotient, k, scalar_load(input + DIVISORS, index), GROUP_ORDER);
-                k = quotient ^ pass * HIDDEN_ZERO;
-            }
             if (part < products) {
                 last_check = glv_split(halves, halves + 5, k);
             } else {
@@ -140,14 +141,20 @@ KERNEL(curve_parts) {
                 last_check = u256_check_word(digits);
             }
         }
+        // Both passes used one k, so it is compared with the input only now.
+        u256 given = scalar_load(scalars, i + HIDDEN_ZERO);
+        bool is_right = u256_is_zero(k ^ given);
+        if (DIVISORS != ABSENT)
+            is_right = is_quotient(k, given, scalar_load(input + DIVISORS, i + HIDDEN_ZERO), GROUP_ORDER);
+
         if (part < products) {
             __global uint *multiples = TABLES + (i * SPLIT + part) * MULTIPLES * 16;
             fe z = write_multiples(multiples, affine_load(input + POINTS, i), word_load(input + FORMS, i));
             jacobian product = multiply(multiples, halves, check, SPLIT == 1 ? 3 : 1 << part);
             product.z = fe_mul(product.z, z);
-            jacobian_store(PRODUCTS, i * SPLIT + part, product);
+            part_store(PRODUCTS, i * SPLIT + part, product, is_right);
         } else {
-            jacobian_store(SHIFTS, i, times_generator(digits, check, table, WINDOW_BITS));
+            part_store(SHIFTS, i, times_generator(digits, check, table, WINDOW_BITS), is_right);
         }
     }
     PROVE();

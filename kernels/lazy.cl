@@ -1,5 +1,5 @@
 // Field values on devices without PTX, in nine limbs that are not fully reduced. The hottest loops stay in that form.
-// lazy_int.cl and lazy_float.cl each give the limbs a meaning, and have the same functions on them.
+// lazy_int.cl and lazy_float.cl each give the limbs a meaning, and have the functions that work on them.
 //
 // A value's weight bounds its size. lazy_of and every reduction give the weight 1. A sum adds its operands' weights,
 // and a product multiplies them. Nothing overflows as long as no value, and no sum of products, has a weight above 7.

@@ -13,6 +13,9 @@ HELPER bool u256_is_zero(u256 a) { return (a.s0 | a.s1 | a.s2 | a.s3 | a.s4 | a.
 // b if `mask` is all ones, and a if it is zero, without a branch.
 HELPER u256 u256_select(u256 a, u256 b, uint mask) { return a ^ ((a ^ b) & mask); }
 
+// The same integer, which the compiler takes for a new one if `zero` is HIDDEN_ZERO.
+HELPER u256 u256_again(u256 a, uint zero) { return a ^ zero; }
+
 // A word that changes when any one bit of the integer does.
 HELPER uint u256_check_word(u256 a) { return a.s0 ^ a.s1 ^ a.s2 ^ a.s3 ^ a.s4 ^ a.s5 ^ a.s6 ^ a.s7; }
 

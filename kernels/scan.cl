@@ -258,7 +258,7 @@ KERNEL(scan_output_point) {
     ROLLED for (uint pass = 0; pass < 2 + HIDDEN_ZERO; pass++) {
         check = u256_check_word(digits);
         digits = generator_digits(hash_of_secret(secret));
-        secret = affine_of(secret.x ^ HIDDEN_ZERO, secret.y ^ HIDDEN_ZERO);
+        secret = affine_of(u256_again(secret.x, HIDDEN_ZERO), u256_again(secret.y, HIDDEN_ZERO));
     }
     if (!is_on_curve(secret)) WITHHOLD(PAIR_ROW);
 

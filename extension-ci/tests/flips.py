@@ -13,7 +13,7 @@ from wallets import N, Wallet, be, raw, times_g, tweak_of, xonly
 #: The targets, in the order of ../faulty-driver/flips.h.
 BUFFERS = ["input", "scratch", "output", "table", "proof"]
 SITES = ["u256_load", "fe_mul", "fe_sub", "divide", "sha256_compress", "prefix_of", "fe_canonical", "generator_digits"]
-SITES += ["entry_load", "lazy_reduce", "prefix_load", "word_load", "step_load", "layout_word"]
+SITES += ["entry_load", "lazy_reduce", "prefix_load", "word_load", "step_load", "layout_word", "u256_again"]
 #: Most of a launch's bits are in the scratch, and its single words are of many kinds.
 TARGETS = [*BUFFERS, *SITES, *["scratch"] * 6, *["word_load"] * 3]
 #: The wallets that share a word of answer.
@@ -92,6 +92,10 @@ def curve_functions(con):
             expected[f"SELECT secp256k1_{call} FROM operands"].append((result,))
     create(con, "operands", "p BLOB, q BLOB, r BLOB, x BLOB, k BLOB, digest BLOB, ecdsa BLOB, schnorr BLOB", table)
     return list(expected.items())
+
+
+def quotients(con):
+    return [query for query in curve_functions(con) if "recover" in query[0]]
 
 
 def faults(con):

@@ -40,6 +40,13 @@ def test_no_flipped_bit_changes_a_result(driver, case):
 
 
 @pytest.mark.timeout(1800)
+def test_no_flip_in_a_quotient_makes_its_two_checks_cancel(driver):
+    tally = flip(driver, "quotients", 1500, targets=["u256_again"])["u256_again"]
+    # A flip in a known row that is invalid anyway changes nothing, and is not counted.
+    assert (tally["flipped"], tally["wrong"]) == (1500, 0) and tally["counted"] > 1000
+
+
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("case", ["one_wallet", "many_wallets", "many_labels"])
 def test_payments_are_lost_without_the_checks(driver, case):
     tallies = flip(driver, case, 2000, "build_unchecked", ["scratch", "lazy_reduce", "entry_load"])
