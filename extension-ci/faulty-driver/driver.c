@@ -224,7 +224,7 @@ static cl_int enqueue_kernel(cl_command_queue queue, cl_kernel kernel, cl_uint d
         if (is("run", "slow")) usleep(20000);
         if (is("run", "skip_one")) items -= *local;
         // The kernel does not run, and only its event says so.
-        if (is("run", "event_error")) items = 0;
+        if (is("run", "event_error") && strcmp(name, "generator_fill")) items = 0;
         if (is("run", "wrong_table")) fill(queue, buffers[TABLE], 7, 0, 0);
         static atomic_flag has_struck;
         if (is("run", "wrong_table_once") && !atomic_flag_test_and_set(&has_struck))

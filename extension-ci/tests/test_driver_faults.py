@@ -75,6 +75,7 @@ STARTING = {
     "build_hang": ("timed_out", "after 2 s while building kernels", "variant plain"),
     "build_miscompile": ("self_test_failed", "wrong answer", "variant plain"),
     "run_error": ("self_test_failed", "CL_INVALID_COMMAND_QUEUE", None),
+    "run_event_error": ("self_test_failed", "a queued command failed with CL_INVALID_KERNEL_ARGS", None),
     "run_no_memory": ("unsupported", "CL_MEM_OBJECT_ALLOCATION_FAILURE", "half the memory"),
     "run_no_resources": ("unsupported", "CL_OUT_OF_RESOURCES", "half the memory"),
     "run_segfault": ("crashed", "SIGSEGV while running its first launches", None),

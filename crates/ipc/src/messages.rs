@@ -217,6 +217,8 @@ pub struct Run {
     pub nonce: u32,
     /// Proof counters keep their values from run to run. This uploads them first.
     pub upload_proof: bool,
+    /// Whether to ask the driver how each command ended. Otherwise a command that fails may only spoil the proof.
+    pub ask_each_status: bool,
     /// The words to upload.
     pub input: u32,
     /// The words to download.

@@ -126,10 +126,9 @@ impl Slot {
     }
 
     /// Whether every command gets an event, and not just the last. NVIDIA's driver serves one thread at a time, and on
-    /// an H200 events cost a stream of small launches 8% of its rate. A command that fails without one still spoils the
-    /// launch's proof. The host then uploads a new proof, so the next launch has events, and gives the error's code.
+    /// an H200 events cost a stream of small launches 8% of its rate.
     fn wants_events(&self, run: &Run) -> bool {
-        run.upload_proof || self.tick.is_some() || order::is_large(run, &self.limits)
+        run.ask_each_status || self.tick.is_some() || order::is_large(run, &self.limits)
     }
 
     fn enqueue(&mut self, run: &Run, events: &mut Vec<Arc<Event>>) -> Result<(), Failure> {

@@ -142,6 +142,8 @@ impl Slot {
         let run = Run {
             nonce,
             upload_proof: self.proof.is_none(),
+            // Once a proof is spoilt, the device has a fault, so the next launch that fails names the cause.
+            ask_each_status: self.starting.is_some() || self.running.counters.faults.load(Ordering::Relaxed) > 0,
             input: used.input as u32,
             output: used.output as u32,
             steps,
