@@ -129,7 +129,7 @@ HELPER products with_room(const products a, uint tops) {
 // Half n of a value as a float, the limb that holds it, and the word that starts there, in units of 2^(16 n).
 #define LIMB_AT(a, n) ((n) < 0 || (n) > 16 ? 0 : a.limb[(uint)(n) / 2 % 9])
 #define HALF_AT(a, n) (float)((n) & 1 ? LIMB_AT(a, n) >> (16 + r.zero) : LIMB_AT(a, n) & (0xffff + r.zero))
-#define WORD_AT(a, n) ((n) & 1 ? LIMB_AT(a, n + 1) << 16 | LIMB_AT(a, n) >> 16 : LIMB_AT(a, n))
+#define WORD_AT(a, n) ((n) & 1 ? FUNNEL(LIMB_AT(a, n + 1), LIMB_AT(a, n), 16) : LIMB_AT(a, n))
 
 // Each half of b multiplies those words of a that put the term at a whole column. Without tops, both last limbs are 0.
 HELPER products plus_terms(const products sum, const lazy a, const lazy b, bool has_tops) {

@@ -101,8 +101,8 @@ static cl_int get_device_info(cl_device_id device, cl_device_info name, size_t r
     case CL_DEVICE_MAX_COMPUTE_UNITS:
         return is("order", "behind") ? ANSWER(cl_uint, 1) : real.clGetDeviceInfo(device, name, room, to, size_out);
     case CL_DEVICE_EXTENSIONS:
-        if (is("intel", "doubles")) return TEXT("cl_khr_fp64 cl_intel_subgroups");
-        if (is("intel", "floats") || is("intel", "bad_floats")) return TEXT("cl_intel_subgroups");
+        if (is("intel", "doubles")) return TEXT("cl_khr_fp64 cl_intel_device_attribute_query");
+        if (is("intel", "floats") || is("intel", "bad_floats")) return TEXT("cl_intel_device_attribute_query");
         return real.clGetDeviceInfo(device, name, room, to, size_out);
     case CL_DRIVER_VERSION: return TEXT(DRIVER_VERSION);
     case CL_DEVICE_COMPILER_AVAILABLE: return ANSWER(cl_bool, !is("limits", "no_compiler"));

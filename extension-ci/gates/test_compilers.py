@@ -173,14 +173,9 @@ def test_the_embedded_profile_gets_no_float_carries(tool, sources, tmp_path):
     assert "round to nearest" in run([tool, "start", embedded], 1, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stderr
 
 
-def portable_and_floats(sources):
-    """Only the arithmetic differs in Intel's variant, so its primitives are enough for the slow drivers."""
-    return sources("portable") + [file for file in sources("intel-float") if file.name.startswith("primitives.")]
-
-
 @pytest.mark.timeout(1800)
 def test_rusticl_runs_them(tool, sources):
-    files = portable_and_floats(sources)
+    files = sources("portable")
     icd = need(VENDORS / "rusticl.icd")
     output = run([tool, "check", *files], OCL_ICD_VENDORS=icd, RUSTICL_ENABLE="llvmpipe", **SLOW)
     assert [device.split()[0] for device in devices(output)] == ["llvmpipe"] * len(files)
@@ -196,7 +191,8 @@ def oclgrind(tool, file, log):
 
 @pytest.mark.timeout(1800)
 def test_oclgrind_finds_nothing(tool, sources, tmp_path):
-    for file in portable_and_floats(sources):
+    # Only the arithmetic differs in Intel's variant, so its primitives are enough.
+    for file in sources("portable") + [file for file in sources("intel-float") if file.name.startswith("primitives.")]:
         # Inlining a function that returns a struct can leave a hint in the code, which Oclgrind cannot run.
         called = edited(file, tmp_path, lambda text: replaced(text, "((always_inline))", "((noinline))"))
         assert oclgrind(tool, called, tmp_path / f"{file.name}.log") == ""

@@ -21,8 +21,9 @@ pub const VARIANTS: &[Variant] = &[
         defines: "#define USE_FLOAT",
         options: "-cl-std=CL1.2",
         needs: None,
-        // From Ice Lake to Arc A, Intel's GPUs have neither doubles nor a 64-bit addition.
-        pays: |extensions| extensions.contains(&"cl_intel_subgroups") && !extensions.contains(&"cl_khr_fp64"),
+        // From Ice Lake to Arc A, Intel's GPUs have neither doubles nor a 64-bit addition. The first name means Intel's
+        // own driver. `cl_intel_subgroups` does not, since Rusticl can report it too.
+        pays: |has| has.contains(&"cl_intel_device_attribute_query") && !has.contains(&"cl_khr_fp64"),
     },
     Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None, pays: |_| true },
     Variant { name: "plain", defines: "#define PLAIN", options: "", needs: None, pays: |_| true },
