@@ -72,15 +72,12 @@ fn run<T>(
     trials: fn(&Suite) -> &'static [Trial<T>],
     columns: fn(Option<&T>) -> Row,
 ) -> Result<Vec<Row>> {
-    let mut variants = shared::VARIANTS.to_vec();
-    let is_named = arguments.text("variant").is_some();
-    if let Some(name) = arguments.text("variant") {
-        let names = variants.iter().map(|variant| variant.name).collect::<Vec<_>>().join(", ");
-        variants.retain(|variant| variant.name.eq_ignore_ascii_case(name.trim()));
-        if variants.is_empty() {
-            return Err(format!("variant must be one of {names}, got '{name}'").into());
-        }
-    }
+    let names: Vec<_> = shared::VARIANTS.iter().map(|variant| variant.name).collect();
+    let find = |name: &str| {
+        let known = names.iter().copied().find(|known| known.eq_ignore_ascii_case(name.trim()));
+        known.ok_or_else(|| format!("variant must be one of {}, got '{name}'", names.join(", ")))
+    };
+    let named = arguments.text("variant").map(find).transpose()?;
     query.wait(|slice| device::start(&scan::PROGRAM, slice))?;
     let mut devices = device::reports(&scan::PROGRAM);
     devices.retain(|report| report.id.is_some() && !matches!(report.state, State::NotSelected | State::Unsupported));
@@ -92,7 +89,8 @@ fn run<T>(
     let try_device = move |device: Report| {
         let id = device.id?;
         for suite in SUITES.iter().filter(|suite| !trials(suite).is_empty()) {
-            for variant in variants.iter().filter(|variant| device::offers(id, variant, is_named)) {
+            let wanted = suite.program.variants.iter().filter(|variant| named.is_none_or(|name| name == variant.name));
+            for variant in wanted.filter(|variant| device::offers(id, variant, named.is_some())) {
                 let mut slot = Slot::open(id, suite.program, variant);
                 for &(name, trial) in trials(suite) {
                     let outcome = slot.as_mut().map_err(|fault| Fault::clone(fault)).and_then(trial);

@@ -7,27 +7,29 @@ use ufsecp_cpu::{Form, generator};
 use crate::device::{Launch, Limits, Variant};
 
 /// From the fastest to the plainest.
-pub const VARIANTS: &[Variant] = &[
-    Variant {
-        name: "nvidia-ptx",
-        defines: "#define USE_PTX",
-        // Four groups then fit a compute unit.
-        options: "-cl-std=CL1.2 -cl-nv-maxrregcount=128",
-        needs: Some("cl_nv_device_attribute_query"),
-        pays: |_| true,
-    },
-    Variant {
-        name: "intel-float",
-        defines: "#define USE_FLOAT",
-        options: "-cl-std=CL1.2",
-        needs: None,
-        // From Ice Lake to Arc A, Intel's GPUs have neither doubles nor a 64-bit addition. The first name means Intel's
-        // own driver. `cl_intel_subgroups` does not, since Rusticl can report it too.
-        pays: |has| has.contains(&"cl_intel_device_attribute_query") && !has.contains(&"cl_khr_fp64"),
-    },
-    Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None, pays: |_| true },
-    Variant { name: "plain", defines: "#define PLAIN", options: "", needs: None, pays: |_| true },
-];
+pub const VARIANTS: &[Variant] = &[NVIDIA_PTX, INTEL_FLOAT, PORTABLE, PLAIN];
+/// For a program that has too few registers to spare for floats.
+pub const INTEGER_VARIANTS: &[Variant] = &[NVIDIA_PTX, PORTABLE, PLAIN];
+
+const NVIDIA_PTX: Variant = Variant {
+    name: "nvidia-ptx",
+    defines: "#define USE_PTX",
+    // Four groups then fit a compute unit.
+    options: "-cl-std=CL1.2 -cl-nv-maxrregcount=128",
+    needs: Some("cl_nv_device_attribute_query"),
+    ..PORTABLE
+};
+const INTEL_FLOAT: Variant = Variant {
+    name: "intel-float",
+    defines: "#define USE_FLOAT",
+    // From Ice Lake to Arc A, Intel's GPUs have neither doubles nor a 64-bit addition. The first name means Intel's
+    // own driver. `cl_intel_subgroups` does not, since Rusticl can report it too.
+    pays: |has| has.contains(&"cl_intel_device_attribute_query") && !has.contains(&"cl_khr_fp64"),
+    ..PORTABLE
+};
+const PORTABLE: Variant =
+    Variant { name: "portable", defines: "", options: "-cl-std=CL1.2", needs: None, pays: |_| true };
+const PLAIN: Variant = Variant { name: "plain", defines: "#define PLAIN", options: "", ..PORTABLE };
 
 /// What [`LAYERS`] needs.
 pub const CONSTANTS: &[(&str, u32)] = &[("FORM_EVEN_Y", Form::EvenY as u32), ("FORM_ODD_Y", Form::OddY as u32)];

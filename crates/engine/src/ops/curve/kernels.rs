@@ -30,7 +30,8 @@ pub static PROGRAM: Program = Program {
         include_str!("../../../../../kernels/scalar.cl"),
         include_str!("../../../../../kernels/curve.cl"),
     ],
-    variants: shared::VARIANTS,
+    // With `intel-float`, Intel's compiler spills four times as many registers here, and takes three times as long.
+    variants: shared::INTEGER_VARIANTS,
     slots: 12,
     slot_size: Size { input: 2 << 20, scratch: 8 << 20, output: 7 << 17 },
     table_words: shared::table_words,
