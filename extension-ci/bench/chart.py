@@ -8,17 +8,16 @@ from typing import Any
 
 from run import figure
 
-# Rows a second from other runs than the one drawn, each with its own hardware.
+# Rows a second of the peers that the benchmarks do not build, each with its own hardware.
 PEERS = {
     "gpu": [
         ("Frigate, through SQL, 2 x RTX 5090 (published)", 41.5e6),
-        ("UltrafastSecp256k1 4.5.0, CUDA kernel only, H200", 24.3e6),
+        ("UltrafastSecp256k1 4.5.0, CUDA kernel only, H200", 25.05e6),
         ("UltrafastSecp256k1 4.5.0, OpenCL kernel only, H200", 24.2e6),
         ("Frigate, through SQL, RTX 5080 (published)", 17.3e6),
     ],
     "cpu": [
         ("UltrafastSecp256k1, 16 Sapphire Rapids threads", 223e3),
-        ("libsecp256k1, 16 Sapphire Rapids threads", 153e3),
         ("k256, 16 Sapphire Rapids threads", 123e3),
     ],
 }

@@ -62,7 +62,7 @@ impl Formula {
 
     /// Whether each half of a scalar gets a work-item. That takes a quarter off the longest chain and adds half to
     /// the work, so it is for launches that together leave much of the device unused. The others are taken to be as
-    /// large as this one.
+    /// large as this one. Leaving them out of account costs 16 threads 3% on an H200.
     fn splits(self, terms: usize, launch: &Launch) -> bool {
         self.has_scalars()
             && terms <= FEW_TERMS.max(shared::lanes(launch.limits()) / 2 / (1 + launch.others()))
