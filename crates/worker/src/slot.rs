@@ -109,20 +109,23 @@ impl Slot {
     fn run(&mut self, run: &Run) -> Answer {
         let mut events = Vec::new();
         if let Err(failure) = self.enqueue(run, &mut events).and_then(|()| self.wait(&events)) {
-            // The host may reuse the shared memory as soon as it has the answer.
+            // The host may reuse the shared memory as soon as it has the answer. Both waits are needed, since a command
+            // may have no event, and Rusticl's clFinish may return too soon.
             events.last().map(|last| last.wait());
             // SAFETY: the queue is alive.
             unsafe { call!(clFinish(self.queue)) }.ok();
             std::mem::forget(events);
             return Err(failure);
         }
+        // A slot with a clock has an event for every command.
+        let Some(tick) = self.tick else { return Ok(Reply::Ran(Vec::new())) };
         let nanoseconds = |event: &Arc<Event>| {
-            let (tick, ticks) = (self.tick?, event.ticks()?);
+            let ticks = event.ticks()?;
             Some((ticks.end.saturating_sub(ticks.start) as f64 * tick) as u64)
         };
         let downloads = 1 + usize::from(run.output > 0);
-        let steps = events.iter().skip(events.len().saturating_sub(downloads + run.steps.len())).take(run.steps.len());
-        Ok(Reply::Ran(steps.map(nanoseconds).collect::<Option<_>>().unwrap_or_default()))
+        let steps = &events[events.len() - downloads - run.steps.len()..][..run.steps.len()];
+        Ok(Reply::Ran(steps.iter().map(nanoseconds).collect::<Option<_>>().unwrap_or_default()))
     }
 
     /// Whether every command gets an event, and not just the last. NVIDIA's driver serves one thread at a time, and on
