@@ -150,6 +150,8 @@ KERNEL(curve_parts) {
         if (part < products) {
             __global uint *multiples = TABLES + (i * SPLIT + part) * MULTIPLES * 16;
             fe z = write_multiples(multiples, affine_load(input + POINTS, i), word_load(input + FORMS, i));
+            // A misread form can give a y of zero. That point's multiples are infinity, which is never off the curve.
+            is_right &= !fe_is_zero(z);
             jacobian product = multiply(multiples, halves, check, SPLIT == 1 ? 3 : 1 << part);
             product.z = fe_mul(product.z, z);
             part_store(PRODUCTS, i * SPLIT + part, product, is_right);

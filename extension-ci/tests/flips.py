@@ -3,7 +3,7 @@
 import mmap
 import os
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from coincurve import PrivateKey, PublicKey
 
@@ -18,7 +18,8 @@ SITES += ["entry_load", "lazy_reduce", "prefix_load", "word_load", "step_load", 
 TARGETS = [*BUFFERS, *SITES, *["scratch"] * 6, *["word_load"] * 3]
 #: The wallets that share a word of answer.
 GROUP = 31
-IS_DUE, TARGET, WHEN, WHERE, FLIPPED = range(5)
+#: The words of the order in ../faulty-driver/flips.h.
+IS_DUE, TARGET, WHEN, WHERE, FLIPPED, _, _, CALLS = range(8)
 
 
 def create(con, name, columns, rows):
@@ -103,30 +104,62 @@ def faults(con):
     return dicts(con, "SELECT faults FROM gpu_info(retry := true)")[0]["faults"]
 
 
-def run(con, case, count, targets, until_wrong):
-    """Flips `count` bits among `targets`, or stops at the first wrong result. Returns a tally for each target."""
-    with open(os.environ["FLIPS_FILE"], "r+b") as file:
-        order = memoryview(mmap.mmap(file.fileno(), 0)).cast("I")
-    rng, tallies = random.Random(case), defaultdict(lambda: Counter(flipped=0, counted=0, wrong=0, single_rows=0))
-    (device,) = dicts(con, "FROM gpu_info()")
-    assert device["state"] == "ready", device["build_log"]
-    queries, start = globals()[case](con), order[FLIPPED]
-    for number, (sql, expected) in enumerate(queries, 1):
-        assert con.execute(sql).fetchall() == expected
-        before, tries = faults(con), 0
-        while order[FLIPPED] - start < count * number // len(queries):
+class Flipper:
+    """Runs a case's queries with one flipped bit each, and keeps a tally for each target."""
+
+    def __init__(self, con, case):
+        with open(os.environ["FLIPS_FILE"], "r+b") as file:
+            self.order = memoryview(mmap.mmap(file.fileno(), 0)).cast("I")
+        (device,) = dicts(con, "FROM gpu_info()")
+        assert device["state"] == "ready", device["build_log"]
+        self.con, self.cases = con, globals()[case](con)
+        self.tallies = defaultdict(lambda: {"flipped": 0, "counted": 0, "single_rows": 0, "wrong": []})
+
+    def queries(self):
+        """Runs each query once with no flip, so that the driver counts its calls."""
+        for sql, expected in self.cases:
+            assert self.con.execute(sql).fetchall() == expected
+            self.faults = faults(self.con)
+            yield sql, expected
+
+    def flipped(self):
+        return sum(tally["flipped"] for tally in self.tallies.values())
+
+    def flip(self, sql, expected, target, when, where):
+        """Returns whether the result was wrong."""
+        order, tally, flipped = self.order, self.tallies[target], self.order[FLIPPED]
+        order[TARGET], order[WHEN], order[WHERE] = [*BUFFERS, *SITES].index(target), when, where
+        order[IS_DUE] = 1
+        is_wrong = self.con.execute(sql).fetchall() != expected
+        order[IS_DUE] = 0
+        before, self.faults = self.faults, faults(self.con)
+        tally["flipped"] += order[FLIPPED] - flipped
+        if self.faults > before:
+            tally["counted"] += 1
+            tally["single_rows"] += "sp_scan" in sql and last_scan(self.con)["rows_redone"] == 1
+        if is_wrong:
+            tally["wrong"].append({"sql": sql, "when": when, "where": where})
+        return is_wrong
+
+
+def at_random(con, case, count, targets, until_wrong):
+    """Flips `count` bits among `targets`, or stops at the first wrong result. Returns the tallies."""
+    rng, flipper = random.Random(case), Flipper(con, case)
+    for number, query in enumerate(flipper.queries(), 1):
+        tries = 0
+        while flipper.flipped() < count * number // len(flipper.cases):
             tries += 1
             assert tries < 5 * count, "the driver flips nothing"
-            target, flipped = rng.choice(targets), order[FLIPPED]
-            order[TARGET], order[WHEN] = [*BUFFERS, *SITES].index(target), rng.getrandbits(32)
-            order[WHERE], order[IS_DUE] = rng.getrandbits(32), 1
-            is_wrong = con.execute(sql).fetchall() != expected
-            order[IS_DUE] = 0
-            after = faults(con)
-            is_single = after > before and "sp_scan" in sql and last_scan(con)["rows_redone"] == 1
-            tallies[target].update(flipped=order[FLIPPED] - flipped, counted=after > before, wrong=is_wrong)
-            tallies[target].update(single_rows=is_single)
-            before = after
-            if is_wrong and until_wrong:
-                return tallies
-    return tallies
+            if flipper.flip(*query, rng.choice(targets), rng.getrandbits(32), rng.getrandbits(32)) and until_wrong:
+                return flipper.tallies
+    return flipper.tallies
+
+
+def in_every_call(con, case, site, bits):
+    """Flips each of `bits` in each result of `site`. Returns its tally."""
+    flipper = Flipper(con, case)
+    for query in flipper.queries():
+        for call in range(flipper.order[CALLS + SITES.index(site)]):
+            for bit in bits:
+                flipper.flip(*query, site, call, bit)
+    return flipper.tallies[site]

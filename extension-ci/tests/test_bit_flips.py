@@ -15,15 +15,18 @@ UNNOTICED = {
 }
 
 
-def flip(driver, case, count, fault="", targets=TARGETS):
-    """For each target: how many bits were flipped, how many were counted, and how many changed the result."""
-    script = f"import flips; report(flips.run(con, {case!r}, {count}, {targets}, until_wrong={bool(fault)}))"
+def run(driver, call, fault=""):
     orders = driver.library.with_name("orders")
     orders.write_bytes(bytes(4096))
     # One thread, so that the kernels' calls are counted in one order. A flipped count can make a kernel run for hours.
     env = {"FLIPS_FILE": orders, "POCL_MAX_PTHREAD_COUNT": 1}
     settings = {"backend": "gpu", "variable_time": "true", "driver_timeout": 5, "build_timeout": 550}
-    return driver.run(script, fault, env, timeout=1500, **settings)
+    return driver.run(f"import flips; report(flips.{call})", fault, env, timeout=1500, **settings)
+
+
+def flip(driver, case, count, fault="", targets=TARGETS):
+    """For each target: how many bits were flipped, how many were counted, and which changed the result."""
+    return run(driver, f"at_random(con, {case!r}, {count}, {targets}, until_wrong={bool(fault)})", fault)
 
 
 @pytest.mark.timeout(1800)
@@ -43,7 +46,14 @@ def test_no_flipped_bit_changes_a_result(driver, case):
 def test_no_flip_in_a_quotient_makes_its_two_checks_cancel(driver):
     tally = flip(driver, "quotients", 1500, targets=["u256_again"])["u256_again"]
     # A flip in a known row that is invalid anyway changes nothing, and is not counted.
-    assert (tally["flipped"], tally["wrong"]) == (1500, 0) and tally["counted"] > 1000
+    assert (tally["flipped"], tally["wrong"]) == (1500, []) and tally["counted"] > 1000
+
+
+@pytest.mark.timeout(1800)
+def test_no_point_is_misread_as_one_of_another_form(driver):
+    # The forms differ in their two lowest bits. A compressed point that passes for a full one has a y of zero.
+    tally = run(driver, "in_every_call(con, 'curve_functions', 'word_load', [0, 1])")
+    assert tally["wrong"] == [] and tally["counted"] > 1000
 
 
 @pytest.mark.timeout(1800)
@@ -55,4 +65,4 @@ def test_payments_are_lost_without_the_checks(driver, case):
 
 @pytest.mark.timeout(1800)
 def test_payments_are_lost_if_words_are_read_only_once(driver):
-    assert flip(driver, "one_wallet", 2000, "build_trusting", ["word_load"])["word_load"]["wrong"] > 0
+    assert flip(driver, "one_wallet", 2000, "build_trusting", ["word_load"])["word_load"]["wrong"]
