@@ -4,8 +4,8 @@
 // multiple of G are parts for different work-items of one step, and the last step adds them up.
 // A term whose point is off the curve computes garbage, which curve_finish drops.
 //
-// Every row checks itself. Its scalars are compared with the input, their digits are computed twice, and any other
-// fault leaves the sum off the curve.
+// Every row checks itself. Its scalars are compared with the input, their digits are computed twice, its points' forms
+// are read twice, and any other fault leaves the sum off the curve.
 
 // Every step has these arguments. ABSENT stands for a column that the formula does not have.
 #define TERMS args.s0
@@ -120,8 +120,8 @@ KERNEL(curve_parts) {
         affine p = affine_load(input + POINTS, i);
         uint form = word_load(input + FORMS, i);
         bool valid = affine_decode(&p, form);
-        uint again = i + HIDDEN_ZERO;
-        valid &= is_as_given(p, affine_load(input + POINTS, again), word_load(input + FORMS, again));
+        uint again = i + HIDDEN_ZERO, form_again = word_load(input + FORMS, again);
+        valid &= (form == form_again) & is_as_given(p, affine_load(input + POINTS, again), form_again);
         VALID[i] = 0 - (uint)valid;
         if (products == 0) jacobian_store(PRODUCTS, i, jacobian_of(p.x, p.y, U256(1)));
         else u256_store(FACTORS, i, form == FORM_FULL ? U256(1) : p.y);
@@ -149,9 +149,10 @@ KERNEL(curve_parts) {
 
         if (part < products) {
             __global uint *multiples = TABLES + (i * SPLIT + part) * MULTIPLES * 16;
-            fe z = write_multiples(multiples, affine_load(input + POINTS, i), word_load(input + FORMS, i));
-            // A misread form can give a y of zero. That point's multiples are infinity, which is never off the curve.
-            is_right &= !fe_is_zero(z);
+            uint doubt = 0, form = word_checked(input + FORMS, i, HIDDEN_ZERO, &doubt);
+            fe z = write_multiples(multiples, affine_load(input + POINTS, i), form);
+            // A coordinate that is misread as zero gives multiples at infinity, which no later check would refuse.
+            is_right &= (doubt == 0) & !fe_is_zero(z);
             jacobian product = multiply(multiples, halves, check, SPLIT == 1 ? 3 : 1 << part);
             product.z = fe_mul(product.z, z);
             part_store(PRODUCTS, i * SPLIT + part, product, is_right);

@@ -8,7 +8,7 @@ from collections import defaultdict
 from coincurve import PrivateKey, PublicKey
 
 from support import dicts, last_scan
-from wallets import N, Wallet, be, raw, times_g, tweak_of, xonly
+from wallets import N, P, Wallet, be, raw, times_g, tweak_of, xonly
 
 #: The targets, in the order of ../faulty-driver/flips.h.
 BUFFERS = ["input", "scratch", "output", "table", "proof"]
@@ -92,7 +92,18 @@ def curve_functions(con):
         }.items():
             expected[f"SELECT secp256k1_{call} FROM operands"].append((result,))
     create(con, "operands", "p BLOB, q BLOB, r BLOB, x BLOB, k BLOB, digest BLOB, ecdsa BLOB, schnorr BLOB", table)
-    return list(expected.items())
+    return [*expected.items(), *special_points(con)]
+
+
+def special_points(con):
+    """Coordinates of 1 are one bit from zero, and a y of -1 is its own inverse. So few rows get split scalars."""
+    # As p is 7 modulo 9, this power is a cube root.
+    x, k = pow(-6, (P + 2) // 9, P), be(random.Random(0).randrange(1, N))
+    points = [PublicKey.from_point(x, 1), PublicKey.from_point(x, P - 1), PublicKey(b"\2" + be(1))]
+    given = [raw(points[0]), raw(points[1]), points[2].format()]
+    create(con, "special", "p BLOB, k BLOB", [[point, k] for point in given * 2])
+    products = [(point.multiply(k).format(),) for point in points * 2]
+    return [("SELECT secp256k1_ec_pubkey_tweak_mul(p, k) FROM special", products)]
 
 
 def quotients(con):
@@ -156,7 +167,7 @@ def at_random(con, case, count, targets, until_wrong):
 
 
 def in_every_call(con, case, site, bits):
-    """Flips each of `bits` in each result of `site`. Returns its tally."""
+    """Flips each of `bits` in each call of `site`, and returns its tally. Known rows vary, and so does the count."""
     flipper = Flipper(con, case)
     for query in flipper.queries():
         for call in range(flipper.order[CALLS + SITES.index(site)]):

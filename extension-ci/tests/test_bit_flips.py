@@ -51,9 +51,15 @@ def test_no_flip_in_a_quotient_makes_its_two_checks_cancel(driver):
 
 @pytest.mark.timeout(1800)
 def test_no_point_is_misread_as_one_of_another_form(driver):
-    # The forms differ in their two lowest bits. A compressed point that passes for a full one has a y of zero.
+    # The forms differ in their two lowest bits.
     tally = run(driver, "in_every_call(con, 'curve_functions', 'word_load', [0, 1])")
-    assert tally["wrong"] == [] and tally["counted"] > 1000
+    assert tally["wrong"] == [] and tally["counted"] > tally["flipped"] / 3 > 0
+
+
+@pytest.mark.timeout(1800)
+def test_no_coordinate_is_misread_as_zero(driver):
+    tally = run(driver, "in_every_call(con, 'special_points', 'u256_load', [0])")
+    assert tally["wrong"] == [] and tally["counted"] > tally["flipped"] / 3 > 0
 
 
 @pytest.mark.timeout(1800)

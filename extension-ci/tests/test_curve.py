@@ -10,9 +10,8 @@ from coincurve import PrivateKey, PublicKey, PublicKeyXOnly
 from coincurve.ecdsa import cdata_to_der, deserialize_compact
 
 from support import needs_proc, run_script
+from wallets import N, P
 
-P = 2**256 - 2**32 - 977
-N = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
 LAMBDA = 0x5363AD4CC05C30E0A5261C028812645A122E22EA20816678DF02967C1B23BD72
 LONGEST = 0xAB907A25797374281E733BF7FB03CF054A16C1050A1996CA7DD1FAFD1913DF77
 """The scalar whose two halves are longest."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from coincurve import PublicKey
 
 N = 0xFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFFEBAAEDCE6AF48A03BBFD25E8CD0364141
+P = 2**256 - 2**32 - 977
 
 
 def be(scalar):

@@ -65,9 +65,7 @@ fn products_in_lanes_agree_with_k256() {
     }
     let expected: Vec<_> = (0..sums.len()).map(|row| reference::sum(&sums, row)).collect();
     for simd in Simd::ALL.into_iter().filter(|simd| simd.is_supported()) {
-        let mut answers = vec![Sum::default(); sums.len()];
-        sums.evaluate_var(simd, 0..sums.len(), &mut answers);
-        assert_eq!(answers, expected);
+        assert_eq!(sums.answers_var(simd), expected);
     }
 }
 
@@ -97,9 +95,7 @@ fn a_row_that_is_longer_than_a_group_is_added_in_pieces() {
     sums.points[length + 9] = [0; 64];
     let check = |sums: &Sums, of_terms: &dyn Fn(Scalar) -> ProjectivePoint| {
         let [one, long] = [1, length as u64].map(|terms| Sum::Point(raw(of_terms(terms.into()))));
-        let mut answers = [Sum::Infinity; 4];
-        sums.evaluate_var(Simd::best(), 0..4, &mut answers);
-        assert_eq!(answers, [one, long, Sum::Invalid, one]);
+        assert_eq!(sums.answers_var(Simd::best()), [one, long, Sum::Invalid, one]);
     };
     check(&sums, &|terms| point * terms);
     sums.scalars = vec![factor.to_bytes().into(); sums.points.len()];
