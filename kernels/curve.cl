@@ -193,7 +193,7 @@ KERNEL(curve_finish) {
     if (!fe_equal(sum.z, U256(1))) p = affine_scale(p, fe_invert(sum.z));
     p = affine_of(fe_canonical(p.x), fe_canonical(p.y));
     if (!is_on_curve(p)) p.x = p.y = (u256)(OFF_CURVE);
-    if (fe_is_zero(sum.z)) p.x = p.y = U256(0);
+    if (is_infinity(sum)) p.x = p.y = U256(0);
     if (valid != ~0u) p.x = p.y = (u256)(OFF_CURVE);
     const uint words[16] = {p.x.s0, p.x.s1, p.x.s2, p.x.s3, p.x.s4, p.x.s5, p.x.s6, p.x.s7,
                             p.y.s0, p.y.s1, p.y.s2, p.y.s3, p.y.s4, p.y.s5, p.y.s6, p.y.s7};

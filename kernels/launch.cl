@@ -8,7 +8,7 @@
 // - A row adds up the steps of the scan key that it took, and compares the sum with the host's.
 // - A hash or a scalar's digits are computed twice, and the digits that the row really used must agree with the other
 //   copy. After that, a scalar is read again, and a quotient is multiplied back.
-// - Infinity is stored as all zeros, which is more than one bit away from any point.
+// - Infinity has a y and a z of zero, and is stored as all zeros. So it is more than one bit away from any point.
 // - A scan's verdict is written twice, and a curve function's answer carries a check word. The host tests both.
 
 // `items` work-items have work; the grid is padded to whole work-groups. `args` holds word offsets and counts.

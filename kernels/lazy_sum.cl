@@ -107,7 +107,11 @@ HELPER partial point_add_distinct(const partial p, const addend q, uint skip, ui
 }
 
 HELPER partial point_add(const partial p, const addend q, uint *risk) {
-    if (lazy_is_zero(p.z)) return partial_from(q);
+    if (lazy_is_zero(p.z)) {
+        // Unless p is infinity, its y takes the result off the curve.
+        addend first = {q.x, lazy_add(q.y, p.y)};
+        return partial_from(first);
+    }
     chord way = chord_to(p, q);
     bool tangent = false;
     if (lazy_is_zero(way.run)) {
@@ -116,7 +120,10 @@ HELPER partial point_add(const partial p, const addend q, uint *risk) {
             fe xx = fe_square(lazy_value(p.x));
             way.rise = lazy_of(fe_add(xx, fe_half(xx)));
             way.run = p.y;
-        } else if (!fe_is_zero(lazy_value(lazy_add(way.rise, lazy_add(p.y, p.y))))) {
+        } else if (fe_is_zero(lazy_value(lazy_add(way.rise, lazy_add(p.y, p.y))))) {
+            // The points cancel, and this makes every coordinate zero.
+            way.rise = LAZY_ZERO;
+        } else {
             // One of the points is off the curve, and a sum of infinity would hide that.
             way.run = lazy_of(U256(1));
         }

@@ -8,7 +8,7 @@ typedef struct {
     fe x, y;
 } affine;
 
-// (x / z^2, y / z^3), or infinity when z is zero.
+// (x / z^2, y / z^3), or infinity when y and z are zero. A z of 1 is one bit from zero, so that alone marks a fault.
 typedef struct {
     fe x, y, z;
 } jacobian;
@@ -25,10 +25,12 @@ HELPER jacobian jacobian_of(fe x, fe y, fe z) {
 
 #define INFINITY_POINT jacobian_of(U256(0), U256(0), U256(0))
 
+HELPER bool is_infinity(const jacobian p) { return fe_is_zero(p.z) & fe_is_zero(p.y); }
+
 // A finished sum, as the next kernel reads it. Infinity becomes all zeros, so that one flipped bit cannot turn a point
 // into infinity or back. Any `damage` but zero takes the result off the curve.
 HELPER jacobian point_sealed(const jacobian p, uint damage) {
-    uint finite = (uint)fe_is_zero(p.z) - 1;
+    uint finite = (uint)is_infinity(p) - 1;
     return jacobian_of(p.x & finite, (p.y & finite) ^ U256(damage), p.z & finite);
 }
 

@@ -72,7 +72,8 @@ HELPER partial point_add_distinct(const partial p, const addend q, uint skip, ui
 
 // Right for every p and q, at nearly the same cost. The quick form leaves points with one x to the exact one.
 HELPER partial point_add(const partial p, const addend q, uint *risk) {
-    if (fe_is_zero(p.z)) return partial_from(q);
+    // Unless p is infinity, its y takes the result off the curve.
+    if (fe_is_zero(p.z)) return partial_from(affine_of(q.x, ADD(q.y, p.y)));
     affine scaled = affine_scaled(q, p.z, risk);
     fe rise = SUB(scaled.y, p.y), run = SUB(scaled.x, p.x);
     bool tangent = false;
@@ -84,7 +85,10 @@ HELPER partial point_add(const partial p, const addend q, uint *risk) {
             fe xx = fe_square(p.x);
             rise = fe_add(xx, fe_half(xx));
             run = p.y;
-        } else if (!fe_is_zero(fe_add(scaled.y, p.y))) {
+        } else if (fe_is_zero(fe_add(scaled.y, p.y))) {
+            // The points cancel, and this makes every coordinate zero.
+            rise = U256(0);
+        } else {
             // One of the points is off the curve, and a sum of infinity would hide that.
             run = U256(1);
         }

@@ -9,9 +9,10 @@
 #define FLIPS_ADDRESS 0x7e00000000
 
 // The functions of the kernels whose results can be flipped. Their numbers as targets follow those of the buffers.
-static const char *const SITES[] = {"u256_load",   "fe_mul",      "fe_sub",           "divide",       "sha256_compress",
-                                    "prefix_of",   "fe_canonical", "generator_digits", "entry_load",  "lazy_reduce",
-                                    "prefix_load", "word_load",   "step_load",        "layout_word",      "u256_again"};
+static const char *const SITES[] = {"u256_load",       "fe_mul",      "fe_sub",       "divide",
+                                    "sha256_compress", "prefix_of",   "fe_canonical", "generator_digits",
+                                    "entry_load",      "lazy_reduce", "prefix_load",  "word_load",
+                                    "step_load",       "layout_word", "u256_again",   "partial_of"};
 enum { FIRST_SITE = PROOF + 1, SITE_COUNT = sizeof SITES / sizeof *SITES };
 
 static volatile struct {

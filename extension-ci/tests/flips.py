@@ -13,7 +13,16 @@ from wallets import N, P, Wallet, be, raw, times_g, tweak_of, xonly
 #: The targets, in the order of ../faulty-driver/flips.h.
 BUFFERS = ["input", "scratch", "output", "table", "proof"]
 SITES = ["u256_load", "fe_mul", "fe_sub", "divide", "sha256_compress", "prefix_of", "fe_canonical", "generator_digits"]
-SITES += ["entry_load", "lazy_reduce", "prefix_load", "word_load", "step_load", "layout_word", "u256_again"]
+SITES += [
+    "entry_load",
+    "lazy_reduce",
+    "prefix_load",
+    "word_load",
+    "step_load",
+    "layout_word",
+    "u256_again",
+    "partial_of",
+]
 #: Most of a launch's bits are in the scratch, and its single words are of many kinds.
 TARGETS = [*BUFFERS, *SITES, *["scratch"] * 6, *["word_load"] * 3]
 #: The wallets that share a word of answer.

@@ -63,6 +63,14 @@ def test_no_coordinate_is_misread_as_zero(driver):
 
 
 @pytest.mark.timeout(1800)
+@pytest.mark.parametrize("case", ["one_wallet", "curve_functions"])
+def test_no_sum_is_taken_for_infinity(driver, case):
+    # A sum starts with a z of 1, which follows the nine words of x and the nine of y.
+    tally = run(driver, f"in_every_call(con, {case!r}, 'partial_of', [2 * 9 * 32])")
+    assert tally["wrong"] == [] and tally["counted"] > tally["flipped"] / 3 > 0
+
+
+@pytest.mark.timeout(1800)
 @pytest.mark.parametrize("case", ["one_wallet", "many_wallets", "many_labels"])
 def test_payments_are_lost_without_the_checks(driver, case):
     tallies = flip(driver, case, 2000, "build_unchecked", ["scratch", "lazy_reduce", "entry_load"])

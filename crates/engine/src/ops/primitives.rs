@@ -184,7 +184,9 @@ fn jacobian(point: ProjectivePoint, z: U256) -> Results {
 
 /// `None` for coordinates that are off the curve.
 fn from_jacobian([x, y, z]: Results) -> Option<ProjectivePoint> {
-    let Some(scale) = element(z).invert().into_option() else { return Some(ProjectivePoint::IDENTITY) };
+    let Some(scale) = element(z).invert().into_option() else {
+        return (value(element(y)) == U256::ZERO).then_some(ProjectivePoint::IDENTITY);
+    };
     let affine = [element(x) * scale.square(), element(y) * scale.square() * scale];
     reference::decode(&bytemuck::cast(affine.map(|a| value(a).to_le_bytes())), Form::Full).map(Into::into)
 }
