@@ -115,12 +115,14 @@ HELPER partial point_add(const partial p, const addend q, uint *risk) {
     chord way = chord_to(p, q);
     bool tangent = false;
     if (lazy_is_zero(way.run)) {
-        tangent = lazy_is_zero(way.rise);
+        // A high bit that flips in infinity's z can overflow its square to zero. The result must not be infinity again.
+        bool is_finite = !lazy_is_zero(p.y);
+        tangent = is_finite && lazy_is_zero(way.rise);
         if (tangent) {
             fe xx = fe_square(lazy_value(p.x));
             way.rise = lazy_of(fe_add(xx, fe_half(xx)));
             way.run = p.y;
-        } else if (fe_is_zero(lazy_value(lazy_add(way.rise, lazy_add(p.y, p.y))))) {
+        } else if (is_finite && fe_is_zero(lazy_value(lazy_add(way.rise, lazy_add(p.y, p.y))))) {
             // The points cancel, and this makes every coordinate zero.
             way.rise = LAZY_ZERO;
         } else {

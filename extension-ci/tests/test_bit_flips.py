@@ -65,8 +65,8 @@ def test_no_coordinate_is_misread_as_zero(driver):
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("case", ["one_wallet", "curve_functions"])
 def test_no_sum_is_taken_for_infinity(driver, case):
-    # A sum starts with a z of 1, which follows the nine words of x and the nine of y.
-    tally = run(driver, f"in_every_call(con, {case!r}, 'partial_of', [2 * 9 * 32])")
+    # A sum starts with a z of 0 or 1. These are the first and the last bit of z, in three coordinates of nine words.
+    tally = run(driver, f"in_every_call(con, {case!r}, 'partial_of', [2 * 9 * 32, 3 * 9 * 32 - 1])")
     assert tally["wrong"] == [] and tally["counted"] > tally["flipped"] / 3 > 0
 
 
