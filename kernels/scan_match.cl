@@ -161,7 +161,7 @@ KERNEL(scan_labels) {
                 sum.x = fe_sub(fe_sub(fe_square(slope), p.x), other.x);
                 sum.y = fe_sub(fe_mul(slope, fe_sub(p.x, sum.x)), p.y);
             }
-            ulong2 prefix = (ulong2)(prefix_of(sum.x), prefix_of(sum.x ^ HIDDEN_ZERO));
+            ulong2 prefix = (ulong2)(prefix_of(sum.x), prefix_of(u256_again(sum.x, HIDDEN_ZERO)));
             if (!is_on_curve(sum)) WITHHOLD(c.row);
             uint found = at->has_keys ? wallet_has_label(input, at, c.wallet, prefix, HIDDEN_ZERO)
                                       : row_lists(input, at, c.row, prefix, HIDDEN_ZERO);
