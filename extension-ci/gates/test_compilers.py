@@ -27,12 +27,12 @@ def tool():
 
 @pytest.fixture(scope="module")
 def sources(tool, tmp_path_factory):
-    """Gives the whole text of one variant of every program, as files."""
+    """Gives the whole text of one variant of every program, or of the named one, as files."""
     folder = tmp_path_factory.mktemp("sources")
     run([tool, "dump", folder])
 
-    def of_variant(variant):
-        files = sorted(folder.glob(f"*.{variant}.cl"))
+    def of_variant(variant, program="*"):
+        files = sorted(folder.glob(f"{program}.{variant}.cl"))
         assert files
         return files
 
@@ -130,14 +130,14 @@ def test_the_exact_forms_behind_the_quick_ones_are_right_and_needed(tool, source
 
 
 def test_a_wrong_carry_fails_the_checks(tool, sources, tmp_path):
-    [file] = [file for file in sources("portable") if file.name.startswith("primitives.")]
+    [file] = sources("portable", "primitives")
     # This drops the second wrap of a sum, which no random value ever needs.
     wrong = edited(file, tmp_path, lambda text: text.replace("FE_C * carry", "U256(0)"))
     assert "field add: " in run([tool, "check", wrong], 1, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stderr
 
 
 def test_the_shifts_that_only_amd_gets_are_right(tool, sources, tmp_path):
-    [file] = [file for file in sources("portable") if file.name.startswith("primitives.")]
+    [file] = sources("portable", "primitives")
     as_amd = edited(file, tmp_path, lambda text: replaced(text, "defined(__AMDGCN__)", "1"))
     assert "field multiply: " in run([tool, "check", as_amd], OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stdout
 
@@ -160,7 +160,7 @@ def with_worst_roundings(text, share):
 
 @pytest.mark.parametrize(("share", "status"), [(1, 0), (-1, 0), (1.25, 1), (-1.25, 1)])
 def test_the_float_carries_bear_the_worst_roundings(tool, sources, tmp_path, share, status):
-    [file] = [file for file in sources("intel-float") if file.name.startswith("primitives.")]
+    [file] = sources("intel-float", "primitives")
     worst = edited(file, tmp_path, lambda text: with_worst_roundings(text, share))
     output = run([tool, "check", worst], status, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW)
     # A quarter more is too much, which shows that the operands come near the bound.
@@ -168,7 +168,7 @@ def test_the_float_carries_bear_the_worst_roundings(tool, sources, tmp_path, sha
 
 
 def test_the_embedded_profile_gets_no_float_carries(tool, sources, tmp_path):
-    [file] = [file for file in sources("intel-float") if file.name.startswith("scan.")]
+    [file] = sources("intel-float", "scan")
     embedded = edited(file, tmp_path, lambda text: "#define __EMBEDDED_PROFILE__ 1\n" + text)
     assert "round to nearest" in run([tool, "start", embedded], 1, OCL_ICD_VENDORS=need(POCL_ICD), **SLOW).stderr
 
@@ -192,7 +192,7 @@ def oclgrind(tool, file, log):
 @pytest.mark.timeout(1800)
 def test_oclgrind_finds_nothing(tool, sources, tmp_path):
     # Only the arithmetic differs in Intel's variant, so its primitives are enough.
-    for file in sources("portable") + [file for file in sources("intel-float") if file.name.startswith("primitives.")]:
+    for file in sources("portable") + sources("intel-float", "primitives"):
         # Inlining a function that returns a struct can leave a hint in the code, which Oclgrind cannot run.
         called = edited(file, tmp_path, lambda text: replaced(text, "((always_inline))", "((noinline))"))
         assert oclgrind(tool, called, tmp_path / f"{file.name}.log") == ""
@@ -232,7 +232,7 @@ def test_amd_compiles_and_links_them_without_spills(sources, processor, tmp_path
 @pytest.mark.parametrize("processor", [name for name in counts.RECORDED if counts.is_amd(name)])
 def test_a_newer_amd_compiler_spills_nothing_in_the_scan(sources, processor):
     need(counts.compiler(processor))
-    [file] = [file for file in sources("portable") if file.name.startswith("scan.")]
+    [file] = sources("portable", "scan")
     assembly = counts.amd_assembly(file, processor)
     spills = dict(re.findall(r"(?s)\.name: +(\w+).*?\.vgpr_spill_count: +(\d+)", assembly))
     assert "scan_multiply" in spills and set(spills.values()) == {"0"}
@@ -250,7 +250,7 @@ def test_the_amd_gate_fails_on_a_bare_inline_helper(sources, tmp_path):
     def bare(text):
         return re.sub(r"(?m)^#define (HELPER|CALLED) .*", r"#define \1 inline", text)
 
-    [file] = [file for file in sources("portable") if file.name.startswith("scan.")]
+    [file] = sources("portable", "scan")
     assert "undefined hidden symbol" in amd(edited(file, tmp_path, bare), "gfx90c", tmp_path, status=1)
 
 
@@ -264,7 +264,7 @@ def test_intel_compiles_them(sources, variant, tmp_path):
 
 def test_intel_spills_nothing_in_the_scans_loop(sources):
     need("ocloc")
-    [file] = [file for file in sources("intel-float") if file.name.startswith("scan.")]
+    [file] = sources("intel-float", "scan")
     kernels = [text for text in counts.intel_assembly(file, "tgllp") if "//.kernel scan_multiply\n" in text]
     assert kernels
     for text in kernels:

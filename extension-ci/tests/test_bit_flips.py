@@ -29,6 +29,12 @@ def flip(driver, case, count, fault="", targets=TARGETS):
     return run(driver, f"at_random(con, {case!r}, {count}, {targets}, until_wrong={bool(fault)})", fault)
 
 
+def check_every_call(driver, case, site, bits):
+    """No result changes when one of `bits` flips in a call of `site`, and the flips are really noticed."""
+    tally = run(driver, f"in_every_call(con, {case!r}, {site!r}, {bits})")
+    assert tally["wrong"] == [] and tally["counted"] > tally["flipped"] / 3 > 0
+
+
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("case", FLIPS)
 def test_no_flipped_bit_changes_a_result(driver, case):
@@ -52,22 +58,19 @@ def test_no_flip_in_a_quotient_makes_its_two_checks_cancel(driver):
 @pytest.mark.timeout(1800)
 def test_no_point_is_misread_as_one_of_another_form(driver):
     # The forms differ in their two lowest bits.
-    tally = run(driver, "in_every_call(con, 'curve_functions', 'word_load', [0, 1])")
-    assert tally["wrong"] == [] and tally["counted"] > tally["flipped"] / 3 > 0
+    check_every_call(driver, "curve_functions", "word_load", [0, 1])
 
 
 @pytest.mark.timeout(1800)
 def test_no_coordinate_is_misread_as_zero(driver):
-    tally = run(driver, "in_every_call(con, 'special_points', 'u256_load', [0])")
-    assert tally["wrong"] == [] and tally["counted"] > tally["flipped"] / 3 > 0
+    check_every_call(driver, "special_points", "u256_load", [0])
 
 
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("case", ["one_wallet", "curve_functions"])
 def test_no_sum_is_taken_for_infinity(driver, case):
     # A sum starts with a z of 0 or 1. These are the first and the last bit of z, in three coordinates of nine words.
-    tally = run(driver, f"in_every_call(con, {case!r}, 'partial_of', [2 * 9 * 32, 3 * 9 * 32 - 1])")
-    assert tally["wrong"] == [] and tally["counted"] > tally["flipped"] / 3 > 0
+    check_every_call(driver, case, "partial_of", [2 * 9 * 32, 3 * 9 * 32 - 1])
 
 
 @pytest.mark.timeout(1800)
